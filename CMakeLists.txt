@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(
+  ferry
+  VERSION 0.1.0
+  DESCRIPTION "Transfers between the host and the GPUs of one node"
+  LANGUAGES CXX)
+
+include(cmake/ferry_toolkit.cmake)
+
+# The headers without a CUDA runtime: simulated programs bring their own.
+add_library(ferry_headers INTERFACE)
+add_library(ferry::headers ALIAS ferry_headers)
+set_target_properties(ferry_headers PROPERTIES EXPORT_NAME headers FERRY_INCLUDE_DIR "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(ferry_headers INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_compile_features(ferry_headers INTERFACE cxx_std_20)
+target_link_libraries(ferry_headers INTERFACE ferry::toolkit_headers Threads::Threads)
+
+add_library(ferry INTERFACE)
+add_library(ferry::ferry ALIAS ferry)
+target_link_libraries(ferry INTERFACE ferry::headers ferry::cuda_runtime)
+
+include(cmake/ferry_simulation.cmake OPTIONAL)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/development.cmake)
+  add_subdirectory(examples)
+  if(FERRY_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+  if(FERRY_BUILD_BENCHMARKS)
+    add_subdirectory(bench)
+  endif()
+endif()

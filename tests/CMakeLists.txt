@@ -1,0 +1,45 @@
+include("${PROJECT_SOURCE_DIR}/cmake/catch2.cmake")
+
+set(FERRY_TEST_NODES single pcie2 pcie4 nvlink8 mesh8 lying2 crowded10 CACHE STRING "Simulated nodes to test on")
+set(FERRY_TEST_SEEDS 1 2 3 CACHE STRING "Schedules to test each node with; 3 runs all streams as one queue")
+
+# What Catch2 exits with when it skipped every test.
+set(FERRY_SKIPPED 4)
+
+# ferry_add_test(name sources...): one body of Catch2 tests, as `test_<name>` for the card and `test_<name>_sim` for
+# every simulated node and seed. Tests tagged [alone] choose their own node, so they run once for each seed.
+function(ferry_add_test name)
+  ferry_add_program(test_${name} ${ARGN})
+  foreach(program IN LISTS ferry_programs)
+    target_include_directories(${program} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+    target_link_libraries(${program} PRIVATE Catch2::Catch2WithMain)
+  endforeach()
+  set(ferry_programs ${ferry_programs} PARENT_SCOPE)
+
+  if(FERRY_BUILD_NATIVE)
+    add_test(NAME ${name}.card COMMAND test_${name})
+    set_tests_properties(${name}.card PROPERTIES LABELS card SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600
+                                                 RESOURCE_LOCK card)
+  endif()
+  if(FERRY_BUILD_SIMULATED)
+    list(GET FERRY_TEST_NODES 0 first_node)
+    foreach(node IN LISTS FERRY_TEST_NODES)
+      set(filter "~[alone]")
+      if(node STREQUAL first_node)
+        set(filter "")
+      endif()
+      foreach(seed IN LISTS FERRY_TEST_SEEDS)
+        add_test(NAME ${name}.${node}.${seed} COMMAND test_${name}_sim ${filter})
+        set_tests_properties(
+          ${name}.${node}.${seed} PROPERTIES LABELS simulated SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600
+                                             ENVIRONMENT "FERRY_SIM_NODE=${node};FERRY_SIM_SEED=${seed}")
+      endforeach()
+    endforeach()
+  endif()
+endfunction()
+
+file(GLOB rooms CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(room IN LISTS rooms)
+  cmake_path(GET room PARENT_PATH directory)
+  add_subdirectory("${directory}")
+endforeach()

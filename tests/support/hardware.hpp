@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <catch2/catch_test_macros.hpp>
+
+#ifdef FERRY_SIMULATED
+#include <ferry/sim/sim.hpp>
+#endif
+
+namespace ferry::test {
+
+#ifdef FERRY_SIMULATED
+inline constexpr bool simulated = true;
+#else
+inline constexpr bool simulated = false;
+#endif
+
+/// Skips the test unless there are `count` GPUs, real or simulated.
+inline void need_gpus(int count = 1) {
+  int found = 0;
+  if (cudaGetDeviceCount(&found) != cudaSuccess) cudaGetLastError();
+  if (found < count) SKIP("needs " << count << " GPU(s), found " << found);
+}
+
+inline void need_simulation() {
+  if (!simulated) SKIP("runs on the simulated node only");
+}
+
+inline void need_card() {
+  if (simulated) SKIP("runs on a real GPU only");
+  need_gpus();
+}
+
+/// Whether a stream can finish while one that was given work earlier is stalled.
+inline bool streams_are_independent() {
+#ifdef FERRY_SIMULATED
+  return !sim::single_queue();
+#else
+  return true;
+#endif
+}
+
+inline void need_independent_streams() {
+  if (!streams_are_independent()) SKIP("this schedule runs all streams as one queue");
+}
+
+}  // namespace ferry::test
