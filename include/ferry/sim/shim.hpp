@@ -1,0 +1,39 @@
+#pragma once
+
+// What nvcc gives a .cu file unasked, for the host compiler. ferry_add_simulated_executable includes it first.
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
+
+// Without this, the toolkit's headers would turn a shared variable into a private one.
+#define __shared__ _Pragma("GCC error \"the simulated node has no __shared__ memory\"")
+#define __launch_bounds__(...)
+#define __DEVICE_LAUNCH_PARAMETERS_H__  // declares threadIdx and its kin as constants
+
+#ifndef THRUST_DEVICE_SYSTEM
+#define THRUST_DEVICE_SYSTEM THRUST_DEVICE_SYSTEM_CPP
+#endif
+
+#include <cuda_runtime.h>
+
+#include <ferry/sim/detail/intrinsics.hpp>
+#include <ferry/sim/detail/launch.hpp>
+
+// A kernel's threads run one after another, so they cannot meet.
+#define FERRY_SIM_OUT_OF_SCOPE [[gnu::error("the simulated node has no barriers or warp intrinsics")]]
+FERRY_SIM_OUT_OF_SCOPE void __syncthreads();
+FERRY_SIM_OUT_OF_SCOPE void __syncwarp(unsigned mask = ~0U);
+FERRY_SIM_OUT_OF_SCOPE unsigned __activemask();
+FERRY_SIM_OUT_OF_SCOPE unsigned __ballot_sync(unsigned mask, int predicate);
+FERRY_SIM_OUT_OF_SCOPE int __all_sync(unsigned mask, int predicate);
+FERRY_SIM_OUT_OF_SCOPE int __any_sync(unsigned mask, int predicate);
+template <class T>
+FERRY_SIM_OUT_OF_SCOPE T __shfl_sync(unsigned mask, T value, int lane, int width = 32);
+template <class T>
+FERRY_SIM_OUT_OF_SCOPE T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32);
+template <class T>
+FERRY_SIM_OUT_OF_SCOPE T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32);
+template <class T>
+FERRY_SIM_OUT_OF_SCOPE T __shfl_xor_sync(unsigned mask, T value, int lanes, int width = 32);
+#undef FERRY_SIM_OUT_OF_SCOPE
+
+// NOLINTEND(bugprone-reserved-identifier)

@@ -1,0 +1,68 @@
+// Explains a segmentation fault that is the simulator's doing, and then lets it take its course.
+
+#include <csignal>
+
+#include "memory.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+struct sigaction earlier_action;
+std::atomic<bool> explained{false};
+
+std::string kernel_touched(const void* address, const allocation& memory) {
+  const std::string what = text("a kernel on GPU ", running_on_gpu, " touched ", address, ", in ", describe(memory));
+  if (!memory.usable) return what + ", before it was allocated or after it was freed: a wait is missing";
+  if (memory.kind == memory_kind::pool) return what + ", which it cannot reach without cudaMemPoolSetAccess";
+  if (memory.kind == memory_kind::mapped) return what + ", in a way that cuMemSetAccess has not allowed";
+  return what + ", which it cannot reach without peer access";
+}
+
+// Empty if the simulator has nothing to add.
+std::string explain(const std::byte* address) {
+  const bool in_kernel = running_on_gpu >= 0;
+  const std::string who = in_kernel ? text("a kernel on GPU ", running_on_gpu) : "the host";
+  if (const allocation_ptr memory = find_allocation(address)) {
+    if (in_kernel) return kernel_touched(address, *memory);
+    return text("the host touched ", address, ", which only a GPU can: it is in ", describe(*memory));
+  }
+  if (const allocation* old = find_freed(address)) {
+    return text(who, " touched ", address, ", in ", describe(*old), ", after it was freed");
+  }
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  if (const allocation_ptr near = first_overlap(reinterpret_cast<void*>(number - page_size()), page_size())) {
+    return text(who, " touched ", address, ", out of bounds, past the end of ", describe(*near));
+  }
+  if (!in_kernel) return {};
+  if (tagged_argument == nullptr) return text(who, " touched ", address, ", which is in no allocation");
+  return text(who, " touched memory that it cannot reach; its argument ", tagged_argument,
+              " is an address on the host, not one that CUDA gave for the GPU");
+}
+
+// The process is lost anyway, so this does more than a signal handler may.
+void on_bad_access(int number, siginfo_t* info, void* /*unused*/) {
+  if (explained.exchange(true)) {
+    std::signal(number, SIG_DFL);  // an earlier handler has passed it back
+  } else {
+    std::unique_lock lock{the_machine().mutex, std::defer_lock};
+    for (int i = 0; i < 100000 && !lock.try_lock(); ++i) sched_yield();  // this thread may be the one that holds it
+    const std::string message = info->si_code > 0 ? explain(static_cast<const std::byte*>(info->si_addr)) : "";
+    if (!message.empty()) note(message);
+    sigaction(number, &earlier_action, nullptr);
+  }
+  if (info->si_code <= 0) std::raise(number);  // returning repeats only a real fault
+}
+
+}  // namespace
+
+void watch_for_bad_access() {
+  struct sigaction current{};
+  sigaction(SIGSEGV, nullptr, &current);
+  if ((current.sa_flags & SA_SIGINFO) != 0 && current.sa_sigaction == on_bad_access) return;
+  struct sigaction ours{};
+  ours.sa_sigaction = on_bad_access;
+  ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigaction(SIGSEGV, &ours, &earlier_action);
+}
+
+}  // namespace ferry::sim::detail

@@ -1,0 +1,151 @@
+#include "capture.hpp"
+
+#include <algorithm>
+
+#include "call.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+[[noreturn]] void invalidate(capture& broken, cudaError_t status) {
+  broken.invalidated = true;
+  refuse(status);
+}
+
+capture* capture_that_implies(const stream& s) {
+  if (s.kind != stream_kind::legacy) return nullptr;
+  for (const auto& c : the_graphs().under_way) {
+    for (const stream_ptr& member : c->streams) {
+      if (member->owner == s.owner && member->kind == stream_kind::blocking) return c.get();
+    }
+  }
+  return nullptr;
+}
+
+// Whether every step comes before the end of the stream that began the capture.
+bool is_joined(const capture& c) {
+  const std::vector<graph_step>& steps = c.result->steps;
+  std::set<std::size_t> ancestors = c.streams.front()->capturing.last_steps;
+  for (std::size_t i = steps.size(); i-- > 0;) {
+    if (!ancestors.contains(i)) return false;
+    ancestors.insert(steps[i].after.begin(), steps[i].after.end());
+  }
+  return true;
+}
+
+cudaStreamCaptureStatus capture_status(const stream& s) {
+  require(capture_that_implies(s) == nullptr, cudaErrorStreamCaptureImplicit);
+  if (!s.capturing.into) return cudaStreamCaptureStatusNone;
+  return s.capturing.into->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
+}
+
+}  // namespace
+
+void add_captured_step(stream& s, work task) {
+  require(!s.capturing.into->invalidated, cudaErrorStreamCaptureInvalidated);
+  std::vector<graph_step>& steps = s.capturing.into->result->steps;
+  steps.push_back({std::move(task), s.owner, s.id, std::move(s.capturing.last_steps)});
+  s.capturing.last_steps = {steps.size() - 1};
+}
+
+void wait_within_capture(const stream_ptr& s, const event& e) {
+  const std::shared_ptr<capture>& theirs = e.captured.into;
+  if (!theirs) {
+    if (e.last_record.where) invalidate(*s->capturing.into, cudaErrorStreamCaptureIsolation);
+    return;
+  }
+  require(!theirs->ended);
+  require(!theirs->invalidated, cudaErrorStreamCaptureInvalidated);
+  if (s->kind == stream_kind::legacy) invalidate(*theirs, cudaErrorStreamCaptureImplicit);
+  if (!s->capturing.into) {
+    s->capturing.into = theirs;
+    theirs->streams.push_back(s);
+  } else if (s->capturing.into != theirs) {
+    theirs->invalidated = true;
+    invalidate(*s->capturing.into, cudaErrorStreamCaptureMerge);
+  }
+  s->capturing.last_steps.insert(e.captured.last_steps.begin(), e.captured.last_steps.end());
+}
+
+void forbid_in_capture(const stream& s) {
+  if (s.capturing.into) invalidate(*s.capturing.into, cudaErrorStreamCaptureUnsupported);
+}
+
+void forbid_in_capture(const context& c) {
+  for (const auto& under_way : the_graphs().under_way) {
+    for (const stream_ptr& member : under_way->streams) {
+      if (member->owner == &c) forbid_in_capture(*member);
+    }
+  }
+}
+
+void forbid_in_capture(const event& e) {
+  if (!e.captured.into) return;
+  require(!e.captured.into->ended);
+  invalidate(*e.captured.into, cudaErrorCapturedEvent);
+}
+
+void forbid_implicit_capture(const stream& s) {
+  if (capture* c = capture_that_implies(s)) invalidate(*c, cudaErrorStreamCaptureImplicit);
+}
+
+void forbid_as_unsafe() {
+  if (this_thread.capture_mode == cudaStreamCaptureModeRelaxed) return;
+  bool barred = false;
+  for (const auto& c : the_graphs().under_way) {
+    const bool own = c->thread == this_thread.id && c->mode != cudaStreamCaptureModeRelaxed;
+    const bool global = c->mode == cudaStreamCaptureModeGlobal && this_thread.capture_mode == c->mode;
+    if (own || global) barred = c->invalidated = true;
+  }
+  require(!barred, cudaErrorStreamCaptureUnsupported);
+}
+
+extern "C" {
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
+  return runtime_call(__func__, [&] {
+    const stream_ptr s = find_stream(handle);
+    require(mode <= cudaStreamCaptureModeRelaxed);
+    require(s->kind != stream_kind::legacy, cudaErrorStreamCaptureUnsupported);
+    require(!s->capturing.into, cudaErrorIllegalState);
+    s->capturing.into = std::make_shared<capture>(
+        capture{.id = ++the_machine().last_id, .mode = mode, .thread = this_thread.id, .streams = {s}});
+    the_graphs().under_way.push_back(s->capturing.into);
+  });
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* result) {
+  return runtime_call(__func__, [&] {
+    const stream_ptr s = find_stream(handle);
+    out(result) = nullptr;
+    const std::shared_ptr<capture> c = s->capturing.into;
+    require(c != nullptr, cudaErrorIllegalState);
+    if (c->streams.front() != s) invalidate(*c, cudaErrorStreamCaptureUnmatched);
+    if (c->mode != cudaStreamCaptureModeRelaxed && c->thread != this_thread.id) {
+      invalidate(*c, cudaErrorStreamCaptureWrongThread);
+    }
+    const bool joined = is_joined(*c);
+    for (const stream_ptr& member : std::exchange(c->streams, {})) member->capturing = {};
+    c->ended = true;
+    std::erase(the_graphs().under_way, c);
+    const std::shared_ptr<graph> made = std::move(c->result);
+    require(!c->invalidated, cudaErrorStreamCaptureInvalidated);
+    require(joined, cudaErrorStreamCaptureUnjoined);
+    *result = handle_of<cudaGraph_t>(made.get());
+    the_graphs().graphs[*result] = made;
+  });
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* status) {
+  return runtime_call(__func__, [&] { out(status) = capture_status(*find_stream(handle)); });
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return runtime_call(__func__, no_context | cannot_fail, [&] {
+    require(out(mode) <= cudaStreamCaptureModeRelaxed);
+    std::swap(*mode, this_thread.capture_mode);
+  });
+}
+
+}  // extern "C"
+}  // namespace ferry::sim::detail

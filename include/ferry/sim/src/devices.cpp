@@ -1,0 +1,143 @@
+// What the GPUs say about themselves. None of this needs a context.
+
+#include <climits>
+#include <cstring>
+
+#include "call.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+// A domain that no machine has, so that nothing is found for it under /sys.
+constexpr int pci_domain = 0xfe77;
+
+int attribute_of(int gpu, cudaDeviceAttr attribute) {
+  context_of(gpu);
+  const gpu_description& shape = chosen().shape.gpus[gpu];
+  // clang-format off
+  switch (attribute) {
+    case cudaDevAttrComputeCapabilityMajor: return 9;
+    case cudaDevAttrMultiProcessorCount: return 4;  // grids sized by it stay cheap to run
+    case cudaDevAttrWarpSize: return 32;
+    case cudaDevAttrMaxBlocksPerMultiprocessor: return 32;
+    case cudaDevAttrMaxThreadsPerMultiProcessor: return 2048;
+    case cudaDevAttrMaxThreadsPerBlock:
+    case cudaDevAttrMaxBlockDimX:
+    case cudaDevAttrMaxBlockDimY: return 1024;
+    case cudaDevAttrMaxBlockDimZ: return 64;
+    case cudaDevAttrMaxPitch:
+    case cudaDevAttrMaxGridDimX: return INT_MAX;
+    case cudaDevAttrMaxGridDimY:
+    case cudaDevAttrMaxGridDimZ: return 65535;
+    case cudaDevAttrMaxSharedMemoryPerBlock: return 48 << 10;
+    case cudaDevAttrL2CacheSize: return 4 << 20;
+    case cudaDevAttrAsyncEngineCount: return shape.copy_engines;
+    case cudaDevAttrHostNumaId: return shape.numa_node;
+    case cudaDevAttrPciDomainId: return pci_domain;
+    case cudaDevAttrPciBusId: return gpu + 1;
+    case cudaDevAttrCanUseHostPointerForRegisteredMem: return chosen().shape.registered_memory_has_alias ? 0 : 1;
+    case cudaDevAttrUnifiedAddressing:
+    case cudaDevAttrCanMapHostMemory:
+    case cudaDevAttrConcurrentKernels:
+    case cudaDevAttrManagedMemory:
+    case cudaDevAttrConcurrentManagedAccess:
+    case cudaDevAttrHostRegisterSupported:
+    case cudaDevAttrHostRegisterReadOnlySupported:
+    case cudaDevAttrMemoryPoolsSupported:
+    case cudaDevAttrStreamPrioritiesSupported:
+    case cudaDevAttrIpcEventSupport: return 1;
+    case cudaDevAttrComputeCapabilityMinor:
+    case cudaDevAttrPciDeviceId:
+    case cudaDevAttrIntegrated:
+    case cudaDevAttrComputeMode:
+    case cudaDevAttrCooperativeLaunch:
+    case cudaDevAttrPageableMemoryAccess:
+    case cudaDevAttrPageableMemoryAccessUsesHostPageTables:
+    case cudaDevAttrHostNativeAtomicSupported:
+    case cudaDevAttrCanFlushRemoteWrites:
+    case cudaDevAttrGPUDirectRDMASupported:
+    case cudaDevAttrMemoryPoolSupportedHandleTypes: return 0;
+    default: not_modelled(text("device attribute ", static_cast<int>(attribute)));
+  }
+  // clang-format on
+}
+
+void fill_properties(cudaDeviceProp& p, int gpu) {
+  const auto get = [&](cudaDeviceAttr attribute) { return attribute_of(gpu, attribute); };
+  p = {};
+  p.major = get(cudaDevAttrComputeCapabilityMajor);
+  std::snprintf(p.name, sizeof p.name, "Simulated GPU (%s)", chosen().shape.name.c_str());
+  std::memcpy(p.uuid.bytes, "ferry-sim", sizeof "ferry-sim");
+  p.uuid.bytes[sizeof p.uuid.bytes - 1] = static_cast<char>(gpu + 1);
+  p.totalGlobalMem = chosen().shape.gpus[gpu].memory_bytes;
+  p.multiProcessorCount = get(cudaDevAttrMultiProcessorCount);
+  p.warpSize = get(cudaDevAttrWarpSize);
+  p.maxBlocksPerMultiProcessor = get(cudaDevAttrMaxBlocksPerMultiprocessor);
+  p.maxThreadsPerMultiProcessor = get(cudaDevAttrMaxThreadsPerMultiProcessor);
+  p.maxThreadsPerBlock = p.maxThreadsDim[0] = p.maxThreadsDim[1] = get(cudaDevAttrMaxThreadsPerBlock);
+  p.maxThreadsDim[2] = get(cudaDevAttrMaxBlockDimZ);
+  p.maxGridSize[0] = get(cudaDevAttrMaxGridDimX);
+  p.maxGridSize[1] = p.maxGridSize[2] = get(cudaDevAttrMaxGridDimY);
+  p.memPitch = get(cudaDevAttrMaxPitch);
+  p.sharedMemPerBlock = get(cudaDevAttrMaxSharedMemoryPerBlock);
+  p.l2CacheSize = get(cudaDevAttrL2CacheSize);
+  p.asyncEngineCount = get(cudaDevAttrAsyncEngineCount);
+  p.pciDomainID = get(cudaDevAttrPciDomainId);
+  p.pciBusID = get(cudaDevAttrPciBusId);
+  p.canUseHostPointerForRegisteredMem = get(cudaDevAttrCanUseHostPointerForRegisteredMem);
+  p.unifiedAddressing = p.canMapHostMemory = p.concurrentKernels = p.managedMemory = p.concurrentManagedAccess = 1;
+  p.hostRegisterSupported = p.hostRegisterReadOnlySupported = p.memoryPoolsSupported = 1;
+  p.streamPrioritiesSupported = p.ipcEventSupported = 1;
+#if CUDART_VERSION >= 13000
+  p.hostNumaId = get(cudaDevAttrHostNumaId);
+#endif
+}
+
+std::string bus_id_of(int gpu) {
+  char id[32];
+  std::snprintf(id, sizeof id, "%04X:%02X:00.0", pci_domain, attribute_of(gpu, cudaDevAttrPciBusId));
+  return id;
+}
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return runtime_call(__func__, no_context, [&] { out(count) = gpu_count(); });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int gpu) {
+  return runtime_call(__func__, no_context, [&] { out(value) = attribute_of(gpu, attribute); });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
+  return runtime_call(__func__, no_context, [&] { fill_properties(out(properties), gpu); });
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char* id, int length, int gpu) {
+  return runtime_call(__func__, no_context, [&] {
+    require(id != nullptr && length > 0);
+    std::snprintf(id, length, "%s", bus_id_of(gpu).c_str());
+  });
+}
+
+cudaError_t cudaDeviceGetByPCIBusId(int* gpu, const char* id) {
+  return runtime_call(__func__, no_context, [&] {
+    require(id != nullptr);
+    int found = 0;
+    while (strcasecmp(bus_id_of(found).c_str(), id) != 0) ++found;  // refuses once it runs out of GPUs
+    out(gpu) = found;
+  });
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  return runtime_call(__func__, no_context, [&] { out(version) = CUDART_VERSION; });
+}
+
+cudaError_t cudaRuntimeGetVersion(int* version) {
+  return runtime_call(__func__, no_context, [&] { out(version) = CUDART_VERSION; });
+}
+
+}  // extern "C"
+}  // namespace ferry::sim::detail

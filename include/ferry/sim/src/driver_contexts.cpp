@@ -1,0 +1,102 @@
+// The driver's view of contexts. Only primary ones exist.
+
+#include "call.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+context& find_context(CUcontext handle) {
+  for (context& c : the_machine().contexts) {
+    if (handle_of<CUcontext>(&c) == handle) return c;
+  }
+  refuse(cudaErrorDeviceUninitialized);
+}
+
+const context& given_or_current(CUcontext handle) {
+  if (handle == nullptr) return current_context();
+  require(find_context(handle).active, cudaErrorContextIsDestroyed);
+  return find_context(handle);
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuInit(unsigned flags) {
+  return driver_call(__func__, no_context, [&] { require(flags == 0); });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int gpu) {
+  return driver_call(__func__, no_context, [&] { out(device) = context_of(gpu).gpu; });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* result) {
+  return driver_call(__func__, no_context | cannot_fail, [&] { out(result) = handle_of<CUcontext>(bound_context()); });
+}
+
+CUresult cuCtxSetCurrent(CUcontext handle) {
+  return driver_call(__func__, no_context, [&] { bind(handle != nullptr ? &find_context(handle) : nullptr); });
+}
+
+CUresult cuCtxPushCurrent(CUcontext handle) {
+  return driver_call(__func__, no_context, [&] {
+    require(handle != nullptr);
+    context& c = find_context(handle);
+    if (this_thread.depth == thread_state::max_depth) not_modelled("so deep a stack of contexts");
+    this_thread.stack[this_thread.depth++] = &c;
+  });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* result) {
+  return driver_call(__func__, no_context | cannot_fail, [&] {
+    require(bound_context() != nullptr, cudaErrorDeviceUninitialized);
+    if (result != nullptr) *result = handle_of<CUcontext>(bound_context());
+    bind(nullptr);
+  });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return driver_call(__func__, no_context, [&] { out(device) = current_context().gpu; });
+}
+
+CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle) {
+  return driver_call(__func__, no_context, [&] { out(device) = given_or_current(handle).gpu; });
+}
+
+CUresult cuCtxGetId(CUcontext handle, unsigned long long* id) {
+  return driver_call(__func__, no_context, [&] { out(id) = given_or_current(handle).id; });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* result, CUdevice gpu) {
+  return driver_call(__func__, no_context, [&] {
+    out(result) = handle_of<CUcontext>(&activate(context_of(gpu)));
+    ++context_of(gpu).retains;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice gpu) {
+  return driver_call(__func__, no_context | releases, [&] {
+    context& c = context_of(gpu);
+    require(c.retains > 0, cudaErrorDeviceUninitialized);
+    if (--c.retains == 0 && !c.held_by_runtime) destroy(c);
+  });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice gpu, unsigned* flags, int* active) {
+  return driver_call(__func__, no_context, [&] {
+    out(flags) = context_of(gpu).flags;
+    out(active) = context_of(gpu).active ? 1 : 0;
+  });
+}
+
+CUresult cuStreamGetCtx(CUstream where, CUcontext* result) {
+  return driver_call(__func__, no_context, [&] { out(result) = handle_of<CUcontext>(find_stream(where)->owner); });
+}
+
+CUresult cuStreamGetCtx_v2(CUstream where, CUcontext* result, CUgreenCtx* green) {
+  if (green != nullptr) *green = nullptr;
+  return cuStreamGetCtx(where, result);
+}
+
+}  // extern "C"
+}  // namespace ferry::sim::detail

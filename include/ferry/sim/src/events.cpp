@@ -1,0 +1,114 @@
+#include "call.hpp"
+#include "capture.hpp"
+#include "memory.hpp"
+#include "queue.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+std::shared_ptr<event> find_event(cudaEvent_t handle) { return look_up(the_machine().events, handle); }
+
+cudaError_t create_event(const char* call, cudaEvent_t* result, unsigned flags) {
+  return runtime_call(call, [&] {
+    require((flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
+    auto e = std::make_shared<event>();
+    e->owner = &current_context();
+    e->flags = flags;
+    if ((flags & cudaEventInterprocess) != 0) {
+      require((flags & cudaEventDisableTiming) != 0);
+      make_shared_counts(*e);
+    }
+    out(result) = handle_of<cudaEvent_t>(e.get());
+    the_machine().events[*result] = std::move(e);
+  });
+}
+
+cudaError_t record_event(const char* call, cudaEvent_t handle, cudaStream_t where, unsigned flags) {
+  return runtime_call(call, [&] {
+    if (flags != cudaEventRecordDefault) not_modelled("cudaEventRecordExternal");
+    const std::shared_ptr<event> e = find_event(handle);
+    const stream_ptr s = find_stream(where);
+    require(e->owner == s->owner, cudaErrorInvalidResourceHandle);
+    e->captured = s->capturing;
+    if (s->capturing.into) return require(!s->capturing.into->invalidated, cudaErrorStreamCaptureInvalidated);
+    if (e->shared) return record_shared(*e, s);
+    const auto time = std::make_shared<clock::time_point>();
+    e->last_record = submit(s, {.run = [time] { *time = clock::now(); }});
+    e->time = time;
+  });
+}
+
+std::shared_ptr<event> event_to_observe(cudaEvent_t handle) {
+  std::shared_ptr<event> e = find_event(handle);
+  forbid_in_capture(*e);
+  forbid_as_unsafe();
+  require_alive(*e->owner);
+  return e;
+}
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t cudaEventCreate(cudaEvent_t* result) { return create_event(__func__, result, cudaEventDefault); }
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* result, unsigned flags) {
+  return create_event(__func__, result, flags);
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t handle) {
+  return runtime_call(__func__, releases,
+                      [&] { require(the_machine().events.erase(handle) == 1, cudaErrorInvalidResourceHandle); });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t where) {
+  return record_event(__func__, handle, where, cudaEventRecordDefault);
+}
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t handle, cudaStream_t where, unsigned flags) {
+  return record_event(__func__, handle, where, flags);
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t where, cudaEvent_t handle, unsigned flags) {
+  return runtime_call(__func__, [&] {
+    if (flags != cudaEventWaitDefault) not_modelled("cudaEventWaitExternal");
+    const std::shared_ptr<event> e = find_event(handle);
+    const stream_ptr s = find_stream(where);
+    if (s->capturing.into || e->captured.into) return wait_within_capture(s, *e);
+    submit(s, e->shared ? wait_for_shared(*e) : work{}, {e->last_record});
+  });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t handle) {
+  return runtime_call(__func__, [&] {
+    const std::shared_ptr<event> e = event_to_observe(handle);
+    if (!(e->shared ? wait_for_shared(*e).gate() : e->last_record.reached())) answer_not_ready();
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
+  return runtime_call(__func__, [&] {
+    const std::shared_ptr<event> e = event_to_observe(handle);
+    if (!e->shared) {
+      wait_for({e->last_record});
+    } else if (work wait = wait_for_shared(*e); !wait.gate()) {
+      wait_for({submit(make_stream(*e->owner, stream_kind::non_blocking), std::move(wait))});
+    }
+    require_alive(*e->owner);
+    trim_pools();
+  });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEvent_t second) {
+  return runtime_call(__func__, [&] {
+    const std::shared_ptr<event> start = find_event(first), end = find_event(second);
+    require(start->time && end->time && start->owner == end->owner, cudaErrorInvalidResourceHandle);
+    require(((start->flags | end->flags) & cudaEventDisableTiming) == 0, cudaErrorInvalidResourceHandle);
+    require_alive(*start->owner);
+    if (!start->last_record.reached() || !end->last_record.reached()) return answer_not_ready();
+    out(milliseconds) = std::chrono::duration<float, std::milli>{*end->time - *start->time}.count();
+  });
+}
+
+}  // extern "C"
+}  // namespace ferry::sim::detail

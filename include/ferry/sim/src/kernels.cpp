@@ -1,0 +1,87 @@
+#include <climits>
+#include <ferry/sim/detail/kernel.hpp>
+
+#include "call.hpp"
+#include "queue.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+constexpr unsigned max_block_threads = 1024;
+constexpr int max_shared_bytes = 48 << 10;
+
+// Loading blocks behind a waiting stream. It does not wait for ordinary work, which would hide a missing wait before
+// a kernel's first launch.
+void load_kernel(context& c, const void* entry) {
+  require(entry != nullptr, cudaErrorInvalidDeviceFunction);
+  if (c.loaded_kernels.contains(entry)) return;
+  if (the_queues().gates > 0) drain(c);
+  c.loaded_kernels.insert(entry);
+}
+
+bool fits(dim3 size, dim3 limit) { return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z; }
+
+void check_shape(const cudaLaunchConfig_t& config) {
+  const dim3 block = config.blockDim;
+  // CUDA 13 answers a bad shape as the driver does.
+  const cudaError_t bad_shape = CUDART_VERSION >= 13000 ? cudaErrorInvalidValue : cudaErrorInvalidConfiguration;
+  require(fits(config.gridDim, {INT_MAX, 65535, 65535}) && fits(block, {max_block_threads, max_block_threads, 64}) &&
+              block.x * block.y * block.z <= max_block_threads,
+          bad_shape);
+  require(config.dynamicSmemBytes <= max_shared_bytes);
+  if (config.numAttrs != 0) not_modelled("a launch attribute");
+}
+
+cudaError_t refuse_untyped_launch(const char* call) {
+  return runtime_call(call, [] { not_modelled("launching a kernel through void*, or from a file other than a .cu,"); });
+}
+
+}  // namespace
+
+cudaError_t launch_kernel(const char* call, const cudaLaunchConfig_t& config, const void* entry, bound_kernel* kernel) {
+  const std::shared_ptr<const bound_kernel> owned{kernel};
+  return runtime_call(call, [&] {
+    const stream_ptr s = find_stream(config.stream);
+    require(s->owner == &current_context(), cudaErrorInvalidResourceHandle);
+    check_shape(config);
+    load_kernel(*s->owner, entry);
+    submit(s, {.kind = work_kind::kernel, .run = [owned] { owned->run(chosen().seed % 2 == 1); }});
+  });
+}
+
+extern "C" {
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* entry) {
+  return runtime_call(__func__, [&] {
+    out(attributes) = {};
+    load_kernel(current_context(), entry);
+    attributes->maxThreadsPerBlock = max_block_threads;
+    attributes->maxDynamicSharedSizeBytes = max_shared_bytes;
+    attributes->ptxVersion = attributes->binaryVersion = 90;
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* entry, int threads,
+                                                                   std::size_t /*shared_bytes*/, unsigned /*flags*/) {
+  return runtime_call(__func__, [&] {
+    require(threads > 0);
+    load_kernel(current_context(), entry);
+    out(blocks) = threads > int{max_block_threads} ? 0 : std::min(32, 2048 / threads);
+  });
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* entry, int threads,
+                                                          std::size_t shared_bytes) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, entry, threads, shared_bytes, 0);
+}
+
+cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void**, std::size_t, cudaStream_t) {
+  return refuse_untyped_launch(__func__);
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void*, void**) {
+  return refuse_untyped_launch(__func__);
+}
+
+}  // extern "C"
+}  // namespace ferry::sim::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <atomic>
+#include <ferry/sim/node.hpp>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "model.hpp"
+#include "report.hpp"
+
+namespace ferry::sim::detail {
+
+struct settings {
+  node shape;
+  std::uint64_t seed = 0;
+  std::chrono::seconds deadlock_after{};
+};
+
+/// Read from the environment on first use. A bad value ends the program.
+settings& chosen();
+
+const link_description* find_link(int from, int to);
+
+struct planned_failure {
+  std::string call;
+  std::uint64_t countdown;
+  cudaError_t status;
+};
+
+enum class phase { unused, running, exiting, forked };
+
+struct machine {
+  std::mutex mutex;
+  std::deque<context> contexts;
+  std::map<cudaStream_t, stream_ptr> streams;
+  std::map<cudaEvent_t, std::shared_ptr<event>> events;
+  std::map<cudaMemPool_t, std::shared_ptr<pool>> pools;
+  std::uint64_t last_id = 0;
+
+  std::size_t pinned_bytes = 0;
+  std::size_t pinned_cap = SIZE_MAX;
+  std::vector<planned_failure> failures;
+  std::map<std::string_view, std::uint64_t> calls;
+  std::map<std::pair<int, int>, std::uint64_t> link_bytes;
+};
+
+/// State that outlives static destructors, which may still call CUDA.
+template <class T>
+T& immortal() {
+  static T* const instance = new T;
+  return *instance;
+}
+
+inline machine& the_machine() { return immortal<machine>(); }
+
+/// Read without the lock, which a forked child may find taken for ever.
+inline std::atomic<phase> current_phase{phase::unused};
+
+/// Trivially destructible, because static destructors run after a thread's own.
+struct thread_state {
+  static constexpr int max_depth = 64;
+
+  std::uint64_t id = 0;
+  int device = 0;
+  context* stack[max_depth]{};
+  int depth = 0;
+  cudaError_t last_error = cudaSuccess;
+  cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+  const char* call = "";
+  bool not_ready = false;
+  bool per_thread_default = false;
+  bool in_host_function = false;
+};
+
+inline constinit thread_local thread_state this_thread;
+
+template <class Handle, class T>
+Handle handle_of(const T* object) {
+  return reinterpret_cast<Handle>(const_cast<T*>(object));
+}
+
+template <class Handle, class T>
+T look_up(const std::map<Handle, T>& table, Handle handle, cudaError_t otherwise = cudaErrorInvalidResourceHandle) {
+  const auto found = table.find(handle);
+  require(found != table.end(), otherwise);
+  return found->second;
+}
+
+// Contexts.
+
+int gpu_count();
+context& context_of(int gpu);  ///< Active or not
+context* bound_context();      ///< Null if the thread has none
+context& current_context();    ///< Inside a call that needs one
+void bind(context* target);
+context& activate(context& target);
+context& activate_for_runtime(context& target);
+void destroy(context& target);
+void require_alive(const context& target);
+void make_contexts();
+
+// Streams and events.
+
+stream_ptr make_stream(context& owner, stream_kind kind);
+stream_ptr find_stream(cudaStream_t handle);  ///< Knows what 0 and the special handles mean to the caller
+std::string describe(const stream& s);
+void record_shared(event& e, const stream_ptr& s);
+work wait_for_shared(const event& e);
+void make_shared_counts(event& e);
+
+}  // namespace ferry::sim::detail

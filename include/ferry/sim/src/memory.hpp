@@ -1,0 +1,129 @@
+#pragma once
+
+// Device memory is part of one sparse file, mapped twice: without access at the address that the program knows, and
+// with access at another, through which copies go.
+
+#include "machine.hpp"
+
+namespace ferry::sim::detail {
+
+enum class memory_kind { device, pool, mapped, imported, pinned, registered, managed };
+
+struct graph;
+
+struct allocation {
+  memory_kind kind = memory_kind::device;
+  int gpu = 0;
+  std::uint64_t id = 0;
+  std::size_t size = 0;
+  std::byte* base = nullptr;         ///< As the host knows it
+  std::byte* device_base = nullptr;  ///< As a GPU knows it
+  std::byte* backing = nullptr;      ///< Where the simulator reads and writes it
+  std::size_t file_offset = 0;
+  unsigned flags = 0;
+
+  bool usable = true;  ///< In stream order: pool memory is not before its stream allocates it or after one frees it
+  bool freed = false;  ///< By the program, whatever the streams have done so far
+
+  std::shared_ptr<pool> from_pool;
+  std::weak_ptr<graph> from_graph;
+  bool freed_by_graph = false;       ///< Each launch uses it again, so it lasts as long as the graph
+  std::byte* reservation = nullptr;  ///< For mapped memory: the address range that it is part of
+  std::size_t reservation_size = 0;
+  std::map<int, int> access;  ///< For mapped and imported memory: the protection, by GPU
+  int exporter = 0;           ///< For imported memory: the process
+  int opens = 0;
+
+  [[nodiscard]] bool on_device() const { return kind <= memory_kind::imported; }
+  [[nodiscard]] bool on_host() const { return kind == memory_kind::pinned || kind == memory_kind::registered; }
+  [[nodiscard]] std::size_t offset_of(const void* address) const;  ///< Of either of its addresses
+};
+
+struct address_space {
+  std::map<const std::byte*, allocation_ptr> by_address;  ///< An allocation with an alias is here twice
+  std::deque<allocation> recently_freed;                  ///< Their addresses stay reserved, and trap
+  int file = -1;
+  std::size_t file_size = 0;
+};
+
+inline address_space& the_memory() { return immortal<address_space>(); }
+
+inline constexpr int poison = 0xff;  // a NaN, -1, and a wild pointer
+
+// Pages.
+
+std::size_t page_size();
+std::size_t whole_pages(std::size_t bytes);
+std::byte* reserve_addresses(std::size_t bytes);  ///< Followed by a guard page
+void release_addresses(std::byte* base, std::size_t bytes);
+void clear_addresses(std::byte* base, std::size_t bytes);  ///< Back to being only reserved
+std::size_t take_from_file(std::size_t bytes);
+void return_to_file(std::size_t offset, std::size_t bytes);
+std::byte* map_file(std::byte* at, std::size_t bytes, int protection, int file, std::size_t offset);
+void fill_with_poison(std::byte* bytes, std::size_t size);
+
+// Allocations.
+
+allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size);
+void add_allocation(const allocation_ptr& memory);
+void charge_device(int gpu, std::size_t bytes);
+void charge_pinned(std::size_t bytes);
+void stop_charging(allocation& memory);
+void wait_until_unused(const allocation& memory);
+void release(const allocation_ptr& memory);
+std::vector<allocation_ptr> all_allocations();
+void free_pool_memory(allocation& memory);
+void trim_pools();
+std::size_t mapped_handle_count();
+
+// Finding and reaching.
+
+allocation_ptr find_allocation(const void* address);  ///< Null for pageable memory
+const allocation* find_freed(const void* address);
+allocation_ptr first_overlap(const void* address, std::size_t size);
+std::string describe(const allocation& memory);
+
+/// What a kernel on `gpu` may do to `memory`, as PROT_ flags.
+int protection_for(int gpu, const allocation& memory);
+bool writes_are_lost(int from_gpu, const allocation& memory);
+void require_usable(const allocation& memory, const stream& user);
+
+/// A range that a call was given, checked against the allocation that it starts in.
+struct located {
+  allocation_ptr memory;  ///< Null for pageable memory
+  std::byte* bytes;       ///< Where the simulator reads and writes it
+};
+
+located locate(const void* address, std::size_t size, const char* role);
+
+/// The same, for a range that `gpu` must be able to address by itself.
+located locate_for(int gpu, const void* address, std::size_t size);
+
+/// While it lasts, all that one GPU can reach is open at the addresses that the program knows.
+class kernel_window {
+ public:
+  explicit kernel_window(int gpu);
+  kernel_window(const kernel_window&) = delete;
+  kernel_window& operator=(const kernel_window&) = delete;
+  ~kernel_window();
+
+ private:
+  struct opening {
+    allocation_ptr memory;
+    bool discards_writes;
+    std::vector<std::byte> before;  ///< For an alias, which is a copy
+  };
+  std::vector<opening> openings_;
+};
+
+/// The GPU whose kernel this thread is running, or -1.
+inline constinit thread_local int running_on_gpu = -1;
+
+/// Set in a kernel's argument that points to pageable memory. No address has it.
+inline constexpr std::uintptr_t pageable_tag = std::uintptr_t{1} << 54;
+inline constinit thread_local const void* tagged_argument = nullptr;
+
+/// Test frameworks swap signal handlers in and out, so this is called whenever ours may soon be needed.
+void watch_for_bad_access();
+
+}  // namespace ferry::sim::detail

@@ -1,0 +1,137 @@
+#pragma once
+
+// The things that a CUDA program holds handles to. One lock, machine::mutex, guards them all.
+
+#include <cuda_runtime_api.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+namespace ferry::sim::detail {
+
+using clock = std::chrono::steady_clock;
+
+struct allocation;
+struct capture;
+struct context;
+struct stream;
+using stream_ptr = std::shared_ptr<stream>;
+using allocation_ptr = std::shared_ptr<allocation>;
+
+/// A point in a stream: reached once `count` of its operations have finished.
+struct marker {
+  stream_ptr where;
+  std::uint64_t count = 0;
+
+  [[nodiscard]] bool reached() const;
+  [[nodiscard]] bool failed() const;  ///< Its context died first
+};
+
+enum class work_kind {
+  bookkeeping,  ///< Runs under the lock
+  transfer,
+  kernel,
+  host_function,
+};
+
+/// What an operation does. A graph keeps these and submits them again.
+struct work {
+  work_kind kind = work_kind::bookkeeping;
+  std::function<void()> run{};
+  std::function<bool()> gate{};  ///< Polled: the stream waits until it is true
+  const void* gate_address = nullptr;
+  bool signals_host = false;  ///< The host may be polling for it, with no CUDA call
+  bool runs_after_fault = false;
+  std::vector<allocation_ptr> touches{};
+  const char* call = nullptr;
+};
+
+struct operation {
+  work task;
+  std::vector<marker> after;
+  std::uint64_t sequence = 0;  ///< Its place among all operations of the process
+};
+
+/// How far a stream or an event has got in a capture.
+struct capture_point {
+  std::shared_ptr<capture> into;
+  std::set<std::size_t> last_steps;
+};
+
+enum class stream_kind { legacy, blocking, non_blocking };
+
+struct stream {
+  context* owner = nullptr;
+  stream_kind kind = stream_kind::non_blocking;
+  std::uint64_t id = 0;
+  int priority = 0;          ///< As the program gave it; the schedule ignores it
+  std::uint64_t favour = 0;  ///< The schedule's own priority
+  std::deque<operation> queue;
+  std::uint64_t finished = 0;
+  std::uint64_t first_failed = UINT64_MAX;
+  bool running = false;
+  std::uint64_t last_visit = 0;
+  capture_point capturing;
+};
+
+/// The counts of an interprocess event's records, in memory that the processes share.
+struct shared_counts {
+  std::uint64_t recorded;
+  std::uint64_t reached;
+};
+
+struct event {
+  context* owner = nullptr;
+  unsigned flags = 0;
+  marker last_record;
+  std::shared_ptr<clock::time_point> time;
+  capture_point captured;
+  std::shared_ptr<shared_counts> shared;
+  std::size_t file_offset = 0;
+  bool imported = false;
+};
+
+struct pool {
+  int gpu = 0;
+  bool is_default = false;
+  bool access_was_set = false;
+  std::set<int> peers;
+  std::map<cudaMemPoolAttr, int> reuse_switches;
+  std::uint64_t release_threshold = 0;
+  std::uint64_t used = 0, used_high = 0;
+  std::uint64_t reserved = 0, reserved_high = 0;
+};
+
+/// A GPU's primary context. Its address, which is its handle, survives a reset; the rest does not.
+struct context {
+  int gpu = 0;
+  bool active = false;
+  std::uint64_t id = 0;
+  unsigned flags = 0;
+  cudaError_t fault = cudaSuccess;
+  bool held_by_runtime = false;
+  int retains = 0;
+  stream_ptr legacy;
+  std::map<std::uint64_t, stream_ptr> per_thread;
+  marker barrier;  ///< The latest cudaMemcpyPeer, which all later work follows
+  std::set<const void*> loaded_kernels;
+  std::set<int> peers;
+  std::shared_ptr<pool> default_pool, current_pool;
+  std::size_t used_bytes = 0;
+  std::size_t cap_bytes = SIZE_MAX;
+};
+
+inline bool marker::failed() const { return where && count >= where->first_failed; }
+inline bool marker::reached() const { return !where || where->finished >= count || failed(); }
+
+/// The point after all that a stream has been given so far.
+inline marker tail(const stream_ptr& s) { return {s, s->finished + s->queue.size()}; }
+
+}  // namespace ferry::sim::detail

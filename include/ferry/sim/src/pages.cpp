@@ -1,0 +1,80 @@
+// Addresses and pages from the operating system.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "memory.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+constexpr int only_reserved = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+std::byte* checked_mapping(void* result) {
+  require(result != MAP_FAILED, cudaErrorMemoryAllocation);
+  return static_cast<std::byte*>(result);
+}
+
+void poison_all(std::byte* bytes, std::size_t size) {
+#ifdef MADV_POPULATE_WRITE
+  // One call instead of a fault for each page. It is only a hint.
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes) % page_size();
+  if (size > 4 * page_size()) madvise(bytes - lead, size + lead, MADV_POPULATE_WRITE);
+#endif
+  std::memset(bytes, poison, size);
+}
+
+}  // namespace
+
+std::size_t page_size() {
+  static const auto size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return size;
+}
+
+std::size_t whole_pages(std::size_t bytes) { return (bytes + page_size() - 1) / page_size() * page_size(); }
+
+std::byte* reserve_addresses(std::size_t bytes) {
+  require(bytes < SIZE_MAX / 2, cudaErrorMemoryAllocation);
+  return checked_mapping(mmap(nullptr, whole_pages(bytes) + page_size(), PROT_NONE, only_reserved, -1, 0));
+}
+
+void release_addresses(std::byte* base, std::size_t bytes) { munmap(base, whole_pages(bytes) + page_size()); }
+
+void clear_addresses(std::byte* base, std::size_t bytes) {
+  if (mmap(base, whole_pages(bytes), PROT_NONE, only_reserved | MAP_FIXED, -1, 0) == MAP_FAILED) {
+    fatal("the process has run out of memory mappings (vm.max_map_count)");
+  }
+}
+
+// Offsets are never used twice, so another process's stale mapping never sees new data.
+std::size_t take_from_file(std::size_t bytes) {
+  address_space& space = the_memory();
+  if (space.file < 0) space.file = memfd_create("ferry-sim", MFD_CLOEXEC);
+  const std::size_t end = space.file_size + whole_pages(bytes);
+  require(space.file >= 0 && ftruncate(space.file, static_cast<off_t>(end)) == 0, cudaErrorMemoryAllocation);
+  return std::exchange(space.file_size, end);
+}
+
+void return_to_file(std::size_t offset, std::size_t bytes) {
+  fallocate(the_memory().file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+            static_cast<off_t>(whole_pages(bytes)));
+}
+
+std::byte* map_file(std::byte* at, std::size_t bytes, int protection, int file, std::size_t offset) {
+  const int flags = MAP_SHARED | (at != nullptr ? MAP_FIXED : 0);
+  return checked_mapping(mmap(at, whole_pages(bytes), protection, flags, file, static_cast<off_t>(offset)));
+}
+
+// The middle of a huge allocation is left alone, so that one that is hardly used costs little.
+void fill_with_poison(std::byte* bytes, std::size_t size) {
+  constexpr std::size_t each_end = std::size_t{32} << 20;
+  if (size <= 2 * each_end) return poison_all(bytes, size);
+  poison_all(bytes, each_end);
+  poison_all(bytes + size - each_end, each_end);
+}
+
+}  // namespace ferry::sim::detail

@@ -1,0 +1,216 @@
+// Stream-ordered memory. No pool hands the same bytes out twice, so that every use after a free is caught.
+
+#include <algorithm>
+
+#include "call.hpp"
+#include "capture.hpp"
+#include "memory.hpp"
+#include "queue.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+std::shared_ptr<pool> find_pool(cudaMemPool_t handle) {
+  return look_up(the_machine().pools, handle, cudaErrorInvalidValue);
+}
+
+std::shared_ptr<pool> make_pool(int gpu, bool is_default) {
+  auto p = std::make_shared<pool>();
+  p->gpu = gpu;
+  p->is_default = is_default;
+  return the_machine().pools[handle_of<cudaMemPool_t>(p.get())] = p;
+}
+
+std::shared_ptr<pool> default_pool_of(context& c) {
+  if (!c.default_pool) c.default_pool = make_pool(c.gpu, true);
+  return c.default_pool;
+}
+
+std::shared_ptr<pool> current_pool_of(context& c) { return c.current_pool ? c.current_pool : default_pool_of(c); }
+
+void trim(pool& p, std::uint64_t keep) { p.reserved = std::max(p.used, std::min(p.reserved, keep)); }
+
+void* allocate_in_order(const std::shared_ptr<pool>& p, std::size_t size, const stream_ptr& s) {
+  if (!s->capturing.into) forbid_as_unsafe();
+  if (size == 0) return nullptr;
+  const allocation_ptr memory = allocate(memory_kind::pool, p->gpu, size);
+  memory->from_pool = p;
+  memory->usable = false;
+  if (s->capturing.into) memory->from_graph = s->capturing.into->result;
+  try {
+    submit(s, {.run = [memory] { memory->usable = true; }});
+  } catch (const refusal&) {
+    release(memory);
+    throw;
+  }
+  p->used += size;
+  p->used_high = std::max(p->used_high, p->used);
+  p->reserved = std::max(p->reserved, p->used);
+  p->reserved_high = std::max(p->reserved_high, p->reserved);
+  return memory->base;
+}
+
+void free_in_order(const allocation_ptr& memory, const stream_ptr& s) {
+  if (!s->capturing.into) {
+    forbid_as_unsafe();
+    submit(s, {.run = [memory] { release(memory); }, .touches = {memory}});
+  } else {
+    require(memory->from_graph.lock() == s->capturing.into->result);
+    const auto poison_it = [memory] {
+      fill_with_poison(memory->backing, memory->size);
+      memory->usable = false;
+    };
+    submit(s, {.run = poison_it, .touches = {memory}});
+    memory->freed_by_graph = true;
+  }
+  free_pool_memory(*memory);
+}
+
+std::uint64_t* wide_attribute(pool& p, cudaMemPoolAttr attribute) {
+  // clang-format off
+  switch (attribute) {
+    case cudaMemPoolAttrReleaseThreshold: return &p.release_threshold;
+    case cudaMemPoolAttrReservedMemCurrent: return &p.reserved;
+    case cudaMemPoolAttrReservedMemHigh: return &p.reserved_high;
+    case cudaMemPoolAttrUsedMemCurrent: return &p.used;
+    case cudaMemPoolAttrUsedMemHigh: return &p.used_high;
+    case cudaMemPoolReuseFollowEventDependencies:
+    case cudaMemPoolReuseAllowOpportunistic:
+    case cudaMemPoolReuseAllowInternalDependencies: return nullptr;
+    default: not_modelled(text("pool attribute ", static_cast<int>(attribute)));
+  }
+  // clang-format on
+}
+
+int gpu_at(const cudaMemLocation& location) {
+  if (location.type != cudaMemLocationTypeDevice) not_modelled("a pool location other than a device");
+  return context_of(location.id).gpu;
+}
+
+}  // namespace
+
+void free_pool_memory(allocation& memory) {
+  if (memory.from_pool) memory.from_pool->used -= memory.size;
+  stop_charging(memory);
+}
+
+void trim_pools() {
+  for (const auto& [handle, p] : the_machine().pools) trim(*p, p->release_threshold);
+}
+
+extern "C" {
+
+cudaError_t cudaMallocAsync(void** result, std::size_t size, cudaStream_t where) {
+  return runtime_call(__func__, [&] {
+    const stream_ptr s = find_stream(where);
+    out(result) = allocate_in_order(current_pool_of(*s->owner), size, s);
+  });
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** result, std::size_t size, cudaMemPool_t handle, cudaStream_t where) {
+  return runtime_call(__func__, [&] { out(result) = allocate_in_order(find_pool(handle), size, find_stream(where)); });
+}
+
+cudaError_t cudaFreeAsync(void* address, cudaStream_t where) {
+  return runtime_call(__func__, releases, [&] {
+    if (address == nullptr) return;
+    const allocation_ptr memory = find_allocation(address);
+    require(memory && memory->base == address && !memory->freed);
+    require(memory->kind == memory_kind::pool || memory->kind == memory_kind::device);
+    free_in_order(memory, find_stream(where));
+  });
+}
+
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* result, int gpu) {
+  return runtime_call(__func__,
+                      [&] { out(result) = handle_of<cudaMemPool_t>(default_pool_of(context_of(gpu)).get()); });
+}
+
+cudaError_t cudaDeviceGetMemPool(cudaMemPool_t* result, int gpu) {
+  return runtime_call(__func__,
+                      [&] { out(result) = handle_of<cudaMemPool_t>(current_pool_of(context_of(gpu)).get()); });
+}
+
+cudaError_t cudaDeviceSetMemPool(int gpu, cudaMemPool_t handle) {
+  return runtime_call(__func__, [&] {
+    require(find_pool(handle)->gpu == context_of(gpu).gpu);
+    context_of(gpu).current_pool = find_pool(handle);
+  });
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* result, const cudaMemPoolProps* properties) {
+  return runtime_call(__func__, [&] {
+    require(result != nullptr && properties != nullptr && properties->allocType == cudaMemAllocationTypePinned);
+    if (properties->handleTypes != cudaMemHandleTypeNone) not_modelled("a shareable pool");
+    if (properties->maxSize != 0) not_modelled("a pool's maxSize");
+    forbid_as_unsafe();
+    *result = handle_of<cudaMemPool_t>(make_pool(gpu_at(properties->location), false).get());
+  });
+}
+
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t handle) {
+  return runtime_call(__func__, releases, [&] {
+    const std::shared_ptr<pool> p = find_pool(handle);
+    require(!p->is_default);
+    forbid_as_unsafe();
+    if (context& c = context_of(p->gpu); c.current_pool == p) c.current_pool = nullptr;
+    the_machine().pools.erase(handle);
+  });
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t handle, std::size_t keep) {
+  return runtime_call(__func__, [&] { trim(*find_pool(handle), keep); });
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t handle, cudaMemPoolAttr attribute, void* value) {
+  return runtime_call(__func__, [&] {
+    pool& p = *find_pool(handle);
+    std::uint64_t* const wide = wide_attribute(p, attribute);
+    if (wide == nullptr) {
+      p.reuse_switches[attribute] = out(static_cast<int*>(value));
+    } else if (wide == &p.release_threshold) {
+      *wide = out(static_cast<std::uint64_t*>(value));
+    } else {
+      require((wide == &p.used_high || wide == &p.reserved_high) && out(static_cast<std::uint64_t*>(value)) == 0);
+      *wide = wide == &p.used_high ? p.used : p.reserved;
+    }
+  });
+}
+
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t handle, cudaMemPoolAttr attribute, void* value) {
+  return runtime_call(__func__, [&] {
+    pool& p = *find_pool(handle);
+    if (const std::uint64_t* wide = wide_attribute(p, attribute)) {
+      out(static_cast<std::uint64_t*>(value)) = *wide;
+    } else {
+      out(static_cast<int*>(value)) = p.reuse_switches.try_emplace(attribute, 1).first->second;
+    }
+  });
+}
+
+cudaError_t cudaMemPoolSetAccess(cudaMemPool_t handle, const cudaMemAccessDesc* grants, std::size_t count) {
+  return runtime_call(__func__, [&] {
+    pool& p = *find_pool(handle);
+    require(grants != nullptr || count == 0);
+    for (std::size_t i = 0; i < count; ++i) {
+      const int gpu = gpu_at(grants[i].location);
+      const bool allowed = grants[i].flags == cudaMemAccessFlagsProtReadWrite;
+      require(allowed || grants[i].flags == cudaMemAccessFlagsProtNone);
+      require(gpu == p.gpu ? allowed : !allowed || find_link(gpu, p.gpu) != nullptr, cudaErrorInvalidDevice);
+      p.peers.erase(gpu);
+      if (allowed) p.peers.insert(gpu);
+      p.access_was_set = true;
+    }
+  });
+}
+
+cudaError_t cudaMemPoolGetAccess(cudaMemAccessFlags* flags, cudaMemPool_t handle, cudaMemLocation* location) {
+  return runtime_call(__func__, [&] {
+    const pool& p = *find_pool(handle);
+    const int gpu = gpu_at(out(location));
+    out(flags) = gpu == p.gpu || p.peers.contains(gpu) ? cudaMemAccessFlagsProtReadWrite : cudaMemAccessFlagsProtNone;
+  });
+}
+
+}  // extern "C"
+}  // namespace ferry::sim::detail
