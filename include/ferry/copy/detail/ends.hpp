@@ -1,0 +1,77 @@
+#pragma once
+
+#include <ferry/memory/range.hpp>
+#include <ferry/runtime/stream_ref.hpp>
+
+#include <initializer_list>
+#include <optional>
+
+// What every verb checks of its two ends.
+
+namespace ferry::inline v1::detail {
+
+/// Says in one line what is wrong with a pair of element types. Verbs compile their bodies only if it returns true.
+template <class From, class To>
+consteval bool check_elements() {
+  constexpr bool untyped = std::is_void_v<From> || std::is_void_v<To>;
+  constexpr bool same = untyped || std::is_same_v<std::remove_cv_t<From>, std::remove_cv_t<To>>;
+  constexpr bool trivial = transferable<From> && transferable<To>;
+  static_assert(same, "ferry: source and destination must have the same element type");
+  static_assert(!same || trivial, "ferry: the element type must be trivially copyable");
+  static_assert(!std::is_const_v<To>, "ferry: the destination must not be const");
+  return same && trivial && !std::is_const_v<To>;
+}
+
+/// The same for ranges, as deduced from forwarding references, that must still be there when the call has returned.
+template <class... Ranges>
+consteval bool check_outlive_call() {
+  constexpr bool outlive = (outlives_call<Ranges> && ...);
+  static_assert(outlive, "ferry: an owning temporary would be gone too early: name it, and see keep_alive");
+  return outlive;
+}
+
+struct byte_ends {
+  const std::byte* src;
+  std::byte* dst;
+  std::size_t bytes;
+};
+
+inline void require_disjoint(const void* src, std::size_t src_bytes, const void* dst, std::size_t dst_bytes) {
+  const auto from = reinterpret_cast<std::uintptr_t>(src);
+  const auto to = reinterpret_cast<std::uintptr_t>(dst);
+  if (from < to + dst_bytes && to < from + src_bytes) {
+    reject("source (", src_bytes, " bytes at ", src, ") and destination (", dst_bytes, " bytes at ", dst, ") overlap");
+  }
+}
+
+template <class Src, class Dst>
+byte_ends checked_ends(Src& src, Dst& dst) {
+  const std::span<const std::byte> from = bytes_of(src, "the source");
+  const std::span<const std::byte> to = bytes_of(dst, "the destination");
+  if (from.size() != to.size()) {
+    reject("sizes differ: the source has ", std::size(src), " elements (", from.size(), " bytes) and the destination ",
+           std::size(dst), " (", to.size(), " bytes)");
+  }
+  require_disjoint(from.data(), from.size(), to.data(), to.size());
+  return {from.data(), const_cast<std::byte*>(to.data()), from.size()};
+}
+
+/// The stream for a blocking verb that names none: a default stream, behind the default streams of all `gpus` that
+/// are not `no_gpu`. With no GPU involved it is that of the thread's context, and none if the thread has no context.
+inline std::optional<bound_stream> default_stream_after(std::initializer_list<device> gpus, stream_zero zero) {
+  std::optional<bound_stream> chosen;
+  for (const device gpu : gpus) {
+    if (gpu.get() == no_gpu || (chosen && chosen->gpu == gpu)) continue;
+    const bound_stream stream{context_of(gpu), default_stream(zero)};
+    if (!chosen) {
+      chosen = stream;
+      continue;
+    }
+    for (const bound_stream& each : {*chosen, stream}) each.refuse_capture("a blocking copy");
+    wait_for(*chosen, stream);
+  }
+  if (!chosen && current_context() != nullptr) chosen = detail::bind(default_stream(zero));
+  return chosen;
+}
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <ferry/engine/detail/placement.hpp>
+#include <ferry/engine/detail/staging_memory.hpp>
+#include <ferry/runtime/detail/bound_stream.hpp>
+
+#include <bit>
+#include <deque>
+#include <functional>
+
+namespace ferry::inline v1::detail {
+
+/// One GPU's lanes, and who has which.
+class gpu_staging {
+ public:
+  /// A lane, and its place in the staging memory. The fields belong to the thread that has taken it.
+  struct tenancy {
+    tenancy(lane_flags& counters, std::atomic<std::uint64_t>& busy, std::size_t number)
+        : flags{counters}, work{counters, busy, std::uint64_t{1} << number}, index{number} {}
+
+    lane_flags& flags;
+    lane work;
+    std::size_t index;
+    CUdeviceptr device_flags = 0;
+    std::byte* window = nullptr;
+    std::size_t window_bytes = 0;
+    unsigned long long stream_id = 0;    // of the last transfer
+    bool follows_other_stream = false;   // the transfer before the last is on another stream
+    std::atomic<std::uint32_t> base{0};  // of the last transfer
+    std::atomic<std::uint32_t> end{0};   // the stream's counter once it has passed that
+    std::atomic<bool> taken{false};
+
+    [[nodiscard]] bool finished() const { return !taken && !work.busy() && has_reached(flags.stream, end); }
+  };
+
+  explicit gpu_staging(std::size_t budget) : memory_{budget} {
+    for (std::size_t i = 0; i < lane_count; ++i) lanes_.emplace_back(memory_.flags(i), busy_, i);
+    open_.reserve(lane_count);
+    summaries_.reserve(lane_count);
+  }
+
+  /// Takes a lane for a transfer on `stream`. A lane is shared only
+  /// once its last transfer is wholly queued, so a stream never waits for work that is submitted after its own.
+  tenancy& take(flow direction, std::size_t bytes, const bound_stream& stream) {
+    const unsigned long long stream_id = stream.stream_id();
+    const std::scoped_lock lock{admission_};
+    if (memory_.was_reset()) forget_context();
+    memory_.pin(stream, direction != flow::on_host);
+    for (const backoff wait;;) {
+      summarise(stream_id);
+      const placement choice = place(direction, bytes, summaries_, memory_.capacity(), rotation_);
+      if (choice.what == placement::action::retry) {
+        if (wait.pause()) static_cast<void>(stream.finished());  // throws if the context has died
+        continue;
+      }
+      const bool joins = choice.what == placement::action::join;
+      tenancy& chosen = joins ? *open_[choice.lane] : open(choice);
+      chosen.follows_other_stream = joins && chosen.stream_id != stream_id;
+      chosen.stream_id = stream_id;
+      chosen.base = chosen.end.load();
+      chosen.taken = true;
+      return chosen;
+    }
+  }
+
+  /// Calls `visit(lane&)` on the lanes that have work for the host, from the `turn`th on, until it returns true.
+  template <class Visit>
+  bool any_busy_lane(unsigned int turn, Visit&& visit) {
+    const std::uint64_t all = busy_.load();
+    if (all == 0) return false;
+    std::uint64_t later = all;
+    for (unsigned int skip = turn % static_cast<unsigned int>(std::popcount(all)); skip > 0; --skip) later &= later - 1;
+    for (std::uint64_t mask : {later, all & ~later}) {
+      for (; mask != 0; mask &= mask - 1) {
+        if (visit(lanes_[static_cast<std::size_t>(std::countr_zero(mask))].work)) return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool busy() const { return busy_.load() != 0; }
+  [[nodiscard]] std::size_t pinned_bytes() const { return memory_.pinned_bytes(); }
+
+  /// Changes whenever a transfer makes progress.
+  [[nodiscard]] std::uint32_t progress() const {
+    std::uint32_t sum = 0;
+    for (const tenancy& lane : lanes_) sum += lane.flags.stream + lane.flags.host;
+    return sum;
+  }
+
+  /// Makes the workers let go of all transfers, and opens all gates.
+  void cancel_all() {
+    for (tenancy& lane : lanes_) lane.work.cancel_all();
+  }
+
+  /// For a context that will never run again, nor set a flag.
+  void abandon() {
+    cancel_all();
+    for (tenancy& lane : lanes_) lane.flags.stream = lane.end.load();
+  }
+
+  /// Waits for the transfers so far, and gives the pinned memory back.
+  void release() {
+    const std::scoped_lock lock{admission_};
+    for (const backoff wait; !std::all_of(open_.begin(), open_.end(), std::mem_fn(&tenancy::finished));) {
+      if (wait.pause() && !context_is_alive()) abandon();
+    }
+    open_.clear();
+    memory_.unpin();
+  }
+
+ private:
+  void summarise(unsigned long long stream_id) {
+    std::erase_if(open_, std::mem_fn(&tenancy::finished));
+    summaries_.clear();
+    for (const tenancy* lane : open_) {
+      const std::uint32_t counter = lane->flags.stream;
+      summaries_.push_back({.offset = offset_of(*lane),
+                            .window_bytes = lane->window_bytes,
+                            .same_stream = lane->stream_id == stream_id,
+                            .taken = lane->taken,
+                            .moving = has_reached(counter, lane->base + 1),
+                            .backlog = lane->end - counter});
+    }
+  }
+
+  [[nodiscard]] std::size_t offset_of(const tenancy& lane) const {
+    return lane.window == nullptr ? 0 : static_cast<std::size_t>(lane.window - memory_.windows());
+  }
+
+  tenancy& open(const placement& where) {
+    tenancy& lane = *std::find_if(lanes_.begin(), lanes_.end(), [&](const tenancy& candidate) {
+      return std::find(open_.begin(), open_.end(), &candidate) == open_.end();
+    });
+    lane.device_flags = memory_.device_flags(lane.index);
+    lane.window = where.window_bytes == 0 ? nullptr : memory_.windows() + where.offset;
+    lane.window_bytes = where.window_bytes;
+    rotation_ = where.offset + where.window_bytes;
+    const auto lies_after = [&](const tenancy* other) { return offset_of(*other) > offset_of(lane); };
+    open_.insert(std::find_if(open_.begin(), open_.end(), lies_after), &lane);
+    return lane;
+  }
+
+  void forget_context() {
+    abandon();
+    open_.clear();
+    memory_.unpin();
+  }
+
+  /// The transfers' own streams may have been destroyed, so this asks one that every context has.
+  [[nodiscard]] bool context_is_alive() const {
+    try {
+      if (memory_.was_reset()) return false;
+      static_cast<void>(bound_stream{memory_.owner(), cudaStreamPerThread}.finished());
+      return true;
+    } catch (const cuda_error& error) {
+      return !is_fatal(error.status());
+    }
+  }
+
+  staging_memory memory_;
+  std::atomic<std::uint64_t> busy_{0};
+  std::deque<tenancy> lanes_;
+
+  std::mutex admission_;
+  std::vector<tenancy*> open_;  // in the order of their windows
+  std::vector<lane_summary> summaries_;
+  std::size_t rotation_ = 0;
+};
+
+}  // namespace ferry::inline v1::detail

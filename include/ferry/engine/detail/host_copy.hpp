@@ -1,0 +1,84 @@
+#pragma once
+
+#include <ferry/memory/detail/pages.hpp>
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace ferry::inline v1::detail {
+
+inline constexpr std::size_t cache_line_bytes = 64;
+
+#if defined(__x86_64__)
+/// Whole lines to an aligned destination. Written in assembly so that no program needs -mavx, or <immintrin.h>.
+inline void stream_lines(std::byte* dst, const std::byte* src, std::size_t bytes) {
+  const std::byte* const end = src + bytes;
+  for (; src != end; src += cache_line_bytes, dst += cache_line_bytes) {
+    asm volatile(
+        "movdqu (%1), %%xmm0; movdqu 16(%1), %%xmm1; movdqu 32(%1), %%xmm2; movdqu 48(%1), %%xmm3;"
+        "movntdq %%xmm0, (%0); movntdq %%xmm1, 16(%0); movntdq %%xmm2, 32(%0); movntdq %%xmm3, 48(%0)"
+        :
+        : "r"(dst), "r"(src)
+        : "xmm0", "xmm1", "xmm2", "xmm3", "memory");
+  }
+}
+#endif
+
+/// `memcpy` that goes around the cache, which spares reading each line of the destination before it is overwritten.
+/// Other threads and the GPU are sure to see the bytes only after `finish_streaming`.
+inline void stream_copy(std::byte* dst, const std::byte* src, std::size_t bytes) {
+// Sanitizers cannot see into assembly.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+  const auto address = reinterpret_cast<std::uintptr_t>(dst);
+  const std::size_t head = std::min(bytes, round_up(address, cache_line_bytes) - address);
+  const std::size_t body = round_down(bytes - head, cache_line_bytes);
+  if (head != 0) std::memcpy(dst, src, head);
+  stream_lines(dst + head, src + head, body);
+  if (head + body != bytes) std::memcpy(dst + head + body, src + head + body, bytes - head - body);
+#else
+  std::memcpy(dst, src, bytes);
+#endif
+}
+
+/// Set by the lane for each piece: whether the worker is so far ahead of the copy engine that what it writes will have
+/// moved on from its own cache to the shared one before it is read.
+inline thread_local bool far_ahead_of_stream = false;
+
+/// Fills a part of a slot. The copy engine reads fastest from the shared cache, then from memory, and slowest from a
+/// core's own cache. That was measured on Xeons, whose PCIe ports sit behind that cache, so others always stream.
+inline void copy_to_slot(std::byte* slot, const std::byte* src, std::size_t bytes) {
+#if defined(__x86_64__)
+  if (far_ahead_of_stream && __builtin_cpu_is("intel")) {
+    std::memcpy(slot, src, bytes);
+    return;
+  }
+#endif
+  stream_copy(slot, src, bytes);
+}
+
+inline void finish_streaming() {
+#if defined(__x86_64__)
+  asm volatile("sfence" : : : "memory");
+#endif
+}
+
+inline std::byte* page_of(std::byte* data) { return data - reinterpret_cast<std::uintptr_t>(data) % page_bytes(); }
+
+/// Whether the middle of a range has no page behind it yet, as after `malloc` or `mmap`.
+inline bool looks_untouched(std::byte* data, std::size_t bytes) {
+  unsigned char resident = 1;
+  mincore(page_of(data + bytes / 2), 1, &resident);
+  return (resident & 1) == 0;
+}
+
+/// One system call in place of a fault for each page. Where it is refused, the faults do the work.
+inline void prefault(std::byte* data, std::size_t bytes) {
+  constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which glibc names only from 2.35
+  madvise(page_of(data), static_cast<std::size_t>(data + bytes - page_of(data)), populate_write);
+}
+
+}  // namespace ferry::inline v1::detail

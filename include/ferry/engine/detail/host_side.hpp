@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <utility>
+
+namespace ferry::inline v1::detail {
+
+/// What workers do for a transfer: `(offset, bytes, slot)` moves those bytes of it between the user's memory and the
+/// pinned `slot`. It runs on many threads at once and is destroyed on any of them; it must not throw or call CUDA.
+/// Unlike `std::function`, it holds a whole layout without allocating.
+class host_side {
+ public:
+  host_side() = default;
+  host_side(const host_side&) = delete;
+  host_side& operator=(const host_side&) = delete;
+  ~host_side() { reset(); }
+
+  template <class Move>
+  void assign(Move move) {
+    if constexpr (sizeof(Move) > capacity || alignof(Move) > alignof(std::max_align_t)) {
+      assign([held = std::make_unique<Move>(std::move(move))](auto... args) { (*held)(args...); });
+    } else {
+      reset();
+      new (storage_) Move{std::move(move)};
+      call_ = [](const void* stored, std::size_t offset, std::size_t bytes, std::byte* slot) {
+        (*static_cast<const Move*>(stored))(offset, bytes, slot);
+      };
+      destroy_ = [](void* stored) { static_cast<Move*>(stored)->~Move(); };
+    }
+  }
+
+  void reset() noexcept {
+    if (auto* const destroy = std::exchange(destroy_, nullptr)) destroy(storage_);
+  }
+
+  void operator()(std::size_t offset, std::size_t bytes, std::byte* slot) const {
+    call_(storage_, offset, bytes, slot);
+  }
+
+ private:
+  static constexpr std::size_t capacity = 320;
+
+  alignas(std::max_align_t) std::byte storage_[capacity];
+  void (*call_)(const void*, std::size_t, std::size_t, std::byte*) = nullptr;
+  void (*destroy_)(void*) = nullptr;
+};
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,202 @@
+#pragma once
+
+#include <ferry/engine/detail/host_copy.hpp>
+#include <ferry/engine/detail/host_side.hpp>
+#include <ferry/engine/detail/staging_plan.hpp>
+#include <ferry/engine/detail/waiting.hpp>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <mutex>
+
+namespace ferry::inline v1::detail {
+
+/// The two counters, in pinned memory, by which a stream and the workers pace each other. They only rise, and wrap.
+/// For a transfer that starts at `base`:
+///   stream = base + 1 + k   the stream has reached it, and has moved k of its pieces
+///   stream = base + n + 2   the stream has passed all its n pieces; this is the next transfer's base
+///   host   = base + k       the workers have moved its first k pieces
+struct lane_flags {
+  alignas(cache_line_bytes) std::atomic<std::uint32_t> stream{0};
+  alignas(cache_line_bytes) std::atomic<std::uint32_t> host{0};
+};
+
+constexpr std::uint32_t advanced(std::uint32_t counter, std::size_t steps) {
+  return counter + static_cast<std::uint32_t>(steps);
+}
+
+/// The comparison that a stream makes when it waits for a value.
+constexpr bool has_reached(std::uint32_t counter, std::uint32_t value) {
+  return static_cast<std::int32_t>(counter - value) >= 0;
+}
+
+/// The workers' view of a lane: its transfers in order, of which the first hands out pieces. Nothing here calls CUDA.
+/// Pieces are numbered through all transfers, and are claimed and completed without a lock: with one, twelve workers
+/// managed only 200,000 pieces a second.
+class lane {
+ public:
+  /// `bit` is set in `busy` for as long as the lane has work for the host.
+  lane(lane_flags& flags, std::atomic<std::uint64_t>& busy, std::uint64_t bit)
+      : flags_{flags}, busy_{busy}, bit_{bit} {}
+
+  template <class Move>
+  void push(const staging_plan& plan, std::byte* window, std::uint32_t base, Move move) {
+    const std::scoped_lock lock{mutex_};
+    if (spare_.empty()) spare_.emplace_back();
+    transfer& added = spare_.front();
+    added.move.assign(std::move(move));
+    added.plan = plan;
+    added.window = window;
+    added.base = base;
+    added.cancelled = false;
+    queue_.splice(queue_.end(), spare_, spare_.begin());
+    if (queue_.size() > 1) return;
+    busy_.fetch_or(bit_);
+    start_head();
+  }
+
+  [[nodiscard]] bool busy() const { return (busy_.load() & bit_) != 0; }
+
+  /// Whether a piece seems to be there for the taking.
+  [[nodiscard]] bool ready() const {
+    const std::uint64_t limit = limit_;
+    return is_ready(next_, limit);
+  }
+
+  /// Moves one piece, if one is ready. Before that it tells `on_claim` how many of the transfer's are left.
+  template <class OnClaim>
+  bool work(OnClaim&& on_claim) {
+    // If the claim succeeds, all that was read after the limit was of one transfer: the next starts only once this
+    // one's pieces are all claimed.
+    const std::uint64_t limit = limit_;
+    std::uint64_t piece = next_;
+    do {
+      if (!is_ready(piece, limit)) return false;
+    } while (!next_.compare_exchange_weak(piece, piece + 1));
+
+    const transfer& head = *head_;
+    const std::uint64_t first = first_;
+    const std::uint32_t base = head.base;
+    on_claim(static_cast<std::size_t>(limit - piece - 1));
+    const std::size_t offset = (piece - first) * head.plan.piece_bytes;
+    const std::size_t moved = static_cast<std::uint32_t>(flags_.stream - base - 1) * head.plan.piece_bytes;
+    far_ahead_of_stream = offset >= moved + far_ahead_bytes;
+    head.move(offset, std::min(head.plan.piece_bytes, head.plan.bytes - offset),
+              head.window + head.plan.slot_of(offset));
+    finish_streaming();
+
+    // From here on `head` may be gone.
+    marks_[piece % marks_.size()] = piece + 1;
+    for (std::uint64_t done = done_; done < limit && marks_[done % marks_.size()] == done + 1;) {
+      if (!done_.compare_exchange_weak(done, done + 1)) continue;
+      publish(advanced(base, ++done - first));
+      if (done < limit) continue;
+      const std::scoped_lock lock{mutex_};
+      retire_head();
+      start_head();
+    }
+    return true;
+  }
+
+  /// Gives up the transfer that starts at `base`. On return no worker touches its memory, and its gates will open.
+  void cancel(std::uint32_t base) {
+    cancel_if([&](const transfer& candidate) { return candidate.base == base; });
+  }
+
+  void cancel_all() {
+    cancel_if([](const transfer&) { return true; });
+  }
+
+  /// For when the lane is no longer busy.
+  [[nodiscard]] bool last_was_cancelled() {
+    const std::scoped_lock lock{mutex_};
+    return spare_.front().cancelled;
+  }
+
+ private:
+  struct transfer {
+    staging_plan plan;
+    std::byte* window = nullptr;
+    std::uint32_t base = 0;
+    bool cancelled = false;
+    host_side move;
+  };
+
+  [[nodiscard]] bool is_ready(std::uint64_t piece, std::uint64_t limit) const {
+    if (piece >= limit) return false;
+    const std::uint64_t lead = lead_;
+    const std::uint64_t must_have_moved = std::max(piece - first_ + 1, lead) - lead;
+    return has_reached(flags_.stream, advanced(base_, 1 + must_have_moved)) && piece < done_ + marks_.size();
+  }
+
+  /// Workers publish in any order, and the counter must not fall.
+  void publish(std::uint32_t value) {
+    std::uint32_t seen = flags_.host;
+    while (!has_reached(seen, value) && !flags_.host.compare_exchange_weak(seen, value)) {
+    }
+  }
+
+  /// Needs the lock, as does `retire_head`.
+  void start_head() {
+    while (!queue_.empty() && queue_.front().cancelled) retire_head();
+    if (queue_.empty()) {
+      busy_.fetch_and(~bit_);
+      return;
+    }
+    head_ = &queue_.front();
+    base_ = head_->base;
+    flags_.host = head_->base;  // after many relays it may be too far behind to compare
+    lead_ = head_->plan.lead();
+    first_ = limit_.load();
+    limit_ += head_->plan.pieces();
+  }
+
+  void retire_head() {
+    transfer& head = queue_.front();
+    publish(advanced(head.base, head.plan.pieces()));
+    head.move.reset();
+    spare_.splice(spare_.begin(), queue_, queue_.begin());
+  }
+
+  template <class Predicate>
+  void cancel_if(Predicate chosen) {
+    std::unique_lock lock{mutex_};
+    for (transfer& candidate : queue_) candidate.cancelled = candidate.cancelled || chosen(candidate);
+    for (const backoff wait; !queue_.empty() && queue_.front().cancelled;) {
+      const std::uint64_t claimed = next_.exchange(limit_);
+      if (claimed == limit_) {  // the worker that finishes the last piece retires it
+        lock.unlock();
+        wait.pause();
+        lock.lock();
+        continue;
+      }
+      while (done_ != claimed) wait.pause();
+      done_ = limit_.load();
+      retire_head();
+      start_head();
+    }
+  }
+
+  lane_flags& flags_;
+  std::atomic<std::uint64_t>& busy_;
+  std::uint64_t bit_;
+
+  // Of the first transfer. Written under the lock, and published by `limit_`.
+  transfer* head_ = nullptr;
+  std::atomic<std::uint32_t> base_{0};
+  std::atomic<std::uint64_t> lead_{0};
+  std::atomic<std::uint64_t> first_{0};
+  std::atomic<std::uint64_t> limit_{0};
+
+  alignas(cache_line_bytes) std::atomic<std::uint64_t> next_{0};
+  alignas(cache_line_bytes) std::atomic<std::uint64_t> done_{0};                   // all pieces before this one are
+  alignas(cache_line_bytes) std::array<std::atomic<std::uint64_t>, 256> marks_{};  // pieces done out of turn, plus 1
+
+  std::mutex mutex_;
+  std::list<transfer> queue_;
+  std::list<transfer> spare_;
+};
+
+}  // namespace ferry::inline v1::detail

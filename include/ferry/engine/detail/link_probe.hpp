@@ -1,0 +1,70 @@
+#pragma once
+
+#include <ferry/memory/detail/device_block.hpp>
+#include <ferry/memory/detail/pages.hpp>
+#include <ferry/runtime/stream.hpp>
+
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+namespace ferry::inline v1::detail {
+
+/// One GPU's end of a test of a peer link. It is kept, because `cudaFree` would wait for the whole GPU.
+class link_probe {
+ public:
+  /// Large enough that the driver uses a copy engine, as it does for real transfers.
+  static constexpr std::size_t bytes = 256 * kibibyte;
+
+  explicit link_probe(device gpu) : owned_{gpu}, stream_{detail::bind(owned_)}, plain_{bytes, gpu} {}
+
+  /// Whether a pattern arrives in both directions, whichever GPU's stream carries it. A pool has access rights of its
+  /// own, so an end whose pool is not null is tested with memory from that.
+  static bool carries_data(const link_probe& a, cudaMemPool_t a_pool, const link_probe& b, cudaMemPool_t b_pool) {
+    const end first{a, a_pool};
+    const end second{b, b_pool};
+    std::uint32_t start = 1;
+    for (const link_probe* carrier : {&a, &b}) {
+      if (!arrives(first, second, carrier->stream_, start) || !arrives(second, first, carrier->stream_, start)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  struct end {
+    end(const link_probe& probe, cudaMemPool_t pool)
+        : stream{probe.stream_},
+          pooled{pool != nullptr ? bytes : 0, pool, stream},
+          data{pool != nullptr ? pooled.get() : probe.plain_.get()} {}
+
+    bound_stream stream;
+    device_block pooled;
+    void* data;
+  };
+
+  static void copy_now(void* dst, const void* src, const bound_stream& on) {
+    const context_scope scope{on};
+    queue_copy(dst, src, bytes, on);
+    on.sync();
+  }
+
+  static bool arrives(const end& from, const end& to, const bound_stream& carrier, std::uint32_t& start) {
+    std::vector<std::uint32_t> sent(bytes / sizeof(std::uint32_t));
+    std::vector<std::uint32_t> received(sent.size());
+    std::iota(sent.begin(), sent.end(), start);
+    start += static_cast<std::uint32_t>(sent.size());
+    copy_now(from.data, sent.data(), from.stream);
+    copy_now(to.data, received.data(), to.stream);
+    copy_now(to.data, from.data, carrier);
+    copy_now(received.data(), to.data, to.stream);
+    return received == sent;
+  }
+
+  stream owned_;
+  bound_stream stream_;
+  device_block plain_;
+};
+
+}  // namespace ferry::inline v1::detail

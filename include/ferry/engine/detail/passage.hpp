@@ -1,0 +1,136 @@
+#pragma once
+
+#include <ferry/engine/detail/stager.hpp>
+
+#include <array>
+#include <cstddef>
+
+namespace ferry::inline v1::detail {
+
+/// One transfer's use of a lane, as the calling thread sees it: it has the lane to itself while it lives, and queues
+/// the waits and writes that pace the stream. Unless `close` succeeds, the destructor gives the transfer up, and still
+/// leaves the lane fit for the next.
+class passage {
+ public:
+  passage(stager& workers, flow direction, std::size_t bytes, const bound_stream& stream, bool page_faults = false)
+      : scope_{stream},
+        workers_{workers},
+        stream_{stream},
+        lane_{workers.of(stream.gpu).take(direction, bytes, stream)},
+        plan_{plan_staging(direction, bytes, lane_.window_bytes, page_faults)},
+        base_{lane_.base} {
+    lane_.end = end();
+    announce_arrival();
+  }
+  passage(const passage&) = delete;
+  passage& operator=(const passage&) = delete;
+  ~passage() {
+    if (!closed_) give_up();
+    lane_.taken = false;
+  }
+
+  [[nodiscard]] const staging_plan& plan() const { return plan_; }
+  [[nodiscard]] std::byte* slot(std::size_t offset) const { return lane_.window + plan_.slot_of(offset); }
+
+  /// Sets the workers to it. `move` is a `host_side`.
+  template <class Move>
+  void start_workers(Move move) {
+    lane_.work.push(plan_, lane_.window, base_, std::move(move));
+    workers_.announce();
+  }
+
+  // These two take effect at the next `flush`, so that neighbours share a driver call.
+
+  /// The stream waits until the workers have moved the first `bytes`.
+  void await_workers(std::size_t bytes) {
+    if (bytes != 0) add_wait(offsetof(lane_flags, host), advanced(base_, plan_.pieces_in(bytes)));
+  }
+  /// The stream tells the workers that it has moved the first `bytes`.
+  void report(std::size_t bytes) { add_write(advanced(base_, 1 + plan_.pieces_in(bytes))); }
+
+  void flush() {
+    const unsigned int count = std::exchange(op_count_, 0);
+    if (count != 0) driver().batch_mem_op(stream_.gpu.get(), stream_.stream, count, ops_.data(), 0U);
+  }
+
+  /// The stream is done with the window.
+  void close() {
+    add_write(end());
+    flush();
+    closed_ = true;
+  }
+
+  /// Works along until the host's part is done. Throws if the context dies meanwhile.
+  void help_until_done() {
+    try {
+      for (backoff wait; lane_.work.busy();) {
+        if (workers_.work_on(lane_.work)) {
+          wait = {};
+        } else if (wait.pause()) {
+          static_cast<void>(stream_.finished());
+        }
+      }
+    } catch (...) {
+      lane_.work.cancel(base_);
+      throw;
+    }
+    // Another thread may have met the dead context first, or be ending the program.
+    if (lane_.work.last_was_cancelled()) {
+      static_cast<void>(stream_.finished());
+      fail(cudaErrorCudartUnloading, "a staged copy", stream_.gpu.get());
+    }
+  }
+
+ private:
+  [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.pieces() + 2); }
+
+  void announce_arrival() {
+    if (lane_.follows_other_stream) add_wait(offsetof(lane_flags, stream), base_);
+    report(0);
+  }
+
+  void add_wait(std::size_t flag, std::uint32_t value) {
+    CUstreamBatchMemOpParams& op = ops_[op_count_++] = {};
+    op.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+    op.waitValue.address = lane_.device_flags + flag;
+    op.waitValue.value = value;
+    op.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
+  }
+
+  void add_write(std::uint32_t value) {
+    CUstreamBatchMemOpParams& op = ops_[op_count_++] = {};
+    op.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+    op.writeValue.address = lane_.device_flags + offsetof(lane_flags, stream);
+    op.writeValue.value = value;
+  }
+
+  /// Chunks that are queued still use the window, so the lane is not free before the stream has passed them.
+  void give_up() noexcept {
+    lane_.work.cancel(base_);
+    op_count_ = 0;
+    clean_up_quietly([&] {
+      add_wait(offsetof(lane_flags, stream), base_);
+      close();
+    });
+    if (closed_) return;
+    clean_up_quietly([&] { stream_.sync(); });
+    clean_up_quietly([&] {
+      for (const backoff wait; !has_reached(lane_.flags.stream, base_);) {
+        if (wait.pause()) static_cast<void>(stream_.finished());
+      }
+    });
+    lane_.flags.stream = end();
+  }
+
+  context_scope scope_;
+  stager& workers_;
+  bound_stream stream_;
+  gpu_staging::tenancy& lane_;
+  staging_plan plan_;
+  std::uint32_t base_;
+  std::array<CUstreamBatchMemOpParams, 4> ops_;
+  unsigned int op_count_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace ferry::inline v1::detail

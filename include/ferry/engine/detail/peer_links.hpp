@@ -1,0 +1,147 @@
+#pragma once
+
+#include <ferry/engine/detail/link_probe.hpp>
+#include <ferry/engine/route.hpp>
+#include <ferry/memory/pool.hpp>
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+namespace ferry::inline v1::detail {
+
+/// Enables peer access between two GPUs when they first need it, and trusts it only once data has crossed both ways.
+class peer_links {
+ public:
+  /// Whether each of two allocations on different GPUs can be reached from the other's GPU.
+  /// The first call for a pair blocks while it is tested, but waits for none of the program's streams.
+  link_state between(const allocation& a, const allocation& b) {
+    if (const link_state link = between(a.gpu, b.gpu); link != link_state::proven) return link;
+    if (!may_grant(a, b.gpu) || !may_grant(b, a.gpu)) return link_state::no_rights;
+    if (a.pool == nullptr && b.pool == nullptr) return link_state::proven;
+    return remembered(a.gpu, a.pool, b.gpu, b.pool, [&] { return test_pools(a, b); });
+  }
+
+  /// The same for plain allocations.
+  link_state between(device a, device b) {
+    return remembered(a, nullptr, b, nullptr, [&] { return test_gpus(a, b); });
+  }
+
+ private:
+  /// Contexts are named by id, because a reset takes access away.
+  using link_end = std::pair<unsigned long long, std::uintptr_t>;
+
+  template <class Test>
+  link_state remembered(device a, cudaMemPool_t a_pool, device b, cudaMemPool_t b_pool, Test&& test) {
+    const link_end first{context_of(a).id(), reinterpret_cast<std::uintptr_t>(a_pool)};
+    const link_end second{context_of(b).id(), reinterpret_cast<std::uintptr_t>(b_pool)};
+    const std::pair<link_end, link_end> key = std::minmax(first, second);
+    const auto look_up = [&]() -> std::optional<link_state> {
+      const std::scoped_lock lock{verdicts_mutex_};
+      const auto found = verdicts_.find(key);
+      return found == verdicts_.end() ? std::nullopt : std::optional{found->second};
+    };
+    if (const auto known = look_up()) return *known;
+    const std::scoped_lock one_at_a_time{testing_};
+    if (const auto known = look_up()) return *known;
+    try {
+      const link_state verdict = test();
+      const std::scoped_lock lock{verdicts_mutex_};
+      return verdicts_[key] = verdict;
+    } catch (const out_of_memory&) {
+      return link_state::untested;
+    }
+  }
+
+  /// Access from one GPU to another that is taken back at the end of the scope, if it was ferry that turned it on.
+  struct trial_access {
+    trial_access(device user, device owner) : from{user}, to{owner} {
+      const context_scope scope{from};
+      status = cudaDeviceEnablePeerAccess(to.get(), 0);
+      if (is_fatal(status)) fail(status, "cudaDeviceEnablePeerAccess", from.get());
+      if (status != cudaSuccess) forget_error();
+    }
+    ~trial_access() {
+      if (status != cudaSuccess || keep) return;
+      clean_up_quietly([&] {
+        const context_scope scope{from};
+        check(cudaDeviceDisablePeerAccess(to.get()), "cudaDeviceDisablePeerAccess", from.get());
+      });
+    }
+
+    [[nodiscard]] bool on() const { return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled; }
+    [[nodiscard]] link_state why_not() const {
+      return status == cudaErrorTooManyPeers ? link_state::no_slots : link_state::refused;
+    }
+
+    device from;
+    device to;
+    cudaError_t status = cudaSuccess;
+    bool keep = false;
+  };
+
+  static bool can_access(device from, device to) {
+    int can = 0;
+    check(cudaDeviceCanAccessPeer(&can, from.get(), to.get()), "cudaDeviceCanAccessPeer", from.get());
+    return can != 0;
+  }
+
+  link_state test_gpus(device a, device b) {
+    if (!can_access(a, b) || !can_access(b, a)) return link_state::absent;
+    trial_access there{a, b};
+    if (!there.on()) return there.why_not();
+    trial_access back{b, a};
+    if (!back.on()) return back.why_not();
+    if (!link_probe::carries_data(probe(a), nullptr, probe(b), nullptr)) return link_state::loses_data;
+    there.keep = back.keep = true;
+    return link_state::proven;
+  }
+
+  link_state test_pools(const allocation& a, const allocation& b) {
+    open_own_pool(a, b.gpu);
+    open_own_pool(b, a.gpu);
+    // Rights to a pool are left on even if the test fails: a copy between other ends may have been proven with them.
+    return link_probe::carries_data(probe(a.gpu), a.pool, probe(b.gpu), b.pool) ? link_state::proven
+                                                                                : link_state::loses_data;
+  }
+
+  static bool is_own_pool(const allocation& end) { return end.pool != nullptr && end.pool == pools::existing(end.gpu); }
+
+  static void open_own_pool(const allocation& end, device user) {
+    if (!is_own_pool(end)) return;
+    const context_scope scope{end.gpu};
+    const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, user.get()}, cudaMemAccessFlagsProtReadWrite};
+    check(cudaMemPoolSetAccess(end.pool, &access, 1), "cudaMemPoolSetAccess", end.gpu.get());
+  }
+
+  /// Pools and virtual-memory mappings ignore peer access. The rights to the program's own are left as it set them.
+  static bool may_grant(const allocation& end, device user) {
+    if (is_own_pool(end)) return true;
+    const context_scope scope{end.gpu};
+    if (end.pool != nullptr) {
+      cudaMemAccessFlags rights{};
+      cudaMemLocation where{cudaMemLocationTypeDevice, user.get()};
+      check(cudaMemPoolGetAccess(&rights, end.pool, &where), "cudaMemPoolGetAccess", end.gpu.get());
+      return rights == cudaMemAccessFlagsProtReadWrite;
+    }
+    // Of the rest, only what came from cudaMalloc can be exported in the old way.
+    unsigned int plain = 0;
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE;
+    void* value = &plain;
+    driver().get_pointer_attributes(end.gpu.get(), 1U, &name, &value, end.inside);
+    unsigned long long rights = 0;
+    const CUmemLocation where{CU_MEM_LOCATION_TYPE_DEVICE, user.get()};
+    return plain != 0 || driver().get_mapping_access.unchecked(&rights, &where, end.inside) != CUDA_SUCCESS ||
+           rights == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  }
+
+  const link_probe& probe(device gpu) { return probes_.try_emplace(context_of(gpu).id(), gpu).first->second; }
+
+  std::mutex verdicts_mutex_;
+  std::map<std::pair<link_end, link_end>, link_state> verdicts_;
+  std::mutex testing_;
+  std::map<unsigned long long, link_probe> probes_;
+};
+
+}  // namespace ferry::inline v1::detail

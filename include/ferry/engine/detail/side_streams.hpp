@@ -1,0 +1,65 @@
+#pragma once
+
+#include <ferry/runtime/stream.hpp>
+
+#include <atomic>
+#include <list>
+#include <mutex>
+
+namespace ferry::inline v1::detail {
+
+/// Streams for the parts of a transfer that belong on another GPU than the caller's stream, or beside it.
+/// One is lent only if it is idle or last served the same caller, so a stalled stream holds up no other through it.
+class side_streams {
+ public:
+  /// Calls `queue(side)` with a stream of `gpu`. Its work runs after the earlier work of `trunk` and before the later,
+  /// but beside whatever `queue` itself gives to `trunk`. Not for use under graph capture.
+  template <class Queue>
+  void beside(const bound_stream& trunk, device gpu, Queue&& queue) {
+    const std::unique_ptr<entry, give_back> side{&borrow(gpu, trunk.stream_id())};
+    fork_join(trunk, side->bound, [&] { queue(side->bound); });
+  }
+
+  /// Calls `queue(stream)` with `trunk` itself if that is a stream of `gpu`, and otherwise as `beside` does.
+  template <class Queue>
+  void on(const bound_stream& trunk, device gpu, Queue&& queue) {
+    if (trunk.gpu == gpu) return queue(trunk);
+    beside(trunk, gpu, queue);
+  }
+
+ private:
+  struct entry {
+    explicit entry(device gpu) : owned{gpu}, bound{detail::bind(owned)}, context_id{bound.id()} {}
+
+    stream owned;
+    bound_stream bound;
+    unsigned long long context_id;
+    unsigned long long trunk_id = 0;
+    std::atomic<bool> lent{false};
+  };
+
+  struct give_back {
+    void operator()(entry* side) const noexcept { side->lent = false; }
+  };
+
+  entry& borrow(device gpu, unsigned long long trunk_id) {
+    const unsigned long long context_id = context_of(gpu).id();
+    const std::scoped_lock lock{mutex_};
+    const auto find = [&](auto suits) {
+      return std::find_if(entries_.begin(), entries_.end(), [&](const entry& side) {
+        return !side.lent && side.context_id == context_id && suits(side);
+      });
+    };
+    auto side = find([&](const entry& candidate) { return candidate.trunk_id == trunk_id; });
+    if (side == entries_.end()) side = find([](const entry& candidate) { return candidate.bound.finished(); });
+    if (side == entries_.end()) side = entries_.emplace(entries_.end(), gpu);
+    side->trunk_id = trunk_id;
+    side->lent = true;
+    return *side;
+  }
+
+  std::mutex mutex_;
+  std::list<entry> entries_;
+};
+
+}  // namespace ferry::inline v1::detail

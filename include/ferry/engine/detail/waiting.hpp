@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+namespace ferry::inline v1::detail {
+
+/// Longer than the copy engine takes for a chunk, so that workers stay awake through a transfer.
+inline constexpr std::chrono::microseconds spin_time{400};
+
+inline void relax_cpu() {
+#if defined(__x86_64__)
+  asm volatile("pause");
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Paces a wait for a flag that a GPU sets, which can wake nobody: spins briefly, then polls ever more rarely.
+class backoff {
+ public:
+  [[nodiscard]] bool spinning() const { return waited() < spin_time; }
+
+  /// Yields too, because the thread that is waited for may need this CPU.
+  static void spin() {
+    constexpr int pauses = 16;
+    for (int i = 0; i < pauses; ++i) relax_cpu();
+    std::this_thread::yield();
+  }
+
+  /// Oversleeps by at most a thirty-second of the wait; a long wait costs under 1% of a core.
+  [[nodiscard]] std::chrono::nanoseconds nap() const {
+    using namespace std::chrono_literals;
+    return std::clamp<std::chrono::nanoseconds>(waited() / 32, 20us, 2ms);
+  }
+
+  /// Spins or sleeps once, and says whether it slept.
+  bool pause() const {
+    const bool sleeps = !spinning();
+    if (sleeps) {
+      std::this_thread::sleep_for(nap());
+    } else {
+      spin();
+    }
+    return sleeps;
+  }
+
+  [[nodiscard]] std::chrono::nanoseconds waited() const { return std::chrono::steady_clock::now() - since_; }
+
+ private:
+  std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <ferry/engine/detail/waiting.hpp>
+#include <ferry/runtime/detail/thread.hpp>
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+namespace ferry::inline v1::detail {
+
+/// What a pool works on. All three are called from many threads at once.
+class work_source {
+ public:
+  /// Does a little work, if any is ready. `turn` varies, so that no transfer is always served last.
+  virtual bool work(unsigned int turn) = 0;
+  [[nodiscard]] virtual bool ready() const = 0;
+  /// Whether work may become ready without anyone saying so.
+  [[nodiscard]] virtual bool pending() const = 0;
+
+ protected:
+  ~work_source() = default;
+};
+
+/// Threads that spin briefly and then sleep. While work is pending, one of the sleepers polls for it.
+class worker_pool {
+ public:
+  explicit worker_pool(work_source& source) : source_{source} {}
+  ~worker_pool() { stop(); }
+
+  /// Makes do with fewer threads if the system has no more; throws if it has none.
+  void start(int count) {
+    const std::scoped_lock lock{mutex_};
+    threads_.reserve(static_cast<std::size_t>(count));
+    try {
+      for (; size_ < count; ++size_, ++awake_) {
+        threads_.push_back(start_thread("ferry-stage", [this, turn = size_.load()] { run(turn); }));
+      }
+    } catch (const std::system_error&) {
+      if (size_ == 0) throw;
+    }
+  }
+
+  void stop() {
+    {
+      const std::scoped_lock lock{mutex_};
+      stopping_ = true;
+    }
+    woken_.notify_all();
+    for (std::thread& thread : threads_) thread.join();
+    threads_.clear();
+  }
+
+  /// Sees to it that `wanted` workers are awake. Call it after making work pending.
+  void wake(int wanted) {
+    wanted = std::min(wanted, size_.load(std::memory_order_relaxed));
+    if (awake_ >= wanted) return;
+    std::unique_lock lock{mutex_};
+    const int missing = wanted - awake_;
+    if (missing <= 0) return;
+    awake_ += missing;
+    wake_ups_ += missing;
+    lock.unlock();
+    if (missing == 1) {
+      woken_.notify_one();
+    } else {
+      woken_.notify_all();
+    }
+  }
+
+ private:
+  void run(unsigned int turn) {
+    while (!stopping_) {
+      for (backoff wait; wait.spinning() && !stopping_;) {
+        if (source_.work(turn++)) {
+          wait = {};
+        } else {
+          backoff::spin();
+        }
+      }
+      rest();
+    }
+  }
+
+  void rest() {
+    std::unique_lock lock{mutex_};
+    --awake_;  // before looking at the source: `wake` does the two in the opposite order, so one sees the other
+    for (const backoff wait; !stopping_ && wake_ups_ == 0;) {
+      if (watched_ || !source_.pending()) {
+        woken_.wait(lock);
+      } else if (source_.ready()) {
+        ++awake_;
+        return;
+      } else {
+        watched_ = true;
+        woken_.wait_for(lock, wait.nap());
+        watched_ = false;
+      }
+    }
+    if (wake_ups_ > 0) --wake_ups_;
+  }
+
+  work_source& source_;
+  std::mutex mutex_;
+  std::condition_variable woken_;
+  std::vector<std::thread> threads_;
+  std::atomic<int> size_{0};
+  std::atomic<int> awake_{0};  // counts those that have been told to wake, too
+  std::atomic<bool> stopping_{false};
+  int wake_ups_ = 0;
+  bool watched_ = false;
+};
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <ferry/engine/options.hpp>
+#include <ferry/memory/location.hpp>
+
+#include <ostream>
+#include <string_view>
+
+namespace ferry::inline v1 {
+
+enum class route_kind {
+  none,          ///< Nothing to copy.
+  direct,        ///< One call to the driver.
+  staged,        ///< Between pageable memory and a GPU: workers and the copy engine share a pinned ring.
+  host,          ///< Within the host, by the CPU.
+  peer,          ///< Between GPUs, over a proven link.
+  through_host,  ///< Between GPUs, through a pinned ring.
+};
+
+inline std::ostream& operator<<(std::ostream& out, route_kind kind) {
+  switch (kind) {
+    case route_kind::none:
+      return out << "none";
+    case route_kind::direct:
+      return out << "direct";
+    case route_kind::staged:
+      return out << "staged";
+    case route_kind::host:
+      return out << "host";
+    case route_kind::peer:
+      return out << "peer";
+    case route_kind::through_host:
+      return out << "staged through the host";
+  }
+  return out;
+}
+
+/// How a copy travels, and why.
+struct route {
+  route_kind kind = route_kind::none;
+  location src;
+  location dst;
+  std::string_view reason;  ///< For people; it points at a string literal.
+
+  friend std::ostream& operator<<(std::ostream& out, const route& r) {
+    if (r.kind != route_kind::none) out << r.src << " -> " << r.dst << ": ";
+    return out << r.kind << " (" << r.reason << ")";
+  }
+};
+
+namespace detail {
+
+/// What is known of the link between two allocations on different GPUs.
+enum class link_state { proven, absent, no_slots, refused, loses_data, no_rights, untested };
+
+constexpr std::string_view describe(link_state state) {
+  switch (state) {
+    case link_state::proven:
+      return "the peer link has been proven with data";
+    case link_state::absent:
+      return "the GPUs have no peer access";
+    case link_state::no_slots:
+      return "a GPU has no peer slot left";
+    case link_state::refused:
+      return "the driver refused peer access";
+    case link_state::loses_data:
+      return "the peer link lost data when it was tested";
+    case link_state::no_rights:
+      return "the pool or mapping does not grant the other GPU access";
+    case link_state::untested:
+      return "there was no device memory to test the peer link with";
+  }
+  return {};
+}
+
+/// Chooses a route. `link()` gives the `link_state`, and is asked only if that decides, since asking may enable access.
+template <class Link>
+constexpr route choose_route(const location& src, const location& dst, peer_policy policy, Link&& link) {
+  const auto by = [&](route_kind kind, std::string_view reason) { return route{kind, src, dst, reason}; };
+  if (src.on_host() && dst.on_host()) return by(route_kind::host, "both ends are in host memory");
+  if (src.kind == memory_kind::pageable || dst.kind == memory_kind::pageable) {
+    return by(route_kind::staged, "the copy engine cannot reach pageable memory");
+  }
+  if (src.kind != memory_kind::device || dst.kind != memory_kind::device) {
+    return by(route_kind::direct, "the copy engine reaches both ends");
+  }
+  if (policy == peer_policy::staged) return by(route_kind::through_host, "the engine's peer policy is staged");
+  if (src.device == dst.device) return by(route_kind::direct, "both ends are on one GPU");
+  const link_state state = link();
+  return by(state == link_state::proven ? route_kind::peer : route_kind::through_host, describe(state));
+}
+
+}  // namespace detail
+}  // namespace ferry::inline v1

@@ -1,0 +1,22 @@
+#pragma once
+
+// All of ferry that a plain C++20 compiler can build.
+
+#include <ferry/copy/copy.hpp>
+#include <ferry/copy/fill.hpp>
+#include <ferry/engine/engine.hpp>
+#include <ferry/engine/route.hpp>
+#include <ferry/memory/device_buffer.hpp>
+#include <ferry/memory/location.hpp>
+#include <ferry/memory/managed_buffer.hpp>
+#include <ferry/memory/pin_guard.hpp>
+#include <ferry/memory/pinned_allocator.hpp>
+#include <ferry/memory/pinned_buffer.hpp>
+#include <ferry/memory/pool.hpp>
+#include <ferry/runtime/device.hpp>
+#include <ferry/runtime/device_guard.hpp>
+#include <ferry/runtime/error.hpp>
+#include <ferry/runtime/event.hpp>
+#include <ferry/runtime/keep_alive.hpp>
+#include <ferry/runtime/stream.hpp>
+#include <ferry/runtime/stream_ref.hpp>

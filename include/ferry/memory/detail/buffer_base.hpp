@@ -1,0 +1,78 @@
+#pragma once
+
+#include <ferry/memory/range.hpp>
+
+#include <span>
+#include <utility>
+
+namespace ferry::inline v1::detail {
+
+/// What all buffers share: uninitialised elements in a `Block`, which owns the bytes and has `get()`.
+template <class T, class Block>
+class buffer_base {
+  static_assert(std::is_trivially_copyable_v<T>, "ferry: the element type must be trivially copyable");
+
+ public:
+  using value_type = T;
+
+  buffer_base() = default;
+  buffer_base(buffer_base&& other) noexcept : block_{std::move(other.block_)}, size_{std::exchange(other.size_, 0)} {}
+  buffer_base& operator=(buffer_base&& other) noexcept {
+    block_ = std::move(other.block_);
+    size_ = std::exchange(other.size_, 0);
+    return *this;
+  }
+
+  [[nodiscard]] T* data() noexcept { return static_cast<T*>(block_.get()); }
+  [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(block_.get()); }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] std::size_t size_bytes() const noexcept { return size_ * sizeof(T); }
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+
+  /// `count` elements from `offset`, or all the rest. Throws `std::invalid_argument` if they are not all there.
+  [[nodiscard]] std::span<T> subspan(std::size_t offset, std::size_t count = std::dynamic_extent) & {
+    const std::size_t checked = checked_count(offset, count);
+    return {data() + offset, checked};
+  }
+  [[nodiscard]] std::span<const T> subspan(std::size_t offset, std::size_t count = std::dynamic_extent) const& {
+    const std::size_t checked = checked_count(offset, count);
+    return {data() + offset, checked};
+  }
+  void subspan(std::size_t, std::size_t = 0) const&& = delete;  // it would dangle
+
+ protected:
+  /// `allocate(bytes)` returns the block.
+  template <class Allocate>
+  buffer_base(std::size_t size, Allocate&& allocate) : block_{allocate(byte_count(size, sizeof(T)))}, size_{size} {}
+  ~buffer_base() = default;
+
+  [[nodiscard]] const Block& block() const noexcept { return block_; }
+
+ private:
+  [[nodiscard]] std::size_t checked_count(std::size_t offset, std::size_t count) const {
+    if (offset > size_) reject("offset ", offset, " is outside a buffer of ", size_, " elements");
+    if (count == std::dynamic_extent) return size_ - offset;
+    if (count > size_ - offset) reject(count, " elements from offset ", offset, " do not fit a buffer of ", size_);
+    return count;
+  }
+
+  Block block_{};
+  std::size_t size_ = 0;
+};
+
+/// A buffer whose elements the host can touch: a standard contiguous range.
+template <class T, class Block>
+class host_buffer_base : public buffer_base<T, Block> {
+ public:
+  [[nodiscard]] T* begin() noexcept { return this->data(); }
+  [[nodiscard]] const T* begin() const noexcept { return this->data(); }
+  [[nodiscard]] T* end() noexcept { return begin() + this->size(); }
+  [[nodiscard]] const T* end() const noexcept { return begin() + this->size(); }
+  [[nodiscard]] T& operator[](std::size_t index) noexcept { return begin()[index]; }
+  [[nodiscard]] const T& operator[](std::size_t index) const noexcept { return begin()[index]; }
+
+ protected:
+  using buffer_base<T, Block>::buffer_base;
+};
+
+}  // namespace ferry::inline v1::detail

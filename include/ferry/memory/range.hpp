@@ -1,0 +1,86 @@
+#pragma once
+
+#include <ferry/runtime/error.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+namespace ferry::inline v1 {
+
+namespace detail {
+
+/// A raw pointer, or one like Thrust's. Checked first because `std::to_address` of anything else is a hard error.
+template <class Pointer>
+concept pointer_like = std::is_pointer_v<Pointer> || requires(const Pointer& p) { p.operator->(); };
+
+}  // namespace detail
+
+/// Contiguous elements anywhere in the node: anything with `data()` and `size()`, or an array.
+template <class Range>
+concept memory_range = requires(Range& range) {
+  { std::data(range) } -> detail::pointer_like;
+  { std::size(range) } -> std::convertible_to<std::size_t>;
+};
+
+namespace detail {
+
+template <memory_range Range>
+auto* address_of(Range& range) {
+  return std::to_address(std::data(range));
+}
+
+/// With its const. It is `void` for untyped buffers, whose size is in bytes.
+template <class Range>
+using element_t = std::remove_pointer_t<decltype(detail::address_of(std::declval<Range&>()))>;
+
+/// Whether the elements outlive the range. Views outside the standard library do not say so, but are known by being
+/// trivially copyable and by not passing their own const on to the elements.
+template <class Range>
+concept view_like = std::ranges::enable_borrowed_range<Range> ||
+                    (std::is_trivially_copyable_v<Range> && !std::is_array_v<Range> && !requires {
+                      std::tuple_size<Range>::value;
+                    } && std::same_as<element_t<Range>, element_t<const Range>>);
+
+/// For `Range` deduced from a forwarding reference: whether the elements are still there after the call.
+template <class Range>
+concept outlives_call = std::is_lvalue_reference_v<Range> || view_like<std::remove_cvref_t<Range>>;
+
+/// Whether bytes of this type may be moved by a copy engine.
+template <class Element>
+concept transferable = std::is_void_v<Element> || std::is_trivially_copyable_v<Element>;
+
+template <class Element>
+inline constexpr std::size_t element_size = sizeof(std::conditional_t<std::is_void_v<Element>, std::byte, Element>);
+
+inline std::size_t byte_count(std::size_t count, std::size_t size_of_each) {
+  constexpr auto most = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max());
+  if (count > most / size_of_each) reject(count, " elements of ", size_of_each, " bytes overflow a byte count");
+  return count * size_of_each;
+}
+
+inline void require_addressable(const void* data, std::size_t bytes, const char* role) {
+  if (data == nullptr && bytes != 0) reject(role, " is null but has ", bytes, " bytes");
+  if (reinterpret_cast<std::uintptr_t>(data) + bytes < bytes) {
+    reject(role, " at ", data, " with ", bytes, " bytes overflows the address space");
+  }
+}
+
+/// The range as bytes, checked. `role` names it in an error.
+template <memory_range Range>
+auto bytes_of(Range& range, const char* role) {
+  using element = element_t<Range>;
+  using byte = std::conditional_t<std::is_const_v<element>, const std::byte, std::byte>;
+  const std::size_t bytes = byte_count(static_cast<std::size_t>(std::size(range)), element_size<element>);
+  auto* const data = reinterpret_cast<byte*>(detail::address_of(range));
+  require_addressable(data, bytes, role);
+  return std::span<byte>{data, bytes};
+}
+
+}  // namespace detail
+}  // namespace ferry::inline v1

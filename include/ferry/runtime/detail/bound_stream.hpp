@@ -1,0 +1,71 @@
+#pragma once
+
+#include <ferry/runtime/detail/context.hpp>
+
+namespace ferry::inline v1::detail {
+
+/// A stream with its context, so that a default stream keeps its meaning while ferry switches GPUs.
+struct bound_stream : context {
+  cudaStream_t stream = nullptr;
+
+  void check(cudaError_t status, const char* call) const { detail::check(status, call, gpu.get()); }
+
+  void sync() const {
+    const context_scope scope{*this};
+    check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+  }
+
+  /// Whether all work queued on the stream has finished. Throws if its context has died.
+  [[nodiscard]] bool finished() const {
+    const context_scope scope{*this};
+    return check_finished(cudaStreamQuery(stream), "cudaStreamQuery", gpu.get());
+  }
+
+  /// Whether work queued now would have nothing to wait for.
+  [[nodiscard]] bool idle() const {
+    const context_scope scope{*this};
+    unsigned int flags = cudaStreamNonBlocking;
+    if (stream != cudaStreamLegacy) check(cudaStreamGetFlags(stream, &flags), "cudaStreamGetFlags");
+    // A blocking stream also follows the legacy one, and asking that would spoil another thread's capture.
+    return (flags & cudaStreamNonBlocking) != 0 &&
+           check_finished(cudaStreamQuery(stream), "cudaStreamQuery", gpu.get());
+  }
+
+  [[nodiscard]] bool capturing() const {
+    const pushed_context pushed{handle};
+    cudaStreamCaptureStatus status{};
+    check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
+    return status != cudaStreamCaptureStatusNone;
+  }
+
+  /// Throws, and leaves the capture intact, if the stream is being captured into a graph.
+  void refuse_capture(const char* what) const {
+    if (!capturing()) return;
+    throw cuda_error{cudaErrorStreamCaptureUnsupported,
+                     text("ferry: ", what, " cannot be captured into a graph, on ", gpu)};
+  }
+
+  /// Unlike the handle, never reused.
+  [[nodiscard]] unsigned long long stream_id() const {
+    const pushed_context pushed{handle};
+    unsigned long long value = 0;
+    check(cudaStreamGetId(stream, &value), "cudaStreamGetId");
+    return value;
+  }
+};
+
+/// `stream` is never 0 here: `stream_ref` has replaced that with the handle of the default stream that it meant.
+inline bound_stream bind(cudaStream_t stream) {
+  if (stream == cudaStreamLegacy || stream == cudaStreamPerThread) return {context_of(current_device()), stream};
+  CUcontext handle = nullptr;
+  driver().get_stream_context(no_gpu, stream, &handle);
+  return {context_of(handle), stream};
+}
+
+/// One driver copy. UVA gives its direction.
+inline void queue_copy(void* dst, const void* src, std::size_t bytes, const bound_stream& on) {
+  const pushed_context pushed{on.handle};
+  on.check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, on.stream), "cudaMemcpyAsync");
+}
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <ferry/runtime/device.hpp>
+
+namespace ferry::inline v1::detail {
+
+inline CUcontext current_context() {
+  CUcontext handle = nullptr;
+  driver().get_context(no_gpu, &handle);
+  return handle;
+}
+
+/// Makes a context current for a scope. `cudaSetDevice` would not do: going back to GPU 0 creates a context there.
+class pushed_context {
+ public:
+  explicit pushed_context(CUcontext handle) {
+    if (handle == current_context()) return;
+    driver().push_context(no_gpu, handle);
+    pop_ = driver().pop_context.unchecked;
+  }
+  pushed_context(const pushed_context&) = delete;
+  pushed_context& operator=(const pushed_context&) = delete;
+  ~pushed_context() {
+    CUcontext popped = nullptr;
+    if (pop_ != nullptr) pop_(&popped);
+  }
+
+ private:
+  PFN_cuCtxPopCurrent_v4000 pop_ = nullptr;
+};
+
+/// A context and its GPU.
+struct context {
+  CUcontext handle = nullptr;
+  device gpu{no_gpu};
+
+  /// Unique for the life of the process, so it tells what was made before a `cudaDeviceReset` from what came after.
+  [[nodiscard]] unsigned long long id() const {
+    unsigned long long value = 0;
+    driver().get_context_id(gpu.get(), handle, &value);
+    return value;
+  }
+};
+
+inline context context_of(CUcontext handle) {
+  const pushed_context pushed{handle};
+  CUdevice ordinal = 0;
+  driver().get_context_gpu(no_gpu, &ordinal);
+  return {handle, device{ordinal}};
+}
+
+/// The context in which the runtime works on `gpu`, created if need be.
+inline context context_of(device gpu) {
+  if (CUcontext current = current_context()) {
+    CUdevice ordinal = 0;
+    // The query fails after a reset, which leaves a dead context current.
+    if (driver().get_context_gpu.unchecked(&ordinal) == CUDA_SUCCESS && ordinal == gpu.get()) return {current, gpu};
+  }
+  require_exists(gpu);
+  check(cudaInitDevice(gpu.get(), 0, 0), "cudaInitDevice", gpu.get());
+  CUcontext primary = nullptr;
+  driver().retain_primary(gpu.get(), &primary, gpu.get());
+  driver().release_primary(gpu.get(), gpu.get());  // the runtime's own reference keeps it alive
+  return {primary, gpu};
+}
+
+/// For work that needs some context but names no GPU: one that exists already, if there is any.
+inline context any_context() {
+  for (int ordinal = 0; current_context() == nullptr && ordinal < driver().gpu_count; ++ordinal) {
+    unsigned int flags = 0;
+    int active = 0;
+    driver().get_primary_state(ordinal, ordinal, &flags, &active);
+    if (active != 0) return context_of(device{ordinal});
+  }
+  return context_of(current_device());
+}
+
+/// The scope of ferry's own CUDA calls: in the right context, and harmless to a graph capture elsewhere.
+class context_scope {
+ public:
+  explicit context_scope(const context& where) : pushed_{where.handle} {
+    check(cudaThreadExchangeStreamCaptureMode(&mode_), "cudaThreadExchangeStreamCaptureMode", where.gpu.get());
+  }
+  explicit context_scope(device gpu) : context_scope{context_of(gpu)} {}
+  context_scope(const context_scope&) = delete;
+  context_scope& operator=(const context_scope&) = delete;
+  ~context_scope() {
+    if (cudaThreadExchangeStreamCaptureMode(&mode_) != cudaSuccess) forget_error();
+  }
+
+ private:
+  pushed_context pushed_;
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+}  // namespace ferry::inline v1::detail

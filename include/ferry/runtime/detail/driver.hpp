@@ -1,0 +1,67 @@
+#pragma once
+
+#include <ferry/runtime/error.hpp>
+
+#include <cudaTypedefs.h>
+
+namespace ferry::inline v1::detail {
+
+/// A driver function, found through the runtime so that programs need not link libcuda.
+template <class Function>
+struct driver_function {
+  explicit driver_function(const char* symbol) : name{symbol} {
+    constexpr unsigned int abi_version = 12000;
+    void* address = nullptr;
+    check(cudaGetDriverEntryPointByVersion(name, &address, abi_version, cudaEnableLegacyStream, nullptr),
+          "cudaGetDriverEntryPointByVersion");
+    if (address == nullptr) fail(cudaErrorSymbolNotFound, name, no_gpu);
+    unchecked = reinterpret_cast<Function>(address);
+  }
+
+  /// Calls it on behalf of `gpu`, and throws if it fails.
+  template <class... Args>
+  void operator()(int gpu, Args... args) const {
+    check(unchecked(args...), name, gpu);
+  }
+
+  const char* name;
+  Function unchecked;
+};
+
+inline int count_gpus() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
+  return count;
+}
+
+/// What the runtime cannot do: switch GPU or ask about a pointer without creating a context, and wait on a flag.
+struct driver_api {
+  driver_api() { process::watch(); }
+
+  int gpu_count = count_gpus();
+  driver_function<PFN_cuCtxGetCurrent_v4000> get_context{"cuCtxGetCurrent"};
+  driver_function<PFN_cuCtxPushCurrent_v4000> push_context{"cuCtxPushCurrent"};
+  driver_function<PFN_cuCtxPopCurrent_v4000> pop_context{"cuCtxPopCurrent"};
+  driver_function<PFN_cuCtxGetDevice_v2000> get_context_gpu{"cuCtxGetDevice"};
+  driver_function<PFN_cuCtxGetId_v12000> get_context_id{"cuCtxGetId"};
+  driver_function<PFN_cuDevicePrimaryCtxGetState_v7000> get_primary_state{"cuDevicePrimaryCtxGetState"};
+  driver_function<PFN_cuDevicePrimaryCtxRetain_v7000> retain_primary{"cuDevicePrimaryCtxRetain"};
+  driver_function<PFN_cuDevicePrimaryCtxRelease_v11000> release_primary{"cuDevicePrimaryCtxRelease"};
+  driver_function<PFN_cuStreamGetCtx_v9020> get_stream_context{"cuStreamGetCtx"};
+  driver_function<PFN_cuStreamBatchMemOp_v11070> batch_mem_op{"cuStreamBatchMemOp"};
+  driver_function<PFN_cuPointerGetAttributes_v7000> get_pointer_attributes{"cuPointerGetAttributes"};
+  driver_function<PFN_cuMemGetAccess_v10020> get_mapping_access{"cuMemGetAccess"};
+  driver_function<PFN_cuMemsetD32Async_v3020> memset_words{"cuMemsetD32Async"};
+};
+
+/// Every use of CUDA starts here, so this is also where a forked child is turned away, before it can touch a lock.
+inline const driver_api& driver() {
+  if (process::forked.load(std::memory_order_relaxed)) [[unlikely]] {
+    throw cuda_error{cudaErrorInitializationError,
+                     "ferry: CUDA cannot be used in a child that was forked after its first use; call exec first"};
+  }
+  static const driver_api api;
+  return api;
+}
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <thread>
+#include <utility>
+
+namespace ferry::inline v1::detail {
+
+/// Starts a thread that takes none of the program's signals, except the faults that it causes itself.
+template <class Body>
+std::thread start_thread(const char* name, Body body) {
+  struct blocked_signals {
+    blocked_signals() {
+      sigset_t blocked;
+      sigfillset(&blocked);
+      for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+      pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    }
+    ~blocked_signals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+  } const inherited;
+  return std::thread{[name, run = std::move(body)]() mutable {
+    pthread_setname_np(pthread_self(), name);
+    run();
+  }};
+}
+
+}  // namespace ferry::inline v1::detail

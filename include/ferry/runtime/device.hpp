@@ -1,0 +1,67 @@
+#pragma once
+
+#include <ferry/runtime/detail/driver.hpp>
+
+#include <compare>
+#include <ostream>
+#include <vector>
+
+namespace ferry::inline v1 {
+
+/// Names a GPU by its CUDA ordinal. Making one calls no CUDA function; whatever uses it checks that the GPU exists.
+class device {
+ public:
+  constexpr explicit device(int ordinal) noexcept : ordinal_{ordinal} {}
+
+  [[nodiscard]] constexpr int get() const noexcept { return ordinal_; }
+
+  constexpr bool operator==(const device&) const = default;
+  constexpr auto operator<=>(const device&) const = default;
+  friend std::ostream& operator<<(std::ostream& out, device gpu) { return out << "GPU " << gpu.ordinal_; }
+
+ private:
+  int ordinal_;
+};
+
+namespace detail {
+
+inline bool lacks_gpu_or_driver(cudaError_t status) {
+  int driver_version = 0;
+  return status == cudaErrorNoDevice || status == cudaErrorStubLibrary ||
+         (status == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver_version) == cudaSuccess &&
+          driver_version == 0);
+}
+
+inline void require_exists(device gpu) {
+  const int count = driver().gpu_count;
+  if (gpu.get() < 0 || gpu.get() >= count) reject(gpu, " does not exist: this node has ", count);
+}
+
+inline int attribute(device gpu, cudaDeviceAttr which) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, gpu.get()), "cudaDeviceGetAttribute", gpu.get());
+  return value;
+}
+
+}  // namespace detail
+
+/// All GPUs that the process can see: none if there is no GPU or no driver. A driver that is too old throws.
+inline std::vector<device> devices() {
+  std::vector<device> all;
+  try {
+    for (int ordinal = 0; ordinal < detail::driver().gpu_count; ++ordinal) all.emplace_back(ordinal);
+  } catch (const cuda_error& error) {
+    if (!detail::lacks_gpu_or_driver(error.status())) throw;
+  }
+  return all;
+}
+
+/// The calling thread's current GPU. Creates no context.
+inline device current_device() {
+  detail::driver();
+  int ordinal = 0;
+  detail::check(cudaGetDevice(&ordinal), "cudaGetDevice");
+  return device{ordinal};
+}
+
+}  // namespace ferry::inline v1

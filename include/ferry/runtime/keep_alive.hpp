@@ -1,0 +1,111 @@
+#pragma once
+
+#include <ferry/runtime/detail/thread.hpp>
+#include <ferry/runtime/stream_ref.hpp>
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <type_traits>
+
+namespace ferry::inline v1 {
+
+namespace detail {
+
+/// Destroys owners once their stream has passed them. It has a thread of its own because a destructor may call CUDA,
+/// which neither a host function nor a staging worker may do.
+class undertaker {
+ public:
+  static undertaker& instance() {
+    static auto* const only = new undertaker;
+    return *only;
+  }
+
+  void hold(std::shared_ptr<void> owner, const bound_stream& until) {
+    std::unique_lock lock{mutex_};
+    held& entry = waiting_.emplace_back(held{std::move(owner), this, {}});
+    entry.position = std::prev(waiting_.end());
+    lock.unlock();
+
+    const pushed_context pushed{until.handle};
+    const cudaError_t status = cudaLaunchHostFunc(until.stream, passed, &entry);
+    if (status != cudaSuccess) {
+      // Earlier work may still be using the owner.
+      clean_up_quietly([&] { until.sync(); });
+      passed(&entry);
+    }
+    until.check(status, "cudaLaunchHostFunc");
+  }
+
+ private:
+  struct held {
+    std::shared_ptr<void> owner;
+    undertaker* holder;
+    std::list<held>::iterator position;
+  };
+
+  undertaker() : thread_{start_thread("ferry-release", [this] { run(); })} {
+    std::atexit([] {
+      if (!process::forked) instance().stop();
+    });
+  }
+
+  static void passed(void* pointer) {
+    const held& entry = *static_cast<held*>(pointer);
+    undertaker& self = *entry.holder;
+    const std::scoped_lock lock{self.mutex_};
+    self.due_.splice(self.due_.end(), self.waiting_, entry.position);
+    self.changed_.notify_all();
+  }
+
+  void run() {
+    std::unique_lock lock{mutex_};
+    while (true) {
+      changed_.wait(lock, [&] { return stopping_ || !due_.empty(); });
+      if (stopping_) return;
+      std::list<held> due = std::exchange(due_, {});
+      busy_ = true;
+      lock.unlock();
+      due.clear();
+      lock.lock();
+      busy_ = false;
+      changed_.notify_all();
+    }
+  }
+
+  /// A destructor must not be inside CUDA while the runtime unloads; but one that is stuck must not hang the exit.
+  void stop() {
+    constexpr std::chrono::seconds patience{1};
+    std::unique_lock lock{mutex_};
+    stopping_ = true;
+    changed_.notify_all();
+    const bool free = changed_.wait_for(lock, patience, [&] { return !busy_; });
+    lock.unlock();
+    if (free) thread_.join();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::list<held> waiting_;
+  std::list<held> due_;
+  bool busy_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace detail
+
+/// Takes `owner`, and destroys it on a thread of ferry's soon after `stream` has passed all work queued so far.
+/// Moving it must leave its elements where they are, as it does for a vector, a buffer or a smart pointer.
+template <class Owner>
+void keep_alive(Owner&& owner, stream_ref stream) {
+  static_assert(!std::is_lvalue_reference_v<Owner> && !std::is_const_v<Owner>,
+                "ferry: keep_alive takes the owner over: pass it with std::move");
+  const detail::bound_stream until = detail::bind(stream);
+  until.refuse_capture("keep_alive");
+  detail::undertaker& holder = detail::undertaker::instance();
+  holder.hold(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until);
+}
+
+}  // namespace ferry::inline v1

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ferry/runtime/detail/owned.hpp>
+#include <ferry/runtime/stream_ref.hpp>
+
+namespace ferry::inline v1 {
+
+/// Owns a non-blocking stream. Move-only. The destructor does not wait: queued work still runs.
+class stream {
+ public:
+  explicit stream(ferry::device gpu)
+      : handle_{detail::make_owned<handle>(detail::context_of(gpu), [&](cudaStream_t* created) {
+          detail::check(cudaStreamCreateWithFlags(created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags",
+                        gpu.get());
+        })} {}
+
+  [[nodiscard]] cudaStream_t get() const noexcept { return handle_.get(); }
+  [[nodiscard]] ferry::device device() const noexcept { return handle_.get_deleter().where.gpu; }
+
+  /// Blocks until all work queued so far has finished.
+  void sync() const { ref().sync(); }
+
+  /// Whether all work queued so far has finished.
+  [[nodiscard]] bool ready() const { return ref().ready(); }
+
+  /// Later work on this stream waits for all that `other`, on any GPU, has been given so far.
+  void wait(stream_ref other) const { ref().wait(other); }
+
+  /// Later work on this stream waits for the event's latest record.
+  template <detail::event_with_get Event>
+  void wait(const Event& event) const {
+    ref().wait(event);
+  }
+
+ private:
+  using handle = detail::owned<cudaStream_t, cudaStreamDestroy>;
+
+  [[nodiscard]] stream_ref ref() const { return get(); }
+
+  handle handle_;
+};
+
+}  // namespace ferry::inline v1

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <ferry/runtime/detail/marker.hpp>
+
+#include <concepts>
+
+// What stream 0 means in the file being compiled. Only ever a default template argument, which gives files that
+// disagree different functions, so that the linker cannot choose for them.
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define FERRY_DETAIL_STREAM_ZERO ::ferry::detail::stream_zero::per_thread
+#else
+#define FERRY_DETAIL_STREAM_ZERO ::ferry::detail::stream_zero::legacy
+#endif
+
+namespace ferry::inline v1 {
+
+namespace detail {
+
+enum class stream_zero { legacy, per_thread };
+
+inline cudaStream_t default_stream(stream_zero meaning) {
+  return meaning == stream_zero::legacy ? cudaStreamLegacy : cudaStreamPerThread;
+}
+
+template <class Stream>
+concept stream_with_get = requires(const Stream& s) {
+  { s.get() } -> std::same_as<cudaStream_t>;
+};
+
+template <class Stream>
+concept stream_with_value = !stream_with_get<Stream> && requires(const Stream& s) {
+  { s.value() } -> std::same_as<cudaStream_t>;
+};
+
+template <class Event>
+concept event_with_get = requires(const Event& e) {
+  { e.get() } -> std::same_as<cudaEvent_t>;
+};
+
+}  // namespace detail
+
+/// A stream that someone else owns. A default stream is that of the GPU that is current when the stream is used.
+class stream_ref {
+ public:
+  template <detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
+  stream_ref(cudaStream_t handle) noexcept : handle_{resolve(handle, Zero)} {}
+
+  /// From ferry's and CCCL's streams.
+  template <detail::stream_with_get Stream, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
+    requires(!std::same_as<Stream, stream_ref>)
+  stream_ref(const Stream& other) : handle_{resolve(other.get(), Zero)} {}
+
+  /// From RMM's streams.
+  template <detail::stream_with_value Stream, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
+  stream_ref(const Stream& other) : handle_{resolve(other.value(), Zero)} {}
+
+  /// Never 0: that has become `cudaStreamLegacy` or `cudaStreamPerThread`.
+  [[nodiscard]] cudaStream_t get() const noexcept { return handle_; }
+
+  [[nodiscard]] ferry::device device() const { return detail::bind(handle_).gpu; }
+
+  /// Blocks until all work queued so far has finished.
+  void sync() const { detail::bind(handle_).sync(); }
+
+  /// Whether all work queued so far has finished.
+  [[nodiscard]] bool ready() const { return detail::bind(handle_).finished(); }
+
+  /// Later work on this stream waits for all that `other`, on any GPU, has been given so far.
+  void wait(stream_ref other) const { detail::wait_for(detail::bind(handle_), detail::bind(other.handle_)); }
+
+  /// Later work on this stream waits for the event's latest record.
+  template <detail::event_with_get Event>
+  void wait(const Event& event) const {
+    const detail::bound_stream self = detail::bind(handle_);
+    const detail::pushed_context pushed{self.handle};
+    self.check(cudaStreamWaitEvent(handle_, event.get(), 0), "cudaStreamWaitEvent");
+  }
+
+  friend bool operator==(const stream_ref&, const stream_ref&) = default;
+
+ private:
+  static cudaStream_t resolve(cudaStream_t handle, detail::stream_zero zero) noexcept {
+    return handle != nullptr ? handle : detail::default_stream(zero);
+  }
+
+  cudaStream_t handle_;
+};
+
+namespace detail {
+
+inline bound_stream bind(stream_ref stream) { return detail::bind(stream.get()); }
+
+}  // namespace detail
+}  // namespace ferry::inline v1
