@@ -19,7 +19,7 @@ add_library(ferry INTERFACE)
 add_library(ferry::ferry ALIAS ferry)
 target_link_libraries(ferry INTERFACE ferry::headers ferry::cuda_runtime)
 
-include(cmake/ferry_simulation.cmake OPTIONAL)
+include(cmake/ferry_simulation.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/development.cmake)

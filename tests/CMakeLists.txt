@@ -3,13 +3,26 @@ include("${PROJECT_SOURCE_DIR}/cmake/catch2.cmake")
 set(FERRY_TEST_NODES single pcie2 pcie4 nvlink8 mesh8 lying2 crowded10 CACHE STRING "Simulated nodes to test on")
 set(FERRY_TEST_SEEDS 1 2 3 CACHE STRING "Schedules to test each node with; 3 runs all streams as one queue")
 
+option(FERRY_UNITY_TESTS "Compile each test program as one file, which is quicker from scratch" OFF)
+
 # What Catch2 exits with when it skipped every test.
 set(FERRY_SKIPPED 4)
 
 # ferry_add_test(name sources...): one body of Catch2 tests, as `test_<name>` for the card and `test_<name>_sim` for
 # every simulated node and seed. Tests tagged [alone] choose their own node, so they run once for each seed.
 function(ferry_add_test name)
-  ferry_add_program(test_${name} ${ARGN})
+  set(sources ${ARGN})
+  if(FERRY_UNITY_TESTS)
+    list(TRANSFORM sources PREPEND "#include \"${CMAKE_CURRENT_SOURCE_DIR}/")
+    list(TRANSFORM sources APPEND "\"  // NOLINT(bugprone-suspicious-include)\n")
+    string(JOIN "" text ${sources})
+    set(sources "${CMAKE_CURRENT_BINARY_DIR}/${name}_whole.cpp")
+    if(text MATCHES "\\.cu\"")
+      cmake_path(REPLACE_EXTENSION sources .cu)
+    endif()
+    file(CONFIGURE OUTPUT "${sources}" CONTENT "${text}" @ONLY)
+  endif()
+  ferry_add_program(test_${name} ${sources})
   foreach(program IN LISTS ferry_programs)
     target_include_directories(${program} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
     target_link_libraries(${program} PRIVATE Catch2::Catch2WithMain)

@@ -1,0 +1,28 @@
+find_package(benchmark 1.6 QUIET)
+if(NOT benchmark_FOUND)
+  include(FetchContent)
+  set(BENCHMARK_ENABLE_TESTING OFF)
+  set(BENCHMARK_ENABLE_INSTALL OFF)
+  FetchContent_Declare(benchmark GIT_REPOSITORY https://github.com/google/benchmark.git GIT_TAG v1.8.3 GIT_SHALLOW ON SYSTEM)
+  FetchContent_MakeAvailable(benchmark)
+endif()
+
+add_library(bench_support STATIC support/comparison.cpp support/table.cpp)
+target_include_directories(bench_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(bench_support PUBLIC ferry::ferry benchmark::benchmark)
+
+file(GLOB cases CONFIGURE_DEPENDS *.cpp *.cu)
+add_executable(ferry_bench ${cases})
+target_link_libraries(ferry_bench PRIVATE bench_support)
+
+add_custom_target(
+  run_bench
+  COMMAND ferry_bench "--benchmark_out=${PROJECT_BINARY_DIR}/bench.json"
+  USES_TERMINAL)
+
+# Benchmarks with dependencies of their own.
+file(GLOB others CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(other IN LISTS others)
+  cmake_path(GET other PARENT_PATH directory)
+  add_subdirectory("${directory}")
+endforeach()

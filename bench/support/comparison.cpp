@@ -1,0 +1,112 @@
+#include "support/comparison.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+
+namespace ferry::bench {
+namespace {
+
+constexpr double microseconds_per_second = 1e6;
+
+template <class... Values>
+std::string formatted(const char* format, Values... values) {
+  char text[256];
+  std::snprintf(text, sizeof text, format, values...);
+  return text;
+}
+
+double time_once(const comparison& what, const contender& who) {
+  if (what.before_each) what.before_each();
+  return seconds_of(who.run);
+}
+
+bool copies_right(const comparison& what, const contender& who, double& seconds) {
+  if (what.before_each) what.before_each();
+  what.spoil();
+  seconds = seconds_of(who.run);
+  return what.verify();
+}
+
+}  // namespace
+
+double seconds_of(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
+}
+
+double median(std::vector<double> values) {
+  const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
+
+std::string size_name(std::size_t bytes) {
+  if (bytes != 0 && bytes % GiB == 0) return std::to_string(bytes / GiB) + "GiB";
+  if (bytes != 0 && bytes % MiB == 0) return std::to_string(bytes / MiB) + "MiB";
+  if (bytes != 0 && bytes % KiB == 0) return std::to_string(bytes / KiB) + "KiB";
+  return std::to_string(bytes) + "B";
+}
+
+void row::compare(const comparison& what) {
+  const std::size_t count = what.contenders.size();
+  const auto verify_all = [&] {
+    double slowest = 0;
+    for (const contender& who : what.contenders) {
+      double seconds = 0;
+      require(copies_right(what, who, seconds), who.name);
+      slowest = std::max(slowest, seconds);
+    }
+    return slowest;
+  };
+
+  // Short turns, so that a drift in the machine's speed reaches all alike.
+  const int turns = std::clamp(static_cast<int>(what.seconds_each / verify_all() / 4), 3, 30);
+  std::vector<std::vector<double>> times(count);
+  for (int turn = 0; turn < turns; ++turn) {
+    for (std::size_t i = 0; i < count; ++i) {
+      for (double spent = 0; spent < what.seconds_each / turns; spent += times[i].back()) {
+        times[i].push_back(time_once(what, what.contenders[i]));
+      }
+    }
+  }
+  verify_all();
+
+  ferry_seconds = median(times.front());
+  const double ferry_us = ferry_seconds * microseconds_per_second;
+  counters["bytes"] = static_cast<double>(what.bytes);
+  text += formatted("%11.2f us %7.2f GB/s", ferry_us, static_cast<double>(what.bytes) / ferry_seconds / 1e9);
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::string& name = what.contenders[i].name;
+    const double us = counters[name + "_us"] = median(times[i]) * microseconds_per_second;
+    if (i != 0) text += formatted("  %6.2fx %s", us / ferry_us, name.c_str());
+  }
+  for (const target& goal : what.targets) {
+    const double baseline_us = counters.at(goal.baseline + "_us");
+    const bool met = (ferry_us - goal.allowance_us) * goal.ratio <= baseline_us;
+    missed += met ? 0 : 1;
+    text += formatted("  [%s %gx %s", met ? "met:" : "MISSED:", goal.ratio, goal.baseline.c_str());
+    text += goal.allowance_us == 0
+                ? "]"
+                : formatted(" + %g us, at %+.2f]", goal.allowance_us, ferry_us - baseline_us / goal.ratio);
+  }
+}
+
+void row::figure(const std::string& name, double value, const std::string& unit, double at_most) {
+  counters[name] = value;
+  text += formatted("  %s %.4g %s", name.c_str(), value, unit.c_str());
+  if (at_most == 0) return;
+  missed += value <= at_most ? 0 : 1;
+  text += formatted("  [%s at most %g]", value <= at_most ? "met:" : "MISSED:", at_most);
+}
+
+void row::skip(const std::string& reason) { text += "  skipped: " + reason; }
+
+void row::require(bool right, const std::string& what) {
+  if (right) return;
+  wrong = true;
+  text += "  WRONG DATA: " + what;
+}
+
+}  // namespace ferry::bench

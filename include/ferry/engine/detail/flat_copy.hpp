@@ -1,0 +1,34 @@
+#pragma once
+
+#include <ferry/engine/route.hpp>
+#include <ferry/runtime/detail/bound_stream.hpp>
+
+namespace ferry::inline v1::detail {
+
+/// A copy that has been checked, located and routed, and is not empty.
+struct flat_copy {
+  const std::byte* src;
+  std::byte* dst;
+  std::size_t bytes;
+  route path;
+
+  /// The GPU at the source, or else at the destination; `no_gpu` within the host.
+  [[nodiscard]] device gpu() const { return path.src.device.value_or(dst_gpu()); }
+  [[nodiscard]] device dst_gpu() const { return path.dst.device.value_or(device{no_gpu}); }
+};
+
+/// The GPU side of a flat transfer that ends at `dst`.
+inline auto upload_to(std::byte* dst) {
+  return [dst](std::size_t offset, std::size_t bytes, const std::byte* slot, const bound_stream& on) {
+    queue_copy(dst + offset, slot, bytes, on);
+  };
+}
+
+/// The GPU side of a flat transfer that starts at `src`.
+inline auto download_from(const std::byte* src) {
+  return [src](std::size_t offset, std::size_t bytes, std::byte* slot, const bound_stream& on) {
+    queue_copy(slot, src + offset, bytes, on);
+  };
+}
+
+}  // namespace ferry::inline v1::detail

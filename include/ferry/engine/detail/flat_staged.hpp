@@ -1,0 +1,70 @@
+#pragma once
+
+#include <ferry/engine/detail/flat_copy.hpp>
+#include <ferry/engine/detail/staged.hpp>
+
+// Flat copies that the CPU takes part in.
+
+namespace ferry::inline v1::detail {
+
+/// Below this the driver's own staging beats workers that have to be woken first.
+inline constexpr std::size_t small_blocking_bytes = mebibyte;
+/// Below this it beats workers that are awake, and holds the caller for under 50 µs.
+inline constexpr std::size_t small_async_bytes = 384 * kibibyte;
+/// Below this, the 2 µs that it takes to ask whether a stream is idle are over a tenth of the copy.
+inline constexpr std::size_t tiny_bytes = 128 * kibibyte;
+/// Below this a download is left in the cache, for the program that is about to read it.
+inline constexpr std::size_t cached_download_bytes = 2 * mebibyte;
+
+/// The driver reads a pageable source during the call, and blocks for a pageable destination. Both keep ferry's rules
+/// when the stream is idle, for it then reaches the copy at once. Returns whether the copy was made in that way.
+inline bool try_small_copy(const flat_copy& copy, const bound_stream& stream, completion returns) {
+  const bool uploads = copy.path.src.on_host();
+  const bool blocks = returns == completion::finished;
+  if (copy.bytes >= (blocks ? small_blocking_bytes : uploads ? small_async_bytes : 0)) return false;
+  if (stream.gpu != copy.gpu() || (!blocks && stream.capturing())) return false;
+  const context_scope scope{stream};
+  // A download is in order anyway, and asking only spares the driver's spinning; for the smallest, it costs too much.
+  if (!(uploads ? stream.idle() : copy.bytes < tiny_bytes || stream.finished())) return false;
+  const cudaError_t status = cudaMemcpyAsync(copy.dst, copy.src, copy.bytes, cudaMemcpyDefault, stream.stream);
+  if (status == cudaErrorInvalidValue) {  // a part of the range is registered
+    forget_error();
+    return false;
+  }
+  stream.check(status, "cudaMemcpyAsync");
+  if (blocks) stream.sync();
+  return true;
+}
+
+inline void run_staged(engine_state& engine, const flat_copy& copy, const bound_stream& stream, completion returns) {
+  if (try_small_copy(copy, stream, returns)) return;
+  const bool managed = copy.path.src.kind == memory_kind::managed || copy.path.dst.kind == memory_kind::managed;
+  const device gpu = managed ? stream.gpu : copy.gpu();
+  if (copy.path.src.on_host()) {
+    const auto fill = [src = copy.src](std::size_t offset, std::size_t bytes, std::byte* slot) {
+      copy_to_slot(slot, src + offset, bytes);
+    };
+    return stage(engine, {flow::upload, copy.bytes, gpu, returns}, stream, fill, upload_to(copy.dst));
+  }
+  const bool large = copy.bytes >= cached_download_bytes;
+  const bool untouched = large && looks_untouched(copy.dst, copy.bytes);
+  const auto drain = [dst = copy.dst, large, untouched](std::size_t offset, std::size_t bytes, const std::byte* slot) {
+    if (untouched) prefault(dst + offset, bytes);
+    // A page that the kernel has just cleared is in the cache.
+    if (large && !untouched) return stream_copy(dst + offset, slot, bytes);
+    std::memcpy(dst + offset, slot, bytes);
+  };
+  stage(engine, {flow::download, copy.bytes, gpu, returns, untouched}, stream, drain, download_from(copy.src));
+}
+
+inline void run_on_host(engine_state& engine, const flat_copy& copy, const bound_stream& stream, completion returns) {
+  if (returns == completion::finished && copy.bytes < cached_download_bytes && stream.idle()) {
+    std::memcpy(copy.dst, copy.src, copy.bytes);
+    return;
+  }
+  work_on_host(
+      engine, copy.bytes, stream, returns,
+      [src = copy.src, dst = copy.dst](std::size_t at, std::size_t bytes) { stream_copy(dst + at, src + at, bytes); });
+}
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <ferry/memory/device_buffer.hpp>
+#include <ferry/memory/managed_buffer.hpp>
+#include <ferry/memory/pin_guard.hpp>
+#include <ferry/memory/pinned_buffer.hpp>
+#include <ferry/runtime/device_guard.hpp>
+#include <ferry/runtime/stream.hpp>
+
+#include <memory>
+#include <optional>
+#include <ostream>
+
+#include "support/hardware.hpp"
+#include "support/pattern.hpp"
+
+namespace ferry::test {
+
+enum class storage { pageable, pinned, registered, managed, plain, pool };
+
+struct place {
+  storage kind = storage::pageable;
+  int gpu = 0;
+
+  [[nodiscard]] bool on_host() const { return kind < storage::managed; }
+
+  friend std::ostream& operator<<(std::ostream& out, const place& where) {
+    constexpr const char* names[] = {"pageable", "pinned", "registered", "managed", "plain", "pool"};
+    out << names[static_cast<int>(where.kind)];
+    return where.on_host() ? out : out << " on GPU " << where.gpu;
+  }
+};
+
+inline int last_gpu() { return devices().back().get(); }
+
+/// Every kind of memory, and with several GPUs a near and a far one. Managed memory is tested in simulation only.
+inline std::vector<place> all_places() {
+  std::vector<place> all{
+      {storage::pageable}, {storage::pinned}, {storage::registered}, {storage::plain}, {storage::pool}};
+  if (simulated) all.push_back({storage::managed});
+  if (last_gpu() > 0) all.insert(all.end(), {{storage::plain, last_gpu()}, {storage::pool, 1}});
+  return all;
+}
+
+/// Bytes in a place, written and read with plain CUDA, so that no test trusts the copy that it checks.
+class memory {
+ public:
+  memory(place where, std::size_t size) : where_{where}, own_stream_{device{where.gpu}} {
+    const device gpu{where.gpu};
+    if (where.kind == storage::pinned) {
+      hold(pinned_buffer<std::uint8_t>(size, gpu));
+    } else if (where.kind == storage::managed) {
+      hold(managed_buffer<std::uint8_t>(size, gpu));
+    } else if (where.kind == storage::plain) {
+      hold(device_buffer<std::uint8_t>(size, gpu));
+    } else if (where.kind == storage::pool) {
+      hold(device_buffer<std::uint8_t>(size, own_stream_));
+      own_stream_.sync();
+    } else {
+      hold(bytes(size));
+      if (where.kind == storage::registered) pin_.emplace(span_);
+    }
+  }
+  memory(place where, const bytes& content) : memory{where, content.size()} { write(content); }
+
+  [[nodiscard]] std::uint8_t* data() const { return span_.data(); }
+  [[nodiscard]] std::size_t size() const { return span_.size(); }
+  [[nodiscard]] std::span<std::uint8_t> subspan(std::size_t offset, std::size_t count) const {
+    return span_.subspan(offset, count);
+  }
+
+  /// Neither waits for any stream of the test's.
+  void write(const bytes& content) { move_now(data(), content.data()); }
+  [[nodiscard]] bytes read() const {
+    bytes content(size());
+    move_now(content.data(), data());
+    return content;
+  }
+
+  /// Overwrites every byte when `stream`, which for GPU memory is of that GPU, gets there.
+  void set_in_order(std::uint8_t value, stream_ref stream) {
+    const device_guard guard{stream.device()};
+    if (!where_.on_host()) return check_cuda(cudaMemsetAsync(data(), value, size(), stream.get()), "cudaMemsetAsync");
+    using order = std::pair<std::span<std::uint8_t>, std::uint8_t>;
+    const auto set = [](void* pointer) {
+      const std::unique_ptr<order> given{static_cast<order*>(pointer)};
+      std::memset(given->first.data(), given->second, given->first.size());
+    };
+    check_cuda(cudaLaunchHostFunc(stream.get(), set, new order{span_, value}), "cudaLaunchHostFunc");
+  }
+
+  /// Copies every byte to `seen` when `stream` gets there.
+  void read_in_order(pinned_buffer<std::uint8_t>& seen, stream_ref stream) const {
+    const device_guard guard{stream.device()};
+    if (!where_.on_host()) {
+      return check_cuda(cudaMemcpyAsync(seen.data(), data(), size(), cudaMemcpyDefault, stream.get()),
+                        "cudaMemcpyAsync");
+    }
+    using order = std::pair<std::span<std::uint8_t>, std::uint8_t*>;
+    const auto get = [](void* pointer) {
+      const std::unique_ptr<order> given{static_cast<order*>(pointer)};
+      std::memcpy(given->second, given->first.data(), given->first.size());
+    };
+    check_cuda(cudaLaunchHostFunc(stream.get(), get, new order{span_, seen.data()}), "cudaLaunchHostFunc");
+  }
+
+ private:
+  template <class Buffer>
+  void hold(Buffer buffer) {
+    span_ = {buffer.data(), buffer.size()};
+    owner_ = std::make_shared<Buffer>(std::move(buffer));
+  }
+
+  void move_now(void* dst, const void* src) const {
+    if (size() == 0) return;
+    if (where_.on_host()) {
+      std::memcpy(dst, src, size());
+      return;
+    }
+    const device_guard guard{own_stream_.device()};
+    check_cuda(cudaMemcpyAsync(dst, src, size(), cudaMemcpyDefault, own_stream_.get()), "cudaMemcpyAsync");
+    own_stream_.sync();
+  }
+
+  place where_;
+  stream own_stream_;
+  std::shared_ptr<void> owner_;
+  std::span<std::uint8_t> span_;
+  std::optional<pin_guard> pin_;
+};
+
+}  // namespace ferry::test
