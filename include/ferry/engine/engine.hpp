@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/attachments.hpp>
 #include <ferry/engine/detail/peer_links.hpp>
 #include <ferry/engine/detail/side_streams.hpp>
 #include <ferry/engine/detail/stager.hpp>
@@ -13,7 +14,7 @@ class engine;
 
 namespace detail {
 
-struct engine_state {
+struct engine_state : attachments {
   explicit engine_state(const engine_options& chosen) : options{validated(chosen)}, staging{options} {}
 
   engine_options options;
