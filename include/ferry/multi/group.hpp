@@ -1,0 +1,97 @@
+#pragma once
+
+#include <ferry/runtime/stream.hpp>
+
+#include <exception>
+#include <initializer_list>
+#include <iterator>
+#include <vector>
+
+namespace ferry::inline v1 {
+
+class group;
+
+namespace detail {
+
+template <class Range, class Element>
+concept list_of = requires(const Range& range) {
+  { *std::begin(range) } -> std::convertible_to<Element>;
+  std::end(range);
+};
+
+const std::vector<bound_stream>& streams_of(const group& gpus);
+
+/// Calls `step` on all of `items` even if it throws for some, and then throws what it threw first.
+template <class Items, class Step>
+void for_all_then_throw(Items&& items, Step&& step) {
+  std::exception_ptr first;
+  for (auto&& item : items) {
+    try {
+      step(item);
+    } catch (...) {
+      if (!first) first = std::current_exception();
+    }
+  }
+  if (first) std::rethrow_exception(first);
+}
+
+}  // namespace detail
+
+/// GPUs that work together. Each *member* is a GPU and a stream of it; a GPU may be listed more than once.
+/// Move-only. Any number of threads may share one.
+class group {
+ public:
+  /// Makes a stream for each of `gpus`. Throws `std::invalid_argument` if there is none, or one does not exist.
+  template <detail::list_of<ferry::device> Devices>
+  explicit group(const Devices& gpus) {
+    for (const ferry::device gpu : gpus) detail::require_exists(gpu);
+    for (const ferry::device gpu : gpus) members_.push_back(detail::bind(owned_.emplace_back(gpu)));
+    require_members();
+  }
+  group(std::initializer_list<ferry::device> gpus) : group{std::vector<ferry::device>(gpus)} {}
+
+  /// Uses your streams, which must outlive it. A default stream is that of the GPU that is current now.
+  template <detail::list_of<stream_ref> Streams, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
+  explicit group(const Streams& streams) {
+    for (const stream_ref each : streams) members_.push_back(detail::bind(each));
+    require_members();
+  }
+  group(std::initializer_list<stream_ref> streams) : group{std::vector<stream_ref>(streams)} {}
+  group(std::vector<ferry::stream>&&) = delete;  // they would be gone at once
+
+  group(group&&) noexcept = default;
+  group& operator=(group&&) noexcept = default;
+
+  [[nodiscard]] std::size_t size() const noexcept { return members_.size(); }
+  [[nodiscard]] ferry::device device(std::size_t member) const { return at(member).gpu; }
+  [[nodiscard]] stream_ref stream(std::size_t member) const { return at(member).stream; }
+
+  /// Blocks until all work queued so far on the members' streams has finished, even if it throws for one of them.
+  void sync() const {
+    detail::for_all_then_throw(members_, [](const detail::bound_stream& member) { member.sync(); });
+  }
+
+ private:
+  friend const std::vector<detail::bound_stream>& detail::streams_of(const group& gpus);
+
+  void require_members() const {
+    if (members_.empty()) detail::reject("a group needs at least 1 GPU, but was given 0");
+  }
+
+  [[nodiscard]] const detail::bound_stream& at(std::size_t member) const {
+    if (member >= size()) detail::reject("there is no member ", member, " in a group of ", size());
+    return members_[member];
+  }
+
+  std::vector<ferry::stream> owned_;
+  std::vector<detail::bound_stream> members_;
+};
+
+/// Throws for a group that has been moved from, or is used in a forked child.
+inline const std::vector<detail::bound_stream>& detail::streams_of(const group& gpus) {
+  driver();
+  gpus.require_members();
+  return gpus.members_;
+}
+
+}  // namespace ferry::inline v1
