@@ -20,3 +20,4 @@
 #include <ferry/runtime/keep_alive.hpp>
 #include <ferry/runtime/stream.hpp>
 #include <ferry/runtime/stream_ref.hpp>
+#include <ferry/runtime/topology.hpp>

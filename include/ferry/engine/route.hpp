@@ -3,6 +3,7 @@
 #include <ferry/engine/options.hpp>
 #include <ferry/memory/location.hpp>
 
+#include <optional>
 #include <ostream>
 #include <string_view>
 
@@ -15,6 +16,7 @@ enum class route_kind {
   host,          ///< Within the host, by the CPU.
   peer,          ///< Between GPUs, over a proven link.
   through_host,  ///< Between GPUs, through a pinned ring.
+  through_peer,  ///< Between GPUs that have no link, through scratch memory on a peer of both.
 };
 
 inline std::ostream& operator<<(std::ostream& out, route_kind kind) {
@@ -31,6 +33,8 @@ inline std::ostream& operator<<(std::ostream& out, route_kind kind) {
       return out << "peer";
     case route_kind::through_host:
       return out << "staged through the host";
+    case route_kind::through_peer:
+      return out << "relayed";
   }
   return out;
 }
@@ -40,11 +44,14 @@ struct route {
   route_kind kind = route_kind::none;
   location src;
   location dst;
-  std::string_view reason;  ///< For people; it points at a string literal.
+  std::string_view reason;        ///< For people; it points at a string literal.
+  std::optional<device> relay{};  ///< The GPU in the middle, if `kind` is `through_peer`.
 
   friend std::ostream& operator<<(std::ostream& out, const route& r) {
     if (r.kind != route_kind::none) out << r.src << " -> " << r.dst << ": ";
-    return out << r.kind << " (" << r.reason << ")";
+    out << r.kind;
+    if (r.relay) out << " by " << *r.relay;
+    return out << " (" << r.reason << ")";
   }
 };
 
@@ -88,6 +95,17 @@ constexpr route choose_route(const location& src, const location& dst, peer_poli
   if (src.device == dst.device) return by(route_kind::direct, "both ends are on one GPU");
   const link_state state = link();
   return by(state == link_state::proven ? route_kind::peer : route_kind::through_host, describe(state));
+}
+
+/// The same for a verb that can go through a third GPU. `relay()` gives one, if there is any, and is asked only for
+/// GPUs that have no link: one that has failed or is out of slots is no reason to enable two more.
+template <class Link, class Relay>
+constexpr route choose_route(const location& src, const location& dst, peer_policy policy, Link&& link, Relay&& relay) {
+  link_state state = link_state::proven;
+  route chosen = choose_route(src, dst, policy, [&] { return state = link(); });
+  if (state == link_state::absent) chosen.relay = relay();
+  if (chosen.relay) chosen.kind = route_kind::through_peer;
+  return chosen;
 }
 
 }  // namespace detail

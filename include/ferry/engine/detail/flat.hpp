@@ -2,6 +2,7 @@
 
 #include <ferry/engine/detail/flat_staged.hpp>
 #include <ferry/engine/detail/through_host.hpp>
+#include <ferry/engine/detail/through_peer.hpp>
 
 // Routes a flat copy, and runs it on its route.
 
@@ -10,8 +11,9 @@ namespace ferry::inline v1::detail {
 inline flat_copy route_copy(engine_state& engine, const std::byte* src, std::byte* dst, std::size_t bytes) {
   const allocation from = allocation_of(src, bytes);
   const allocation to = allocation_of(dst, bytes);
-  return {src, dst, bytes,
-          choose_route(from.where(), to.where(), engine.options.peer, [&] { return engine.links.between(from, to); })};
+  const auto link = [&] { return engine.links.between(from, to); };
+  const auto relay = [&] { return find_relay(engine, from, to); };
+  return {src, dst, bytes, choose_route(from.where(), to.where(), engine.options.peer, link, relay)};
 }
 
 /// A link is proven for the streams of its two GPUs. A graph has no such streams: the driver places its copies.
@@ -36,6 +38,9 @@ inline void run(engine_state& engine, const flat_copy& copy, const bound_stream&
     case route_kind::through_host:
       return relay_through_host(engine, copy.bytes, copy.gpu(), copy.dst_gpu(), stream, returns,
                                 download_from(copy.src), upload_to(copy.dst));
+    case route_kind::through_peer:
+      queue_through_peer(engine, copy, stream);
+      break;
     case route_kind::peer:
       queue_peer(engine, copy, stream);
       break;

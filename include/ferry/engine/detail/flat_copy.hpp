@@ -3,6 +3,8 @@
 #include <ferry/engine/route.hpp>
 #include <ferry/runtime/detail/bound_stream.hpp>
 
+#include <algorithm>
+
 namespace ferry::inline v1::detail {
 
 /// A copy that has been checked, located and routed, and is not empty.
@@ -15,6 +17,11 @@ struct flat_copy {
   /// The GPU at the source, or else at the destination; `no_gpu` within the host.
   [[nodiscard]] device gpu() const { return path.src.device.value_or(dst_gpu()); }
   [[nodiscard]] device dst_gpu() const { return path.dst.device.value_or(device{no_gpu}); }
+
+  /// At most `size` of its bytes from `offset`, on the same route.
+  [[nodiscard]] flat_copy part(std::size_t offset, std::size_t size) const {
+    return {src + offset, dst + offset, std::min(size, bytes - offset), path};
+  }
 };
 
 /// The GPU side of a flat transfer that ends at `dst`.

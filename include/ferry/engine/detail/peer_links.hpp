@@ -3,6 +3,7 @@
 #include <ferry/engine/detail/link_probe.hpp>
 #include <ferry/engine/route.hpp>
 #include <ferry/memory/pool.hpp>
+#include <ferry/runtime/topology.hpp>
 
 #include <map>
 #include <mutex>
@@ -81,14 +82,8 @@ class peer_links {
     bool keep = false;
   };
 
-  static bool can_access(device from, device to) {
-    int can = 0;
-    check(cudaDeviceCanAccessPeer(&can, from.get(), to.get()), "cudaDeviceCanAccessPeer", from.get());
-    return can != 0;
-  }
-
   link_state test_gpus(device a, device b) {
-    if (!can_access(a, b) || !can_access(b, a)) return link_state::absent;
+    if (!link_rank(a, b) || !link_rank(b, a)) return link_state::absent;
     trial_access there{a, b};
     if (!there.on()) return there.why_not();
     trial_access back{b, a};

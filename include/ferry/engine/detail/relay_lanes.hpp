@@ -1,0 +1,134 @@
+#pragma once
+
+#include <ferry/engine/options.hpp>
+#include <ferry/memory/detail/device_block.hpp>
+#include <ferry/memory/detail/pages.hpp>
+#include <ferry/memory/location.hpp>
+#include <ferry/runtime/stream.hpp>
+
+#include <array>
+#include <atomic>
+#include <list>
+#include <mutex>
+
+namespace ferry::inline v1::detail {
+
+/// Scratch memory on a GPU that relays between two others. Each of its two slots is touched by one stream only, whose
+/// order is all that guards it; while one stream fetches, the other delivers.
+class relay_lane {
+ public:
+  static constexpr std::size_t slot_count = 2;
+
+  relay_lane(device gpu, std::size_t slot_bytes)
+      : slot_bytes_{slot_bytes},
+        scratch_{slot_count * slot_bytes, gpu},
+        owned_{stream{gpu}, stream{gpu}},
+        streams_{detail::bind(owned_[0]), detail::bind(owned_[1])} {}
+  ~relay_lane() {
+    for (const bound_stream& each : streams_) {
+      clean_up_quietly([&] {
+        if (each.id() == context_id_) each.sync();
+      });
+    }
+  }
+
+  /// Copies in the order of `trunk`. One thread at a time.
+  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, const bound_stream& trunk) const {
+    const auto queue_all = [&] {
+      for (std::size_t at = 0; at < bytes; at += slot_bytes_) {
+        const std::size_t slot = at / slot_bytes_ % slot_count;
+        const std::size_t size = std::min(slot_bytes_, bytes - at);
+        std::byte* const scratch = static_cast<std::byte*>(scratch_.get()) + slot * slot_bytes_;
+        queue_copy(scratch, src + at, size, streams_[slot]);
+        queue_copy(dst + at, scratch, size, streams_[slot]);
+      }
+    };
+    if (bytes <= slot_bytes_) return fork_join(trunk, streams_[0], queue_all);
+    fork_join(trunk, streams_[0], [&] { fork_join(trunk, streams_[1], queue_all); });
+  }
+
+  [[nodiscard]] allocation scratch() const { return allocation_of(scratch_.get(), slot_bytes_); }
+
+ private:
+  friend class relay_lanes;
+
+  [[nodiscard]] bool idle() const { return streams_[0].finished() && streams_[1].finished(); }
+
+  std::size_t slot_bytes_;
+  device_block scratch_;
+  std::array<stream, slot_count> owned_;
+  std::array<bound_stream, slot_count> streams_;
+  unsigned long long context_id_ = streams_[0].id();
+  unsigned long long trunk_id_ = 0;
+  std::atomic<int> users_{0};
+  std::mutex queueing_;
+};
+
+/// An engine's relay lanes. A stream gets the lane that it had before, an idle one or a new one, so a stalled stream
+/// holds up no other until a GPU has all the lanes that it may have.
+class relay_lanes {
+ public:
+  static constexpr std::size_t most_per_gpu = 8;
+  /// Not measured: at 50 GB/s, the few microseconds between two copies are a twentieth of this.
+  static constexpr std::size_t largest_slot = 4 * mebibyte;
+
+  /// Where the scratch of `gpu` lives. Throws `out_of_memory` if it has none, and no room for any.
+  allocation scratch_on(device gpu, const engine_options& options) {
+    const unsigned long long context_id = context_of(gpu).id();
+    const std::scoped_lock lock{mutex_};
+    for (const relay_lane& lane : lanes_) {
+      if (lane.context_id_ == context_id) return lane.scratch();
+    }
+    return add(gpu, options).scratch();
+  }
+
+  /// Copies through the scratch of `gpu`, in the order of `trunk`. Not for use under graph capture.
+  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, device gpu, const bound_stream& trunk,
+             const engine_options& options) {
+    const std::unique_ptr<relay_lane, give_back> lane{&borrow(gpu, trunk.stream_id(), options)};
+    const std::scoped_lock one_at_a_time{lane->queueing_};
+    lane->queue(dst, src, bytes, trunk);
+  }
+
+ private:
+  struct give_back {
+    void operator()(relay_lane* lane) const noexcept { --lane->users_; }
+  };
+
+  relay_lane& add(device gpu, const engine_options& options) {
+    const std::size_t share = options.staging_bytes / most_per_gpu / relay_lane::slot_count;
+    return lanes_.emplace_back(gpu, std::min(largest_slot, round_down(share, 4 * kibibyte)));
+  }
+
+  relay_lane& borrow(device gpu, unsigned long long trunk_id, const engine_options& options) {
+    const unsigned long long context_id = context_of(gpu).id();
+    const auto is_here = [&](const relay_lane& lane) { return lane.context_id_ == context_id; };
+    const std::scoped_lock lock{mutex_};
+    const auto find = [&](auto suits) {
+      return std::find_if(lanes_.begin(), lanes_.end(), [&](relay_lane& lane) { return is_here(lane) && suits(lane); });
+    };
+    auto lane = find([&](const relay_lane& each) { return each.trunk_id_ == trunk_id; });
+    if (lane == lanes_.end()) lane = find([](const relay_lane& each) { return each.users_ == 0 && each.idle(); });
+    if (lane == lanes_.end()) {
+      const auto count = static_cast<std::size_t>(std::count_if(lanes_.begin(), lanes_.end(), is_here));
+      try {
+        if (count < most_per_gpu) {
+          add(gpu, options);
+          lane = std::prev(lanes_.end());
+        }
+      } catch (const out_of_memory&) {
+        if (count == 0) throw;
+      }
+    }
+    if (lane == lanes_.end()) lane = std::find_if(lanes_.begin(), lanes_.end(), is_here);
+    lanes_.splice(lanes_.end(), lanes_, lane);
+    lane->trunk_id_ = trunk_id;
+    ++lane->users_;
+    return *lane;
+  }
+
+  std::mutex mutex_;
+  std::list<relay_lane> lanes_;  // the least recently lent first
+};
+
+}  // namespace ferry::inline v1::detail

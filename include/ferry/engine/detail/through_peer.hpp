@@ -1,0 +1,74 @@
+#pragma once
+
+#include <ferry/engine/detail/flat_copy.hpp>
+#include <ferry/engine/detail/relay_lanes.hpp>
+#include <ferry/engine/engine.hpp>
+#include <ferry/runtime/topology.hpp>
+
+#include <map>
+
+// Copies between GPUs that have no link, through a GPU that has one to both.
+
+namespace ferry::inline v1::detail {
+
+/// The GPUs that the driver reports as peers of both ends, the best first.
+class common_peers {
+ public:
+  const std::vector<device>& of(device from, device to) {
+    const std::scoped_lock lock{mutex_};
+    auto known = by_ends_.find({from, to});
+    if (known == by_ends_.end()) known = by_ends_.emplace(std::pair{from, to}, find(from, to)).first;
+    return known->second;
+  }
+
+ private:
+  static std::vector<device> find(device from, device to) {
+    // Among equals, the ordinal closest to the source's bit by bit. That is dimension-order routing, which loads the
+    // links of cubes and cube meshes evenly without knowing of other copies.
+    std::map<std::pair<int, int>, device> by_merit;
+    for (const device gpu : devices()) {
+      const std::optional<int> in = link_rank(from, gpu);
+      const std::optional<int> out = link_rank(gpu, to);
+      if (in && out) by_merit.emplace(std::pair{std::max(*in, *out), gpu.get() ^ from.get()}, gpu);
+    }
+    std::vector<device> best_first;
+    best_first.reserve(by_merit.size());
+    for (const auto& [merit, gpu] : by_merit) best_first.push_back(gpu);
+    return best_first;
+  }
+
+  std::mutex mutex_;
+  std::map<std::pair<device, device>, std::vector<device>> by_ends_;
+};
+
+inline bool has_context(device gpu) {
+  unsigned int flags = 0;
+  int active = 0;
+  driver().get_primary_state(gpu.get(), gpu.get(), &flags, &active);
+  return active != 0;
+}
+
+/// A GPU that can relay between two allocations: the program uses it already, it has room for scratch, and both of its
+/// links have been proven.
+inline std::optional<device> find_relay(engine_state& engine, const allocation& from, const allocation& to) {
+  for (const device gpu : engine.attached<common_peers>().of(from.gpu, to.gpu)) {
+    if (!has_context(gpu)) continue;
+    try {
+      const allocation scratch = engine.attached<relay_lanes>().scratch_on(gpu, engine.options);
+      const auto is_linked = [&](const allocation& end) {
+        return engine.links.between(end, scratch) == link_state::proven;
+      };
+      if (is_linked(from) && is_linked(to)) return gpu;
+    } catch (const out_of_memory&) {  // another may have room
+    }
+  }
+  return std::nullopt;
+}
+
+inline void queue_through_peer(engine_state& engine, const flat_copy& copy, const bound_stream& stream) {
+  stream.refuse_capture("a copy that another GPU relays");
+  engine.attached<relay_lanes>().queue(copy.dst, copy.src, copy.bytes, copy.path.relay.value_or(device{no_gpu}), stream,
+                                       engine.options);
+}
+
+}  // namespace ferry::inline v1::detail
