@@ -1,0 +1,126 @@
+#pragma once
+
+#include <ferry/copy/detail/ends.hpp>
+#include <ferry/copy/detail/layout_overlap.hpp>
+
+#include <cuda/std/mdspan>
+#include <utility>
+
+// From mdspans to layouts, and what every strided verb checks of them.
+
+namespace ferry::inline v1::detail {
+
+template <class T, class Extents, class Layout, class Accessor>
+void binds_to_mdspan(const cuda::std::mdspan<T, Extents, Layout, Accessor>&);
+
+/// A `cuda::std::mdspan`, or a class derived from one, as CCCL's `device_mdspan` is in some versions.
+template <class View>
+concept mdspan_like = requires(const View& view) { detail::binds_to_mdspan(view); };
+
+/// Says in one line what is wrong with an mdspan type, as `check_elements` does.
+template <class View>
+consteval bool check_view() {
+  using element = typename View::element_type;
+  constexpr bool strided = View::is_always_strided();
+  constexpr bool plain = std::is_convertible_v<typename View::data_handle_type, element*> &&
+                         std::is_lvalue_reference_v<typename View::reference>;
+  static_assert(strided, "ferry: the mdspan's layout must be strided");
+  static_assert(plain, "ferry: the mdspan's accessor must give plain references to memory");
+  static_assert(View::rank() <= max_rank, "ferry: the mdspan's rank must be 8 at most");
+  return strided && plain && View::rank() <= max_rank;
+}
+
+template <class Src, class Dst>
+consteval bool check_views() {
+  static_assert(Src::rank() == Dst::rank(), "ferry: source and destination must have the same rank");
+  return Src::rank() == Dst::rank() && check_view<Src>() && check_view<Dst>() &&
+         check_elements<typename Src::element_type, typename Dst::element_type>();
+}
+
+inline bool is_empty(const layout& view) {
+  return std::ranges::any_of(view.axes(), [](const axis& each) { return each.extent == 0; });
+}
+
+/// For messages about a layout that is still as `layout_of` made it: such as "3 x 4, with strides 8 and 1".
+[[gnu::cold]] inline std::string describe(const layout& view) {
+  std::string extents;
+  std::string strides;
+  for (const axis& each : view.axes()) {
+    extents += text(extents.empty() ? "" : " x ", each.extent);
+    strides += text(strides.empty() ? "" : ", ", each.stride / static_cast<std::ptrdiff_t>(view.width));
+  }
+  return text("extents ", extents, ", strides ", strides, ", at ", pointer_to(view.origin));
+}
+
+/// Turns the strides from elements into bytes, and makes sure that no arithmetic on the layout can overflow.
+inline void scale_and_check(layout& view, const char* role) {
+  const auto element = static_cast<std::ptrdiff_t>(view.width);
+  std::ptrdiff_t bytes = element;
+  std::ptrdiff_t span = element;
+  for (axis& each : view.axes()) {
+    const axis given = each;
+    std::ptrdiff_t reach = 0;
+    if (__builtin_mul_overflow(bytes, each.extent, &bytes) ||
+        __builtin_mul_overflow(given.stride, element, &each.stride) ||
+        __builtin_mul_overflow(each.stride, each.extent - 1, &reach) ||
+        (reach < 0 ? __builtin_sub_overflow(span, reach, &span) : __builtin_add_overflow(span, reach, &span))) {
+      reject(role, " overflows a byte count with extent ", given.extent, " and stride ", given.stride,
+             ", in elements of ", element, " bytes");
+    }
+  }
+  require_addressable(pointer_to(view.begin()), static_cast<std::size_t>(span), role);
+}
+
+/// One row for each element, and the axes in the mdspan's order. An empty view has only its extents.
+template <mdspan_like View>
+layout layout_of(const View& view, const char* role) {
+  using index = typename View::index_type;
+  layout result{0, sizeof(typename View::element_type)};
+  for (std::size_t r = 0; r != View::rank(); ++r) {
+    if (std::cmp_less(+view.extent(r), 0)) reject(role, " has the extent ", +view.extent(r));
+    result.add({static_cast<std::size_t>(view.extent(r))});
+  }
+  if (is_empty(result)) return result;
+  if (view.data_handle() == nullptr) reject(role, " is null but has elements");
+  result.origin = address_at(view.data_handle());
+  if constexpr (View::rank() != 0) {
+    for (std::size_t r = 0; r < View::rank(); ++r) {
+      if (view.extent(r) == 1) continue;
+      if (!std::in_range<std::ptrdiff_t>(+view.stride(r))) reject(role, " overflows with the stride ", +view.stride(r));
+      result.axes()[r].stride = static_cast<std::ptrdiff_t>(view.stride(r));
+    }
+    // A layout with a negative stride does not start at its data handle.
+    result.origin += result.width * [&]<std::size_t... R>(std::index_sequence<R...>) {
+      return static_cast<std::size_t>(view.mapping()(static_cast<index>(R * 0)...));
+    }(std::make_index_sequence<View::rank()>{});
+  }
+  scale_and_check(result, role);
+  return result;
+}
+
+inline void require_same_extents(const layout& src, const layout& dst) {
+  if (!std::ranges::equal(src.axes(), dst.axes(), {}, &axis::extent, &axis::extent)) {
+    reject("extents differ between the source (", describe(src), ") and the destination (", describe(dst), ")");
+  }
+}
+
+inline void require_no_aliasing(const layout& view, const char* role) {
+  if (aliases_itself(view)) reject(role, " (", describe(view), ") has two indices that lead to the same element");
+}
+
+inline layout_pair checked_pair(const layout& src, const layout& dst) {
+  require_same_extents(src, dst);
+  if (is_empty(src)) return {};
+  require_no_aliasing(dst, "the destination");
+  if (overlap(src, dst)) reject("source (", describe(src), ") and destination (", describe(dst), ") overlap");
+  return normalised({src, dst}, leader::dst);
+}
+
+/// The ends of a copy, checked and normalised. If there is nothing to copy, their width is 0.
+template <mdspan_like Src, mdspan_like Dst>
+layout_pair checked_layouts(const Src& src, const Dst& dst) {
+  const layout from = detail::layout_of(src, "the source");
+  return checked_pair(from, detail::layout_of(dst, "the destination"));
+}
+
+}  // namespace ferry::inline v1::detail

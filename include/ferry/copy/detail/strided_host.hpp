@@ -1,0 +1,93 @@
+#pragma once
+
+#include <ferry/copy/detail/layout.hpp>
+#include <ferry/engine/detail/host_copy.hpp>
+
+// The CPU's part in strided copies.
+
+namespace ferry::inline v1::detail {
+
+/// From this width on, few of a row's cache lines are partial, and it pays to write it around the cache.
+inline constexpr std::size_t streamed_row_bytes = 2 * kibibyte;
+/// The hardware's prefetcher follows no stride that leaves the page.
+inline constexpr std::ptrdiff_t rows_prefetched = 8;
+
+/// Moves bytes `[offset, offset + bytes)` of a copy, which may start and end within a row, by `move(to, from, size)`.
+template <class Move>
+void walk_rows(const layout_pair& ends, std::size_t offset, std::size_t bytes, Move move) {
+  const std::size_t width = ends.src.width;
+  const axis inner_src = ends.src.all_axes[0];
+  const axis inner_dst = ends.dst.all_axes[0];
+  for (const std::size_t stop = offset + bytes; offset < stop;) {
+    const std::size_t column = offset % width;
+    std::uintptr_t from = ends.src.origin + column;
+    std::uintptr_t to = ends.dst.origin + column;
+    for (std::size_t i = 0, rest = offset / width; i < ends.src.rank; rest /= ends.src.axes()[i++].extent) {
+      const std::size_t index = rest % ends.src.axes()[i].extent;
+      from += index * ends.src.axes()[i].stride;
+      to += index * ends.dst.axes()[i].stride;
+    }
+    if (column != 0 || stop - offset < width) {
+      const std::size_t part = std::min(width - column, stop - offset);
+      move(pointer_to(to), pointer_to(from), part);
+      offset += part;
+      continue;
+    }
+    const std::size_t rows = std::min(inner_src.extent - offset / width % inner_src.extent, (stop - offset) / width);
+    for (std::size_t row = 0; row < rows; ++row, from += inner_src.stride, to += inner_dst.stride) {
+      __builtin_prefetch(pointer_to(from + std::size_t{rows_prefetched} * inner_src.stride));
+      __builtin_prefetch(pointer_to(to + std::size_t{rows_prefetched} * inner_dst.stride));
+      move(pointer_to(to), pointer_to(from), width);
+    }
+    offset += rows * width;
+  }
+}
+
+/// A call to `memcpy` would cost several times what moving one number does.
+inline void copy_row(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const auto in_two = [&]<std::size_t Half>(std::integral_constant<std::size_t, Half>) {
+    if (bytes < Half || bytes >= 2 * Half) return false;
+    std::memcpy(to, from, Half);
+    if (bytes != Half) std::memcpy(to + bytes - Half, from + bytes - Half, Half);
+    return true;
+  };
+  [&]<std::size_t... Half>(std::index_sequence<Half...>) {
+    if (!(in_two(std::integral_constant<std::size_t, Half>{}) || ...)) std::memcpy(to, from, bytes);
+  }(std::index_sequence<8, 4, 16, 2, 1>{});
+}
+
+/// `around_cache` is for a copy too large to stay in it; `finish_streaming` must follow.
+inline void move_on_host(const layout_pair& ends, std::size_t offset, std::size_t bytes, bool around_cache = false) {
+  if (around_cache && ends.src.width >= streamed_row_bytes) return walk_rows(ends, offset, bytes, stream_copy);
+  walk_rows(ends, offset, bytes, [](std::byte* to, const std::byte* from, std::size_t n) { copy_row(to, from, n); });
+}
+
+/// The host side of an upload from `src`.
+inline auto pack_on_host(const layout& src) {
+  return [ends = packing(src)](std::size_t offset, std::size_t bytes, std::byte* slot) {
+    layout_pair part = ends;
+    if (ends.src.width >= streamed_row_bytes) {
+      part.dst.origin = address_at(slot) - offset;
+      return walk_rows(part, offset, bytes, copy_to_slot);
+    }
+    // Narrow rows are collected first, so that the slot is still written in whole lines.
+    std::array<std::byte, 4 * kibibyte> collected;
+    for (std::size_t done = 0; done < bytes; done += collected.size()) {
+      const std::size_t size = std::min(collected.size(), bytes - done);
+      part.dst.origin = address_at(collected.data()) - (offset + done);
+      move_on_host(part, offset + done, size);
+      copy_to_slot(slot + done, collected.data(), size);
+    }
+  };
+}
+
+/// The host side of a download to `dst`.
+inline auto unpack_on_host(const layout& dst, bool around_cache) {
+  return [ends = unpacking(dst), around_cache](std::size_t offset, std::size_t bytes, const std::byte* slot) {
+    layout_pair part = ends;
+    part.src.origin = address_at(slot) - offset;
+    move_on_host(part, offset, bytes, around_cache);
+  };
+}
+
+}  // namespace ferry::inline v1::detail
