@@ -78,7 +78,6 @@ cudaError_t run_call(std::string_view name, unsigned traits, const void* body, v
   if (current_phase == phase::unused) start_machine();
   if (this_thread.id == 0) this_thread.id = static_cast<std::uint64_t>(gettid()) | (m.last_id << 32);
 
-  if (name.ends_with("_v2")) name.remove_suffix(3);
   ++m.calls[name];
   const cudaError_t planned = take_planned_failure(name, traits);
   if (planned != cudaSuccess && (traits & releases) == 0) return planned;
@@ -97,7 +96,8 @@ cudaError_t run_call(std::string_view name, unsigned traits, const void* body, v
 
 cudaError_t enter(const char* name, unsigned traits, const void* body, void (*invoke)(const void*)) {
   this_thread.call = name;
-  const cudaError_t status = run_call(name, traits, body, invoke);
+  if (this_thread.call.ends_with("_v2")) this_thread.call.remove_suffix(3);
+  const cudaError_t status = run_call(this_thread.call, traits, body, invoke);
   if (status == cudaErrorNotReady) {
     std::this_thread::yield();  // a loop of queries must not keep the lock from the scheduler
   } else if (status != cudaSuccess && (traits & from_driver) == 0) {

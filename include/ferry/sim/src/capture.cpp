@@ -39,6 +39,16 @@ cudaStreamCaptureStatus capture_status(const stream& s) {
   return s.capturing.into->invalidated ? cudaStreamCaptureStatusInvalidated : cudaStreamCaptureStatusActive;
 }
 
+cudaError_t capture_info(const char* call, cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id,
+                         bool wants_graph) {
+  return runtime_call(call, [&] {
+    if (wants_graph) not_modelled("looking into a graph while it is captured");
+    const stream_ptr s = find_stream(handle);
+    out(status) = capture_status(*s);
+    if (id != nullptr && s->capturing.into) *id = s->capturing.into->id;
+  });
+}
+
 }  // namespace
 
 void add_captured_step(stream& s, work task) {
@@ -139,6 +149,19 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* result) {
 cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* status) {
   return runtime_call(__func__, [&] { out(status) = capture_status(*find_stream(handle)); });
 }
+
+#if CUDART_VERSION >= 13000
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id,
+                                     cudaGraph_t* so_far, const cudaGraphNode_t** last, const cudaGraphEdgeData** edges,
+                                     std::size_t* count) {
+  return capture_info(__func__, handle, status, id, so_far || last || edges || count);
+}
+#else
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id,
+                                     cudaGraph_t* so_far, const cudaGraphNode_t** last, std::size_t* count) {
+  return capture_info(__func__, handle, status, id, so_far || last || count);
+}
+#endif
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return runtime_call(__func__, no_context | cannot_fail, [&] {

@@ -68,7 +68,7 @@ struct thread_state {
   int depth = 0;
   cudaError_t last_error = cudaSuccess;
   cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
-  const char* call = "";
+  std::string_view call;
   bool not_ready = false;
   bool per_thread_default = false;
   bool in_host_function = false;

@@ -12,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <string_view>
 #include <vector>
 
 namespace ferry::sim::detail {
@@ -50,7 +51,7 @@ struct work {
   bool signals_host = false;  ///< The host may be polling for it, with no CUDA call
   bool runs_after_fault = false;
   std::vector<allocation_ptr> touches{};
-  const char* call = nullptr;
+  std::string_view call{};
 };
 
 struct operation {

@@ -19,6 +19,11 @@ std::byte* checked_mapping(void* result) {
   return static_cast<std::byte*>(result);
 }
 
+// As under the driver, nothing else shares a block of addresses with a GPU's memory.
+constexpr std::size_t address_block = std::size_t{2} << 20;
+
+std::size_t reserved_for(std::size_t bytes) { return (whole_pages(bytes) / address_block + 1) * address_block; }
+
 void poison_all(std::byte* bytes, std::size_t size) {
 #ifdef MADV_POPULATE_WRITE
   // One call instead of a fault for each page. It is only a hint.
@@ -39,10 +44,15 @@ std::size_t whole_pages(std::size_t bytes) { return (bytes + page_size() - 1) / 
 
 std::byte* reserve_addresses(std::size_t bytes) {
   require(bytes < SIZE_MAX / 2, cudaErrorMemoryAllocation);
-  return checked_mapping(mmap(nullptr, whole_pages(bytes) + page_size(), PROT_NONE, only_reserved, -1, 0));
+  const std::size_t size = reserved_for(bytes);
+  std::byte* const start = checked_mapping(mmap(nullptr, size + address_block, PROT_NONE, only_reserved, -1, 0));
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(start) % address_block;
+  if (lead != 0) munmap(start, lead);
+  munmap(start + lead + size, address_block - lead);
+  return start + lead;
 }
 
-void release_addresses(std::byte* base, std::size_t bytes) { munmap(base, whole_pages(bytes) + page_size()); }
+void release_addresses(std::byte* base, std::size_t bytes) { munmap(base, reserved_for(bytes)); }
 
 void clear_addresses(std::byte* base, std::size_t bytes) {
   if (mmap(base, whole_pages(bytes), PROT_NONE, only_reserved | MAP_FIXED, -1, 0) == MAP_FAILED) {

@@ -77,7 +77,9 @@ FERRY_SIM_PER_THREAD(cudaStreamGetDevice, _ptsz, 2)
 #endif
 #if CUDART_VERSION >= 13000
 FERRY_SIM_PER_THREAD(cudaMemPrefetchAsync, _ptsz, 5)
+FERRY_SIM_PER_THREAD(cudaStreamGetCaptureInfo, _ptsz, 7)
 #else
+FERRY_SIM_PER_THREAD(cudaStreamGetCaptureInfo_v2, _ptsz, 6)
 FERRY_SIM_PER_THREAD(cudaMemPrefetchAsync, _ptsz, 4)
 #endif
 

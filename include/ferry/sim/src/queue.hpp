@@ -11,7 +11,7 @@ namespace ferry::sim::detail {
 
 /// A thread that is blocked in a call.
 struct waiter {
-  const char* call;
+  std::string_view call;
   std::uint64_t thread;
   std::vector<marker> targets;  ///< Those not yet reached
 };

@@ -35,10 +35,20 @@ stream_ptr first_needed_by(const stream_ptr& s) {
   return nullptr;
 }
 
+// A consumer is submitted after its producer, so the stream that was given work last is the likeliest to overtake.
+std::size_t newest_of(const std::vector<marker>& unreached) {
+  const auto is_older = [](const marker& a, const marker& b) {
+    return a.where->queue.back().sequence < b.where->queue.back().sequence;
+  };
+  return std::max_element(unreached.begin(), unreached.end(), is_older) - unreached.begin();
+}
+
 stream_ptr next_for_waiters() {
   for (const waiter* w : the_queues().waiters) {
     const std::size_t count = w->targets.size();
-    const std::size_t start = count > 1 ? random_below(count) : 0;
+    if (count == 0) continue;
+    const bool newest_first = seed() / family_count % 2 == 0;
+    const std::size_t start = newest_first ? newest_of(w->targets) : random_below(count);
     for (std::size_t i = 0; i < count; ++i) {
       if (stream_ptr found = first_needed_by(w->targets[(start + i) % count].where)) return found;
     }
