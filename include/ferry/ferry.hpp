@@ -13,6 +13,13 @@
 #include <ferry/memory/pinned_allocator.hpp>
 #include <ferry/memory/pinned_buffer.hpp>
 #include <ferry/memory/pool.hpp>
+#include <ferry/multi/all_gather.hpp>
+#include <ferry/multi/all_to_all.hpp>
+#include <ferry/multi/broadcast.hpp>
+#include <ferry/multi/group.hpp>
+#include <ferry/multi/pipeline.hpp>
+#include <ferry/multi/scatter.hpp>
+#include <ferry/multi/sharded_buffer.hpp>
 #include <ferry/runtime/device.hpp>
 #include <ferry/runtime/device_guard.hpp>
 #include <ferry/runtime/error.hpp>

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <ferry/engine/detail/attachments.hpp>
 #include <ferry/runtime/stream.hpp>
 
 #include <exception>
 #include <initializer_list>
 #include <iterator>
+#include <memory>
 #include <vector>
 
 namespace ferry::inline v1 {
@@ -20,6 +22,7 @@ concept list_of = requires(const Range& range) {
 };
 
 const std::vector<bound_stream>& streams_of(const group& gpus);
+attachments& kept_in(const group& gpus);
 
 /// Calls `step` on all of `items` even if it throws for some, and then throws what it threw first.
 template <class Items, class Step>
@@ -73,6 +76,7 @@ class group {
 
  private:
   friend const std::vector<detail::bound_stream>& detail::streams_of(const group& gpus);
+  friend detail::attachments& detail::kept_in(const group& gpus);
 
   void require_members() const {
     if (members_.empty()) detail::reject("a group needs at least 1 GPU, but was given 0");
@@ -85,6 +89,7 @@ class group {
 
   std::vector<ferry::stream> owned_;
   std::vector<detail::bound_stream> members_;
+  std::unique_ptr<detail::attachments> kept_ = std::make_unique<detail::attachments>();
 };
 
 /// Throws for a group that has been moved from, or is used in a forked child.
@@ -92,6 +97,11 @@ inline const std::vector<detail::bound_stream>& detail::streams_of(const group& 
   driver();
   gpus.require_members();
   return gpus.members_;
+}
+
+inline detail::attachments& detail::kept_in(const group& gpus) {
+  streams_of(gpus);
+  return *gpus.kept_;
 }
 
 }  // namespace ferry::inline v1

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <ferry/multi/group.hpp>
+
+#include <list>
+#include <mutex>
+
+namespace ferry::inline v1::detail {
+
+/// The streams, events and lists that one call on a group needs, as a `T` made from the members' streams. The group
+/// keeps them for the next call, so steady state creates none; calls that overlap each get their own.
+template <class T>
+class borrowed {
+ public:
+  explicit borrowed(const group& gpus) : shelf_{kept_in(gpus).attached<shelf>()} {
+    {
+      const std::scoped_lock lock{shelf_.mutex};
+      if (!shelf_.spare.empty()) held_.splice(held_.end(), shelf_.spare, shelf_.spare.begin());
+    }
+    if (held_.empty()) held_.emplace_back(streams_of(gpus));
+  }
+  borrowed(const borrowed&) = delete;
+  borrowed& operator=(const borrowed&) = delete;
+  ~borrowed() {
+    const std::scoped_lock lock{shelf_.mutex};
+    shelf_.spare.splice(shelf_.spare.begin(), held_);
+  }
+
+  T& operator*() { return held_.front(); }
+  T* operator->() { return &held_.front(); }
+
+ private:
+  struct shelf {
+    std::mutex mutex;
+    std::list<T> spare;
+  };
+
+  shelf& shelf_;
+  std::list<T> held_;
+};
+
+/// A stream of ferry's own, beside a member's, and a point in it for others to wait for.
+struct helper_stream {
+  explicit helper_stream(device gpu) : owned{gpu}, on{detail::bind(owned)}, point{on} {}
+
+  stream owned;
+  bound_stream on;
+  marker point;
+};
+
+}  // namespace ferry::inline v1::detail

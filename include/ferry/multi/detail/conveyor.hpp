@@ -1,0 +1,77 @@
+#pragma once
+
+#include <ferry/memory/detail/device_block.hpp>
+#include <ferry/memory/pool.hpp>
+#include <ferry/multi/detail/borrowed.hpp>
+#include <ferry/multi/detail/chunk_plan.hpp>
+#include <ferry/multi/detail/queue_part.hpp>
+#include <ferry/runtime/event.hpp>
+
+#include <deque>
+
+namespace ferry::inline v1::detail {
+
+/// One member's part of a pipeline: its `turn`th chunk is uploaded into a slot, computed on the member's own stream,
+/// and downloaded. A slot is filled again only after `await` has returned for its last chunk.
+class conveyor {
+ public:
+  /// A staged copy starts and ends slowly, and a second stream fills those gaps on the link.
+  static constexpr std::size_t streams_each_way = 4;
+
+  explicit conveyor(const bound_stream& member) : member_{member}, computed_{member} {
+    for (std::size_t i = 0; i < 2 * streams_each_way; ++i) helpers_.emplace_back(member.gpu);
+    for (std::size_t i = 0; i < most_slots; ++i) left_.emplace_back(member.gpu);
+  }
+
+  [[nodiscard]] const bound_stream& member() const { return member_; }
+
+  /// From ferry's pool, since `cudaFree` would wait for the whole GPU.
+  void allocate(std::size_t slots, std::size_t bytes_each) {
+    const bound_stream& order = helpers_.front().on;
+    memory_ = device_block{byte_count(slots, bytes_each), pools::of(order), order};
+    order.sync();  // the other streams use it too
+    slots_ = slots;
+    slot_bytes_ = bytes_each;
+  }
+
+  void release() noexcept { memory_ = {}; }
+
+  [[nodiscard]] std::byte* slot(std::size_t turn) const {
+    return static_cast<std::byte*>(memory_.get()) + turn % slots_ * slot_bytes_;
+  }
+
+  /// Each step queues its work on the stream that it is given.
+  template <class Upload, class Compute, class Download>
+  void queue(std::size_t turn, Upload&& upload, Compute&& compute, Download&& download) {
+    helper_stream& up = helpers_[turn % tune_up];
+    helper_stream& down = helpers_[streams_each_way + turn % tune_down];
+    upload(up.on);
+    up.point.record();
+    up.point.hold_back(member_);
+    compute(member_);
+    computed_.record();
+    computed_.hold_back(down.on);
+    download(down.on);
+    left_[turn % slots_].record(down.owned);
+  }
+
+  /// Blocks until the chunk's outputs have arrived.
+  void await(std::size_t turn) const { left_[turn % slots_].sync(); }
+
+  /// Blocks until nothing is in flight, whatever has failed.
+  void drain() const noexcept {
+    clean_up_quietly([&] { member_.sync(); });
+    for (const helper_stream& helper : helpers_) clean_up_quietly([&] { helper.on.sync(); });
+  }
+
+ private:
+  bound_stream member_;
+  marker computed_;
+  std::deque<helper_stream> helpers_;
+  std::vector<event> left_;  // for each slot
+  device_block memory_;
+  std::size_t slots_ = 1;
+  std::size_t slot_bytes_ = 0;
+};
+
+}  // namespace ferry::inline v1::detail

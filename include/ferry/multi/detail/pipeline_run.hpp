@@ -1,0 +1,171 @@
+#pragma once
+
+#include <ferry/multi/detail/conveyor.hpp>
+#include <ferry/multi/detail/shards.hpp>
+#include <ferry/multi/pipeline_options.hpp>
+
+#include <limits>
+
+namespace ferry::inline v1::detail {
+
+/// A pipeline with its types taken off. Chunks go to the members in turn, so a run is the same every time.
+class pipeline_run {
+ public:
+  /// `arrays` are the inputs, then the outputs.
+  pipeline_run(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
+               const pipeline_options& options, engine_state& engine)
+      : gpus_{gpus}, arrays_{arrays}, input_count_{input_count}, options_{options}, engine_{engine} {
+    streams_of(gpus);
+    for (std::size_t i = 0; i < arrays.size(); ++i) require_fit(i);
+  }
+
+  /// Where array `index` lies in a slot.
+  [[nodiscard]] std::byte* in_slot(std::byte* slot, std::size_t index) const {
+    return slot + slot_bytes(arrays_.first(index), plan_.chunk_size);
+  }
+
+  /// Calls `compute(chunk, slot)` for every chunk.
+  template <class Compute>
+  void run(Compute&& compute) {
+    if (total() == 0) return;
+    const std::size_t room = room_for_each_member();
+    plan(room);
+    for (const bound_stream& member : streams_of(gpus_)) member.refuse_capture("a pipeline");
+    gpus_.sync();  // any member's earlier work may still be writing an input
+
+    borrowed<conveyors> line{gpus_};
+    try {
+      allocate(*line);
+      feed(*line, compute);
+    } catch (...) {
+      for (const conveyor& each : line->all) each.drain();
+      line->release();
+      throw;
+    }
+    line->release();
+  }
+
+ private:
+  struct conveyors {
+    explicit conveyors(const std::vector<bound_stream>& members) {
+      for (const bound_stream& member : members) all.emplace_back(member);
+    }
+    void release() noexcept {
+      for (conveyor& each : all) each.release();
+    }
+
+    std::deque<conveyor> all;
+  };
+
+  [[nodiscard]] std::size_t total() const { return arrays_.front().size; }
+  [[nodiscard]] std::size_t chunk_count() const { return divide_up(total(), plan_.chunk_size); }
+
+  [[nodiscard]] std::string name_of(std::size_t index) const {
+    return index < input_count_ ? text("input ", index) : text("output ", index - input_count_);
+  }
+
+  /// An output may be an input, element for element: each chunk is read before it is written.
+  void require_fit(std::size_t index) const {
+    const auto bytes = [&](std::size_t i) {
+      return byte_range{arrays_[i].data, arrays_[i].size * arrays_[i].element_bytes};
+    };
+    if (arrays_[index].size != total()) {
+      reject("sizes differ: ", name_of(0), " has ", total(), " elements and ", name_of(index), " has ",
+             arrays_[index].size);
+    }
+    if (total() != 0) allocation_of(bytes(index).data(), bytes(index).size());
+    for (std::size_t other = 0; index >= input_count_ && other < index; ++other) {
+      const bool same = bytes(other).data() == bytes(index).data() && bytes(other).size() == bytes(index).size();
+      if (!same || other >= input_count_) require_apart(bytes(other), bytes(index));
+    }
+  }
+
+  /// Members on one GPU share its limit.
+  [[nodiscard]] std::size_t room_for_each_member() const {
+    if (options_.device_bytes == 0) return std::numeric_limits<std::size_t>::max();
+    const std::vector<bound_stream>& members = streams_of(gpus_);
+    std::ptrdiff_t crowd = 1;
+    for (const bound_stream& member : members) {
+      const auto beside = [&](const bound_stream& other) { return other.gpu == member.gpu; };
+      crowd = std::max(crowd, std::count_if(members.begin(), members.end(), beside));
+    }
+    return options_.device_bytes / static_cast<std::size_t>(crowd);
+  }
+
+  void plan(std::size_t room) {
+    plan_ = plan_chunks(arrays_, gpus_.size(), options_.chunk_size, room);
+    if (plan_.slots != 0) return;
+    reject("device_bytes is ", options_.device_bytes, ", which leaves a member ", room, ", but a chunk of ",
+           plan_.chunk_size, " elements needs ", slot_bytes(arrays_, plan_.chunk_size));
+  }
+
+  /// Makes do with less if a GPU is nearly full.
+  void allocate(conveyors& line) {
+    while (true) {
+      const std::size_t bytes_each = slot_bytes(arrays_, plan_.chunk_size);
+      try {
+        for (std::size_t i = 0; i < std::min(gpus_.size(), chunk_count()); ++i) {
+          line.all[i].allocate(plan_.slots, bytes_each);
+        }
+        return;
+      } catch (const out_of_memory&) {
+        line.release();
+        for (const conveyor& each : line.all) each.drain();
+        plan_ = plan_chunks(arrays_, gpus_.size(), options_.chunk_size, plan_.slots * bytes_each / 2);
+        if (plan_.slots == 0) throw;
+      }
+    }
+  }
+
+  template <class Compute>
+  void feed(conveyors& line, Compute& compute) {
+    const std::size_t members = gpus_.size();
+    const std::size_t in_flight = plan_.slots * members;
+    const auto retire = [&](std::size_t index) {
+      line.all[index % members].await(index / members);
+      if (options_.progress) options_.progress(std::min((index + 1) * plan_.chunk_size, total()), total());
+    };
+    for (std::size_t index = 0; index < chunk_count() + in_flight; ++index) {
+      if (index >= in_flight) retire(index - in_flight);
+      if (index < chunk_count()) queue(line.all[index % members], index, compute);
+    }
+  }
+
+  template <class Compute>
+  void queue(conveyor& belt, std::size_t index, Compute& compute) {
+    const std::size_t offset = index * plan_.chunk_size;
+    const chunk part{belt.member().stream, belt.member().gpu, offset, std::min(plan_.chunk_size, total() - offset),
+                     index % gpus_.size()};
+    const std::size_t turn = index / gpus_.size();
+    std::byte* const slot = belt.slot(turn);
+    belt.queue(
+        turn,
+        [&](const bound_stream& on) {
+          for (std::size_t i = 0; i < input_count_; ++i) move(i, part, slot, on);
+        },
+        [&](const bound_stream& on) {
+          const pushed_context current{on.handle};
+          compute(part, slot);
+        },
+        [&](const bound_stream& on) {
+          for (std::size_t i = input_count_; i < arrays_.size(); ++i) move(i, part, slot, on);
+        });
+  }
+
+  void move(std::size_t index, const chunk& part, std::byte* slot, const bound_stream& on) {
+    const pipeline_array& array = arrays_[index];
+    std::byte* src = array.data + part.offset * array.element_bytes;
+    std::byte* dst = in_slot(slot, index);
+    if (index >= input_count_) std::swap(src, dst);
+    queue_part(engine_, route_copy(engine_, src, dst, part.size * array.element_bytes), on, completion::finished);
+  }
+
+  const group& gpus_;
+  std::span<const pipeline_array> arrays_;
+  std::size_t input_count_;
+  const pipeline_options& options_;
+  engine_state& engine_;
+  chunk_plan plan_;
+};
+
+}  // namespace ferry::inline v1::detail
