@@ -23,7 +23,11 @@ inline bool is_rerun() { return std::getenv("FERRY_TEST_RERUN") != nullptr; }
 /// Runs the current test case again in a new process, with `settings` ("NAME=value") ahead of this one's environment.
 inline process_result rerun(std::vector<std::string> settings = {}) {
   std::string name;
-  for (const char c : Catch::getResultCapture().getCurrentTestName()) name += {'\\', c};
+  // Catch2 ignores a filter that has only escaped characters, and would run every test.
+  for (const char c : Catch::getResultCapture().getCurrentTestName()) {
+    if (c < 'a' || c > 'z') name += '\\';
+    name += c;
+  }
   std::string program = "/proc/self/exe";
   const std::vector<char*> arguments{program.data(), name.data(), nullptr};
 
