@@ -2,6 +2,10 @@
 
 // All of ferry.hpp, and all that needs a kernel.
 
+#include <ferry/copy/batch.cuh>
+#include <ferry/copy/blocks.cuh>
 #include <ferry/copy/strided.cuh>
 #include <ferry/ferry.hpp>
+#include <ferry/multi/halo.cuh>
+#include <ferry/multi/sharded_array.cuh>
 #include <ferry/runtime/launch.cuh>

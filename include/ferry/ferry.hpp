@@ -2,6 +2,7 @@
 
 // All of ferry that a plain C++20 compiler can build.
 
+#include <ferry/copy/batch.hpp>
 #include <ferry/copy/copy.hpp>
 #include <ferry/copy/fill.hpp>
 #include <ferry/engine/engine.hpp>

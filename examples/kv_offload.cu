@@ -1,0 +1,65 @@
+// Offloads part of a paged KV cache to the host and brings it back to other pages, one call each way for all layers.
+
+#include <ferry/ferry.cuh>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "example.hpp"
+
+constexpr std::size_t tensors = example::simulated ? 8 : 160;  // keys and values of 80 layers
+constexpr std::size_t block = 4096;                            // 16-bit elements: 8 KiB
+
+using element = std::uint16_t;
+
+bool kv_offload(std::size_t blocks) {
+  const ferry::device gpu{0};
+  ferry::stream s{gpu};
+
+  // The cache has twice as many pages as are moved, and a sequence's pages lie anywhere in it.
+  std::vector<int> pages(2 * blocks), slots(blocks);
+  std::iota(pages.begin(), pages.end(), 0);
+  std::iota(slots.begin(), slots.end(), 0);
+  std::shuffle(pages.begin(), pages.end(), std::mt19937{std::random_device{}()});
+  const std::span evicted = std::span{pages}.first(blocks), restored = std::span{pages}.last(blocks);
+
+  const auto content = [](std::size_t tensor, std::size_t at) {
+    return static_cast<element>((tensor + 7 * at) % 65521);
+  };
+  std::vector<element> values(pages.size() * block);
+  std::vector<ferry::device_buffer<element>> cache;
+  ferry::pinned_buffer<element> host(tensors * blocks * block, gpu);
+  std::vector<ferry::block_layer> down, up;
+  for (std::size_t t = 0; t < tensors; ++t) {
+    for (std::size_t at = 0; at < values.size(); ++at) values[at] = content(t, at);
+    ferry::copy(values, cache.emplace_back(values.size(), gpu));
+    const std::span store = host.subspan(t * blocks * block, blocks * block);
+    down.emplace_back(cache[t], store);
+    up.emplace_back(store, cache[t]);
+  }
+
+  const ferry::block_options layout{.block_bytes = block * sizeof(element)};
+  std::printf("%zu blocks in each of %zu tensors: %zu KiB\n", blocks, tensors, host.size_bytes() >> 10);
+  example::timed("offload", [&] {
+    ferry::copy_blocks_async(down, evicted, slots, layout, s);
+    s.sync();
+  });
+  example::timed("restore", [&] { ferry::copy_blocks(up, slots, restored, layout, s); });
+
+  bool right = true;
+  for (std::size_t t = 0; t < tensors; ++t) {
+    ferry::copy(cache[t], values);
+    for (std::size_t at = 0; at < blocks * block; ++at) {
+      right &=
+          values[restored[at / block] * block + at % block] == content(t, evicted[at / block] * block + at % block);
+    }
+  }
+  return right;
+}
+
+int main(int argc, char** argv) {
+  return example::run(argc, argv, "Moves `size` blocks of each tensor of a KV cache to the host and back.",
+                      example::simulated ? 32 : 256, kv_offload);
+}

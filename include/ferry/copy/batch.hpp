@@ -1,0 +1,52 @@
+#pragma once
+
+#include <ferry/copy/detail/ends.hpp>
+
+#include <cstddef>
+#include <span>
+
+// What describes a batch or a block copy. A plain C++ file can build these; the verbs are in batch.cuh and blocks.cuh.
+
+namespace ferry::inline v1 {
+
+/// One copy of a batch, between any two places.
+struct piece {
+  const void* src = nullptr;
+  void* dst = nullptr;
+  std::size_t bytes = 0;
+};
+
+struct batch_options {
+  /// The most multiprocessors that a kernel of this batch runs on. 0 leaves it to ferry.
+  int max_sms = 0;
+};
+
+/// One layer of a block copy: a view of the range that blocks are read from, and of the one that they are written to.
+class block_layer {
+ public:
+  template <memory_range Src, memory_range Dst>
+  block_layer(Src&& src, Dst&& dst) {
+    if constexpr (detail::check_elements<detail::element_t<Src>, detail::element_t<Dst>>() &&
+                  detail::check_outlive_call<Src, Dst>()) {
+      src_ = detail::bytes_of(src, "the source of a layer");
+      dst_ = detail::bytes_of(dst, "the destination of a layer");
+    }
+  }
+
+  [[nodiscard]] std::span<const std::byte> src() const noexcept { return src_; }
+  [[nodiscard]] std::span<std::byte> dst() const noexcept { return dst_; }
+
+ private:
+  std::span<const std::byte> src_;
+  std::span<std::byte> dst_;
+};
+
+/// Block `i` of a range is the `block_bytes` that start `i` strides into it.
+struct block_options {
+  std::size_t block_bytes = 0;
+  std::size_t src_stride = 0;  ///< In bytes. 0 means `block_bytes`.
+  std::size_t dst_stride = 0;  ///< Likewise.
+  int max_sms = 0;             ///< As for a batch.
+};
+
+}  // namespace ferry::inline v1

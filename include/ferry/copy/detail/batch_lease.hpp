@@ -1,0 +1,75 @@
+#pragma once
+
+#include <ferry/copy/detail/batch_plan.hpp>
+#include <ferry/copy/detail/block_indices.hpp>
+
+#include <list>
+#include <mutex>
+
+namespace ferry::inline v1::detail {
+
+/// A share in the host memory of one call, which workers may still need long after the call. The engine keeps that
+/// memory for a later call, so steady state allocates none, and letting go is a decrement that any thread may do.
+class batch_lease {
+ public:
+  batch_lease(engine_state& engine, std::optional<device> stream_gpu) : held_{engine.attached<shelf>().take()} {
+    held_->abandoned = false;
+    held_->plan.start(engine, stream_gpu);
+  }
+  batch_lease(const batch_lease& other) noexcept : held_{other.held_} { ++held_->users; }
+  batch_lease& operator=(const batch_lease&) = delete;
+  ~batch_lease() { --held_->users; }
+
+  [[nodiscard]] batch_plan& plan() const { return held_->plan; }
+  [[nodiscard]] block_indices& indices() const { return held_->indices; }
+
+  /// Runs `load` unless it has been run for this kernel and context.
+  template <class Load>
+  void load_once(const void* kernel, const context& where, Load&& load) const {
+    const std::pair key{kernel, where.id()};
+    if (std::find(held_->loaded.begin(), held_->loaded.end(), key) != held_->loaded.end()) return;
+    load();
+    held_->loaded.push_back(key);
+  }
+
+  /// Workers touch the caller's memory only within this.
+  template <class Work>
+  void unless_abandoned(Work&& work) const {
+    ++held_->working;
+    if (!held_->abandoned) work();
+    --held_->working;
+  }
+
+  /// For a call that fails when some of its groups are queued. On return no worker touches the caller's memory.
+  void abandon() const {
+    held_->abandoned = true;
+    for (const backoff wait; held_->working != 0;) wait.pause();
+  }
+
+ private:
+  struct contents {
+    batch_plan plan;
+    block_indices indices;
+    std::vector<std::pair<const void*, unsigned long long>> loaded;
+    alignas(cache_line_bytes) std::atomic<int> users{0};
+    std::atomic<int> working{0};
+    std::atomic<bool> abandoned{false};
+  };
+
+  struct shelf {
+    contents* take() {
+      const std::scoped_lock lock{mutex};
+      auto found = std::find_if(all.begin(), all.end(), [](const contents& each) { return each.users == 0; });
+      if (found == all.end()) found = all.emplace(all.end());
+      found->users = 1;
+      return &*found;
+    }
+
+    std::mutex mutex;
+    std::list<contents> all;
+  };
+
+  contents* held_;
+};
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <ferry/copy/detail/batch_group.hpp>
+#include <ferry/copy/detail/batch_locator.hpp>
+#include <ferry/engine/engine.hpp>
+
+#include <optional>
+
+namespace ferry::inline v1::detail {
+
+/// Checks the pieces of one call, merges runs, and sorts them into groups by route. Queues nothing.
+class batch_plan {
+ public:
+  /// `stream_gpu` is empty if the call names no stream.
+  void start(engine_state& engine, std::optional<device> stream_gpu) {
+    engine_ = &engine;
+    stream_gpu_ = stream_gpu;
+    locator_.clear();
+    links_.clear();
+    shifts_.clear();
+    used_groups_ = 0;
+  }
+
+  void add_pieces(std::span<const piece> pieces) {
+    located from;
+    located to;
+    batch_group* group = nullptr;
+    piece_run run;
+    for (const piece& each : pieces) {
+      const piece_run next{reinterpret_cast<std::uintptr_t>(each.src), reinterpret_cast<std::uintptr_t>(each.dst),
+                           each.bytes};
+      if (next.bytes == 0) continue;
+      const bool overlaps = next.src - next.dst < next.bytes || next.dst - next.src < next.bytes;
+      bool same_allocations = true;
+      if (overlaps || !from.covers(next.src, next.bytes) || !to.covers(next.dst, next.bytes) || each.src == nullptr ||
+          each.dst == nullptr) {
+        const auto [src, dst] = checked(each, static_cast<std::size_t>(&each - pieces.data()));
+        same_allocations = src.memory == from.memory && dst.memory == to.memory;
+        from = src;
+        to = dst;
+      }
+      if (same_allocations && next.src == run.src + run.bytes && next.dst == run.dst + run.bytes) {
+        run.bytes += next.bytes;
+        continue;
+      }
+      if (group != nullptr) group->add_run(run.src, run.dst, run.bytes);
+      if (!same_allocations) group = &group_for(*from.memory, *to.memory);
+      run = next;
+    }
+    if (group != nullptr) group->add_run(run.src, run.dst, run.bytes);
+  }
+
+  /// Where a range that has been checked lives. An error names it as `what` and `number`.
+  located locate(const void* data, std::size_t bytes, const char* what, std::size_t number) {
+    return naming(what, number, [&] { return locator_.locate(reinterpret_cast<std::uintptr_t>(data), bytes); });
+  }
+
+  /// Valid until the next call.
+  batch_group& group_for(const allocation& from, const allocation& to) {
+    const batch_route route = route_between(from, to);
+    for (batch_group& group : groups()) {
+      if (group.route() == route) return group;
+    }
+    if (used_groups_ == groups_.size()) groups_.emplace_back();
+    groups_[used_groups_].reset(route);
+    return groups_[used_groups_++];
+  }
+
+  [[nodiscard]] std::span<batch_group> groups() { return std::span{groups_}.first(used_groups_); }
+
+ private:
+  struct piece_run {
+    std::uintptr_t src = 0;
+    std::uintptr_t dst = 0;
+    std::size_t bytes = 0;
+  };
+
+  template <class Check>
+  static std::invoke_result_t<Check> naming(const char* what, std::size_t number, Check check) try {
+    return check();
+  } catch (const std::invalid_argument& error) {
+    reject(what, ' ', number, ": ", error.what() + std::size("ferry:"));
+  }
+
+  std::pair<located, located> checked(const piece& each, std::size_t number) {
+    naming("piece", number, [&] {
+      byte_count(each.bytes, 1);
+      require_addressable(each.src, each.bytes, "the source");
+      require_addressable(each.dst, each.bytes, "the destination");
+      require_disjoint(each.src, each.bytes, each.dst, each.bytes);
+    });
+    return {locate(each.src, each.bytes, "piece", number), locate(each.dst, each.bytes, "piece", number)};
+  }
+
+  batch_route route_between(const allocation& from, const allocation& to) {
+    const auto link = [&] {
+      return remembered(links_, {&from, &to}, [&] { return engine_->links.between(from, to); });
+    };
+    const route_kind kind = choose_route(from.where(), to.where(), engine_->options.peer, link).kind;
+    batch_route route{kind, toucher_of(from, to), toucher_of(to, from)};
+    if (kind != route_kind::direct) return route;
+    if (from.on_host()) route.src_shift = shift_of(from, route.dst_gpu);
+    if (to.on_host()) route.dst_shift = shift_of(to, route.src_gpu);
+    return route;
+  }
+
+  /// Any GPU can touch managed memory, so it falls to one that has to take part anyway.
+  [[nodiscard]] device toucher_of(const allocation& end, const allocation& other) const {
+    if (end.kind != memory_kind::managed) return end.gpu;
+    if (other.kind == memory_kind::device) return other.gpu;
+    return stream_gpu_.value_or(std::max(end.gpu, other.gpu));
+  }
+
+  std::uintptr_t shift_of(const allocation& pinned, device gpu) {
+    return remembered(shifts_, {&pinned, gpu}, [&] {
+      const std::byte* const seen = device_address(reinterpret_cast<void*>(pinned.inside), context_of(gpu));
+      return reinterpret_cast<std::uintptr_t>(seen) - pinned.inside;
+    });
+  }
+
+  template <class Map, class Ask>
+  static typename Map::mapped_type remembered(Map& answers, const typename Map::key_type& question, Ask ask) {
+    const auto known = answers.find(question);
+    return (known != answers.end() ? known : answers.emplace(question, ask()).first)->second;
+  }
+
+  engine_state* engine_ = nullptr;
+  std::optional<device> stream_gpu_;
+  batch_locator locator_;
+  std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
+  std::pmr::map<std::pair<const allocation*, const allocation*>, link_state> links_{&nodes_};
+  std::pmr::map<std::pair<const allocation*, device>, std::uintptr_t> shifts_{&nodes_};
+  std::vector<batch_group> groups_;
+  std::size_t used_groups_ = 0;
+};
+
+/// A list that the call itself reads, so not one that only a GPU can.
+inline void require_host_list(const void* data, std::size_t size, const char* what) {
+  require_addressable(data, size, what);
+  const allocation memory = allocation_at(reinterpret_cast<std::uintptr_t>(data));
+  if (memory.kind == memory_kind::device) reject(what, " is on ", memory.gpu, ", but is read by the host");
+}
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <ferry/copy/batch.hpp>
+#include <ferry/copy/detail/piece_table.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+namespace ferry::inline v1::detail {
+
+/// A set of block numbers, in which filling and asking take constant time however large the numbers are.
+class index_set {
+ public:
+  void reset(std::size_t most) { slots_.assign(std::bit_ceil(2 * most + 1), none); }
+  [[nodiscard]] bool contains(std::size_t index) const { return slots_[slot_of(index)] == index; }
+
+  /// Whether it is new.
+  bool insert(std::size_t index) { return std::exchange(slots_[slot_of(index)], index) != index; }
+
+ private:
+  static constexpr std::size_t none = SIZE_MAX;
+
+  [[nodiscard]] std::size_t slot_of(std::size_t index) const {
+    constexpr std::size_t golden_ratio = 0x9E3779B97F4A7C15;
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t slot = index * golden_ratio >> std::countl_zero(mask);
+    while (slots_[slot] != none && slots_[slot] != index) slot = (slot + 1) & mask;
+    return slot;
+  }
+
+  std::vector<std::size_t> slots_;
+};
+
+/// One of the two index lists of a block copy.
+struct block_list {
+  const char* name;
+  std::vector<std::size_t> indices{};
+  std::size_t stride = 0;
+  std::size_t lowest = 0;
+  std::size_t highest = 0;
+
+  /// `given` is not empty.
+  template <class Index>
+  void assign(std::span<const Index> given, std::size_t stride_bytes) {
+    const auto [low, high] = std::minmax_element(given.begin(), given.end());
+    if (std::cmp_less(*low, 0)) reject(name, " index ", +*low, " at position ", low - given.begin(), " is negative");
+    indices.assign(given.begin(), given.end());
+    stride = stride_bytes;
+    lowest = static_cast<std::size_t>(*low);
+    highest = static_cast<std::size_t>(*high);
+  }
+
+  /// The part of a layer's `range` from the lowest block that is named to the highest, which must lie in it.
+  [[nodiscard]] std::span<const std::byte> used_part(std::span<const std::byte> range, std::size_t block_bytes,
+                                                     std::size_t layer) const {
+    const std::size_t blocks = range.size() < block_bytes ? 0 : (range.size() - block_bytes) / stride + 1;
+    if (highest >= blocks) {
+      reject(name, " index ", highest, " at position ", position_of(highest), " is out of range: layer ", layer,
+             " has ", blocks, " blocks there (", range.size(), " bytes)");
+    }
+    return range.subspan(lowest * stride, (highest - lowest) * stride + block_bytes);
+  }
+
+  [[nodiscard]] std::ptrdiff_t position_of(std::size_t index) const {
+    return std::find(indices.begin(), indices.end(), index) - indices.begin();
+  }
+};
+
+/// The index lists of one block copy, and the checks that need them. It keeps its memory from call to call.
+class block_indices {
+ public:
+  block_list src{"source"};
+  block_list dst{"destination"};
+  std::vector<piece_entry> table_entries;
+
+  /// Throws unless every block lies in its layer, and every byte that is written is touched only once.
+  void check(std::span<const block_layer> layers, std::size_t block_bytes) {
+    ends_.clear();
+    for (std::size_t i = 0; i < layers.size(); ++i) {
+      add_end(src, layers[i].src(), block_bytes, i);
+      add_end(dst, layers[i].dst(), block_bytes, i);
+    }
+    written_.reset(dst.indices.size());
+    for (const std::size_t& index : dst.indices) {
+      if (written_.insert(index)) continue;
+      reject("destination index ", index, " is at both positions ", dst.position_of(index), " and ",
+             &index - dst.indices.data());
+    }
+    std::sort(ends_.begin(), ends_.end(), [](const layer_end& a, const layer_end& b) { return a.begin < b.begin; });
+    apart_in_place_ = false;
+    for (auto a = ends_.begin(); a != ends_.end(); ++a) {
+      for (auto b = a + 1; b != ends_.end() && b->begin < a->end; ++b) {
+        if (a->list == &dst) {
+          require_apart(*a, *b, block_bytes);
+        } else if (b->list == &dst) {
+          require_apart(*b, *a, block_bytes);
+        }
+      }
+    }
+  }
+
+ private:
+  struct layer_end {
+    const block_list* list;
+    std::size_t layer;
+    std::uintptr_t base;
+    std::uintptr_t begin;  // of the part that is used
+    std::uintptr_t end;
+    std::size_t phase;  // of its blocks within a stride
+  };
+
+  void add_end(const block_list& list, std::span<const std::byte> range, std::size_t block_bytes, std::size_t layer) {
+    const std::span<const std::byte> used = list.used_part(range, block_bytes, layer);
+    const auto begin = reinterpret_cast<std::uintptr_t>(used.data());
+    ends_.push_back({&list, layer, reinterpret_cast<std::uintptr_t>(range.data()), begin, begin + used.size(),
+                     begin % list.stride});
+  }
+
+  /// For two ends whose used parts overlap. Neither shortcut is needed for the answer, but they spare layers that
+  /// interleave, or that are each copied in place, a look at every block.
+  void require_apart(const layer_end& writer, const layer_end& other, std::size_t block_bytes) {
+    if (other.list->stride == dst.stride) {
+      const std::size_t distance = std::max(writer.phase, other.phase) - std::min(writer.phase, other.phase);
+      if (distance >= block_bytes && dst.stride - distance >= block_bytes) return;
+    }
+    if (other.list == &src && other.base == writer.base && std::exchange(apart_in_place_, true)) return;
+    for (const std::size_t index : other.list->indices) {
+      const std::uintptr_t begin = other.base + index * other.list->stride;
+      if (begin + block_bytes <= writer.base) continue;
+      // Written blocks do not overlap each other, so only the last two that start before this one ends can reach it.
+      const std::size_t last = (begin + block_bytes - 1 - writer.base) / dst.stride;
+      for (std::size_t near = last - std::min<std::size_t>(last, 1); near <= last; ++near) {
+        if (writer.base + near * dst.stride + block_bytes <= begin || !written_.contains(near)) continue;
+        reject("destination block ", near, " of layer ", writer.layer, " overlaps ", other.list->name, " block ", index,
+               " of layer ", other.layer);
+      }
+    }
+  }
+
+  std::vector<layer_end> ends_;
+  index_set written_;
+  bool apart_in_place_ = false;
+};
+
+}  // namespace ferry::inline v1::detail

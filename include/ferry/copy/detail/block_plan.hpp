@@ -1,0 +1,66 @@
+#pragma once
+
+#include <ferry/copy/detail/batch_lease.hpp>
+
+// Turns a block copy into the groups of a batch.
+
+namespace ferry::inline v1::detail {
+
+inline block_options with_strides(block_options options) {
+  if (options.block_bytes == 0) reject("block_bytes is 0");
+  if (options.src_stride == 0) options.src_stride = options.block_bytes;
+  if (options.dst_stride == 0) options.dst_stride = options.block_bytes;
+  if (options.dst_stride < options.block_bytes) {
+    reject("dst_stride is ", options.dst_stride, ", so blocks of ", options.block_bytes, " bytes would overlap");
+  }
+  return options;
+}
+
+/// Lists the blocks as offsets into a layer, with the size in `offset`. With `merge`, neighbours become one entry.
+inline void list_blocks(block_indices& lists, std::size_t block_bytes, bool merge) {
+  std::vector<piece_entry>& entries = lists.table_entries;
+  entries.clear();
+  for (std::size_t i = 0; i < lists.src.indices.size(); ++i) {
+    const piece_entry next{lists.src.indices[i] * lists.src.stride, lists.dst.indices[i] * lists.dst.stride,
+                           block_bytes};
+    piece_entry* const last = merge && i != 0 ? &entries.back() : nullptr;
+    if (last != nullptr && next.src == last->src + last->offset && next.dst == last->dst + last->offset) {
+      last->offset += block_bytes;
+    } else {
+      entries.push_back(next);
+    }
+  }
+}
+
+/// `lists` holds the indices. Merged runs are listed one by one where that makes the table no longer, or where the copy
+/// engine may want them; otherwise the table has an entry for each layer and one for each block.
+inline void add_layers(batch_plan& plan, block_indices& lists, std::span<const block_layer> layers,
+                       std::size_t block_bytes) {
+  lists.check(layers, block_bytes);
+  const std::size_t blocks = lists.dst.indices.size();
+  list_blocks(lists, block_bytes, true);
+  const std::vector<piece_entry>& entries = lists.table_entries;
+  const bool as_runs = entries.size() * layers.size() <= blocks + layers.size() ||
+                       blocks * block_bytes / entries.size() >= large_over_link;
+  if (!as_runs && entries.size() != blocks) list_blocks(lists, block_bytes, false);
+
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const auto memory_of = [&](const block_list& list, std::span<const std::byte> range) {
+      const std::span<const std::byte> used = list.used_part(range, block_bytes, i);
+      return plan.locate(used.data(), used.size(), "layer", i).memory;
+    };
+    const allocation* const from = memory_of(lists.src, layers[i].src());
+    batch_group& group = plan.group_for(*from, *memory_of(lists.dst, layers[i].dst()));
+    const auto src = reinterpret_cast<std::uintptr_t>(layers[i].src().data());
+    const auto dst = reinterpret_cast<std::uintptr_t>(layers[i].dst().data());
+    if (as_runs) {
+      for (const piece_entry& run : entries) group.add_run(src + run.src, dst + run.dst, run.offset);
+    } else {
+      group.add_layer(src, dst);
+    }
+  }
+  if (as_runs) return;
+  for (batch_group& group : plan.groups()) group.add_blocks(entries, block_bytes);
+}
+
+}  // namespace ferry::inline v1::detail

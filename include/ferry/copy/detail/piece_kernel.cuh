@@ -1,0 +1,168 @@
+#pragma once
+
+#include <ferry/copy/detail/piece_table.hpp>
+
+// The GPUs that the file being compiled is built for. Only ever a default template argument, which gives files that
+// disagree different kernels, so that the linker cannot choose for them.
+#ifdef __CUDA_ARCH_LIST__
+#define FERRY_DETAIL_PIECE_TARGET ::ferry::detail::piece_target<__CUDA_ARCH_LIST__>
+#else
+#define FERRY_DETAIL_PIECE_TARGET ::ferry::detail::piece_target<>
+#endif
+
+namespace ferry::inline v1::detail {
+
+inline constexpr unsigned int piece_warp_threads = 32;
+inline constexpr unsigned int piece_block_threads = 512;
+
+/// What a piece costs a warp beyond its bytes. Work is shared out by *position*, which is offset plus this for each
+/// earlier piece, so that neither a huge piece nor a crowd of tiny ones falls to a single warp.
+inline constexpr std::size_t piece_cost = 1024;
+/// Warps divide a piece at multiples of this, which one warp moves in a step.
+inline constexpr std::size_t piece_cut = piece_warp_threads * sizeof(uint4);
+static_assert(piece_cost >= piece_cut, "or the last cut of a part could fall short of its end");
+
+/// Where a kernel finds one end of the pieces.
+struct piece_end {
+  std::uintptr_t shift = 0;
+  bool packed = false;  // whether they lie at their offsets, in a slot, and not at their own addresses
+
+  [[nodiscard]] __device__ std::uintptr_t of(std::uintptr_t address, std::size_t offset) const {
+    return (packed ? offset : address) + shift;
+  }
+};
+
+struct piece_job {
+  table_part part;
+  piece_end src;
+  piece_end dst;
+  std::size_t tile = 0;  // the positions that a warp takes at a time
+};
+
+/// A few pieces that travel in the 4 KiB of a kernel's arguments.
+struct carried_table {
+  static constexpr std::size_t capacity = 160;
+
+  piece_entry entries[capacity + 1];
+
+  [[nodiscard]] __host__ __device__ std::size_t offset_of(std::size_t index) const { return entries[index].offset; }
+  [[nodiscard]] __device__ piece_entry operator[](std::size_t index) const { return entries[index]; }
+};
+
+/// The 16 bytes that start `skew` bytes into `low` and go on in `high`.
+__device__ inline uint4 straddle(uint4 low, uint4 high, unsigned int skew) {
+  if ((skew & 8) != 0) {
+    low = {low.z, low.w, high.x, high.y};
+    high.x = high.z;
+    high.y = high.w;
+  }
+  if ((skew & 4) != 0) {
+    low = {low.y, low.z, low.w, high.x};
+    high.x = high.y;
+  }
+  const auto join = [bits = skew % 4 * 8](unsigned int first, std::uint64_t second) {
+    return static_cast<unsigned int>((second << 32 | first) >> bits);
+  };
+  return {join(low.x, low.y), join(low.y, low.z), join(low.z, low.w), join(low.w, high.x)};
+}
+
+/// Stores `load(i)` in each of `words`, with several loads in flight before the first store waits for its own.
+template <class Load>
+__device__ void store_words(uint4* dst, unsigned int words, unsigned int lane, Load load) {
+  constexpr unsigned int in_flight = 4;
+  for (unsigned int i = lane; i < words; i += in_flight * piece_warp_threads) {
+    uint4 held[in_flight];
+#pragma unroll
+    for (unsigned int k = 0; k < in_flight; ++k) {
+      if (i + k * piece_warp_threads < words) held[k] = load(i + k * piece_warp_threads);
+    }
+#pragma unroll
+    for (unsigned int k = 0; k < in_flight; ++k) {
+      if (i + k * piece_warp_threads < words) dst[i + k * piece_warp_threads] = held[k];
+    }
+  }
+}
+
+/// One lane's share of a warp's copy, in aligned words whatever the alignment of the ends. Touches no byte outside
+/// them.
+__device__ inline void warp_copy(std::uintptr_t dst, std::uintptr_t src, unsigned int bytes, unsigned int lane) {
+  constexpr unsigned int word = sizeof(uint4);
+  const auto skew = static_cast<unsigned int>((src - dst) % word);
+  auto head = static_cast<unsigned int>(-dst % word);
+  if (head < skew) head += word;
+  const unsigned int overread = skew == 0 ? 0 : word - skew;
+  const unsigned int words = bytes > head + overread ? (bytes - head - overread) / word : 0;
+
+  // The head and the tail are each shorter than two words, so a lane has at most one byte of either.
+  const unsigned int tail = head + words * word + lane;
+  const bool in_head = lane < head && lane < bytes;
+  const auto* const from = reinterpret_cast<const unsigned char*>(src);
+  const unsigned char head_byte = in_head ? from[lane] : 0;
+  const unsigned char tail_byte = tail < bytes ? from[tail] : 0;
+
+  const auto* const source = reinterpret_cast<const uint4*>(src + head - skew);
+  auto* const body = reinterpret_cast<uint4*>(dst + head);
+  if (skew == 0) {
+    store_words(body, words, lane, [&](unsigned int i) { return source[i]; });
+  } else {
+    store_words(body, words, lane, [&](unsigned int i) { return straddle(source[i], source[i + 1], skew); });
+  }
+
+  auto* const to = reinterpret_cast<unsigned char*>(dst);
+  if (in_head) to[lane] = head_byte;
+  if (tail < bytes) to[tail] = tail_byte;
+}
+
+template <class Table>
+__device__ void move_tiles(const Table& table, const piece_job& job) {
+  const table_part& part = job.part;
+  const std::size_t thread = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const std::size_t warps = std::size_t{gridDim.x} * blockDim.x / piece_warp_threads;
+  for (std::size_t tile = part.begin + part.first * piece_cost + thread / piece_warp_threads * job.tile;
+       tile < part.end + part.last * piece_cost; tile += warps * job.tile) {
+    for (std::size_t i = piece_at(table, part.first, part.last, tile, piece_cost); i < part.last; ++i) {
+      const piece_entry entry = table[i];
+      const std::size_t start = entry.offset + i * piece_cost;
+      if (start >= tile + job.tile) break;
+      const std::size_t bytes = table.offset_of(i + 1) - entry.offset;
+      const auto offset_at = [&](std::size_t position) {
+        const std::size_t into = position > start ? position - start : 0;
+        const std::size_t offset = entry.offset + (into >= bytes ? bytes : into / piece_cut * piece_cut);
+        return offset < part.begin ? part.begin : offset > part.end ? part.end : offset;
+      };
+      const std::size_t begin = offset_at(tile);
+      const std::size_t skipped = begin - entry.offset;
+      warp_copy(job.dst.of(entry.dst + skipped, begin), job.src.of(entry.src + skipped, begin),
+                static_cast<unsigned int>(offset_at(tile + job.tile) - begin), threadIdx.x % piece_warp_threads);
+    }
+  }
+}
+
+template <int... Architectures>
+struct piece_target {};
+
+/// An upload that is given up when the program exits leaves stale addresses in the table, and a stale stamp after them.
+template <class Target>
+__global__ void __launch_bounds__(piece_block_threads)
+    move_listed_pieces(piece_table table, std::uintptr_t stamp, piece_job job) {
+  if (table.entries[table.last_entry()].src == stamp) move_tiles(table, job);
+}
+
+template <class Target>
+__global__ void __launch_bounds__(piece_block_threads)
+    move_carried_pieces(const __grid_constant__ carried_table table, piece_job job) {
+  move_tiles(table, job);
+}
+
+/// The kernels of the calling file.
+struct piece_kernels {
+  template <class Target>
+  static piece_kernels of() {
+    return {move_listed_pieces<Target>, move_carried_pieces<Target>};
+  }
+
+  void (*listed)(piece_table, std::uintptr_t, piece_job);
+  void (*carried)(carried_table, piece_job);
+};
+
+}  // namespace ferry::inline v1::detail
