@@ -14,7 +14,7 @@
 namespace ferry::sim::detail {
 namespace {
 
-enum handle_tag : std::int32_t { memory_tag = 0x6d656d21, event_tag = 0x65767421 };
+enum handle_tag : std::int32_t { no_tag, memory_tag = 0x6d656d21, event_tag = 0x65767421 };
 
 struct shared_name {
   handle_tag tag;

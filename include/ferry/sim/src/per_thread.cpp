@@ -15,6 +15,9 @@ struct parameter<0, Result(First, Rest...)> {
 template <std::size_t index, class Result, class First, class... Rest>
 struct parameter<index, Result(First, Rest...)> : parameter<index - 1, Result(Rest...)> {};
 
+template <class Status, class... Parameters>
+Status status_of(Status (*function)(Parameters...));
+
 // Each takes its signature from the function that it forwards to, so that none can differ from the toolkit's.
 #define FERRY_SIM_PARAMETER(f, index) parameter<index, decltype(f)>::type a##index
 #define FERRY_SIM_ARGUMENT(f, index) a##index
@@ -26,9 +29,9 @@ struct parameter<index, Result(First, Rest...)> : parameter<index - 1, Result(Re
 #define FERRY_SIM_LIST_6(each, f) FERRY_SIM_LIST_5(each, f), each(f, 5)
 #define FERRY_SIM_LIST_7(each, f) FERRY_SIM_LIST_6(each, f), each(f, 6)
 #define FERRY_SIM_LIST_8(each, f) FERRY_SIM_LIST_7(each, f), each(f, 7)
-#define FERRY_SIM_PER_THREAD(f, suffix, count)                                          \
-  extern "C" auto f##suffix(FERRY_SIM_LIST_##count(FERRY_SIM_PARAMETER, ::f)) {         \
-    return with_per_thread_default<::f>(FERRY_SIM_LIST_##count(FERRY_SIM_ARGUMENT, f)); \
+#define FERRY_SIM_PER_THREAD(f, suffix, count)                                                      \
+  extern "C" decltype(status_of(::f)) f##suffix(FERRY_SIM_LIST_##count(FERRY_SIM_PARAMETER, ::f)) { \
+    return with_per_thread_default<::f>(FERRY_SIM_LIST_##count(FERRY_SIM_ARGUMENT, f));             \
   }
 
 FERRY_SIM_PER_THREAD(cudaMemcpy, _ptds, 4)
