@@ -29,9 +29,12 @@ class staging_memory {
   /// The context that did the pinning. A reset of it unpins everything.
   [[nodiscard]] const context& owner() const { return owner_; }
   [[nodiscard]] bool was_reset() const {
+    if (!flag_pin_) return false;
     unsigned long long id = 0;
-    return flag_pin_ && (driver().get_context_id.unchecked(owner_.handle, &id) != CUDA_SUCCESS ||
-                         id != flag_pin_.get_deleter().context_id);
+    const CUresult status = driver().get_context_id.unchecked(owner_.handle, &id);
+    if (status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT) return true;
+    check(status, "cuCtxGetId", owner_.gpu.get());  // a wrong yes would abandon transfers that are under way
+    return id != flag_pin_.get_deleter().context_id;
   }
 
   /// Throws `out_of_memory` if not even the least can be pinned.
