@@ -22,19 +22,17 @@ bool simple_multi_gpu(std::size_t n) {
   std::vector<float> values(n);
   for (std::size_t i = 0; i < n; ++i) values[i] = static_cast<float>(i % 1021 + 1);
 
-  const std::vector<ferry::device> gpus = ferry::devices();
-  std::vector<ferry::stream> streams(gpus.begin(), gpus.end());
+  const ferry::group gpus{ferry::devices()};
   std::vector<double> sums(gpus.size() * blocks * threads);
+  ferry::sharded_buffer<float> x(n, gpus);
+  ferry::sharded_buffer<double> y(sums.size(), gpus);
   example::timed("upload, sum and download", [&] {
+    ferry::scatter_async(values, x, gpus);
     for (std::size_t i = 0; i < gpus.size(); ++i) {
-      const std::size_t begin = n * i / gpus.size();
-      ferry::device_buffer<float> part(n * (i + 1) / gpus.size() - begin, streams[i]);
-      ferry::device_buffer<double> part_sums(blocks * threads, streams[i]);
-      ferry::copy_async(std::span{values}.subspan(begin, part.size()), part, streams[i]);
-      ferry::launch(partial_sums, blocks, threads, streams[i], part.data(), part.size(), part_sums.data());
-      ferry::copy_async(part_sums, std::span{sums}.subspan(i * part_sums.size(), part_sums.size()), streams[i]);
+      ferry::launch(partial_sums, blocks, threads, gpus.stream(i), x.shard(i).data(), x.shard(i).size(),
+                    y.shard(i).data());
     }
-    for (const ferry::stream& s : streams) s.sync();
+    ferry::gather(y, sums, gpus);
   });
 
   const double total = std::reduce(sums.begin(), sums.end());
@@ -43,5 +41,6 @@ bool simple_multi_gpu(std::size_t n) {
 }
 
 int main(int argc, char** argv) {
-  return example::run(argc, argv, "Sums `size` floats on all GPUs.", 32 << 20, simple_multi_gpu);
+  return example::run(argc, argv, "Sums `size` floats on all GPUs.", example::simulated ? 1 << 20 : 32 << 20,
+                      simple_multi_gpu);
 }

@@ -17,39 +17,31 @@ bool vector_add(std::size_t n) {
     a[i] = static_cast<float>(i % 1021);
     b[i] = static_cast<float>(i % 4093) + 0.5F;
   }
-  example::timed("CPU loop", [&] {
-    for (std::size_t i = 0; i < n; ++i) expected[i] = a[i] + b[i];
-  });
+  example::timed("CPU loop", [&] { std::transform(a.begin(), a.end(), b.begin(), expected.begin(), std::plus{}); });
 
-  const ferry::device gpu{0};
-  ferry::stream s{gpu};
-  ferry::device_buffer<float> gpu_a(n, gpu), gpu_b(n, gpu), gpu_sum(n, gpu);
-  const auto queue_kernel = [&] {
-    ferry::launch(add, (n + 255) / 256, 256, s, gpu_a.data(), gpu_b.data(), gpu_sum.data(), n);
-  };
-
+  const ferry::group gpus{ferry::device{0}};  // or ferry::devices(), for all of them
   example::timed("ferry, transfers included", [&] {
-    ferry::copy_async(a, gpu_a, s);
-    ferry::copy_async(b, gpu_b, s);
-    queue_kernel();
-    ferry::copy(gpu_sum, ferry_sum, s);
+    ferry::pipeline(gpus, ferry::inputs(a, b), ferry::outputs(ferry_sum), [](ferry::chunk k, auto x, auto y, auto sum) {
+      ferry::launch(add, (k.size + 255) / 256, 256, k.stream, x.data(), y.data(), sum.data(), k.size);
+    });
   });
+
+  ferry::device_buffer<float> x(n, gpus.device(0)), y(n, gpus.device(0)), sum(n, gpus.device(0));
+  const auto kernel = [&] { ferry::launch(add, (n + 255) / 256, 256, nullptr, x.data(), y.data(), sum.data(), n); };
   example::timed("cudaMemcpy, transfers included", [&] {
-    ferry::check_cuda(cudaMemcpy(gpu_a.data(), a.data(), gpu_a.size_bytes(), cudaMemcpyDefault), "cudaMemcpy");
-    ferry::check_cuda(cudaMemcpy(gpu_b.data(), b.data(), gpu_b.size_bytes(), cudaMemcpyDefault), "cudaMemcpy");
-    s.wait(cudaStreamLegacy);
-    queue_kernel();
-    s.sync();
-    ferry::check_cuda(cudaMemcpy(plain_sum.data(), gpu_sum.data(), gpu_sum.size_bytes(), cudaMemcpyDefault),
-                      "cudaMemcpy");
+    ferry::check_cuda(cudaMemcpy(x.data(), a.data(), x.size_bytes(), cudaMemcpyDefault), "cudaMemcpy");
+    ferry::check_cuda(cudaMemcpy(y.data(), b.data(), y.size_bytes(), cudaMemcpyDefault), "cudaMemcpy");
+    kernel();
+    ferry::check_cuda(cudaMemcpy(plain_sum.data(), sum.data(), sum.size_bytes(), cudaMemcpyDefault), "cudaMemcpy");
   });
   example::timed("kernel alone", [&] {
-    queue_kernel();
-    s.sync();
+    kernel();
+    ferry::check_cuda(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
   });
   return ferry_sum == expected && plain_sum == expected;
 }
 
 int main(int argc, char** argv) {
-  return example::run(argc, argv, "Adds two vectors of `size` floats, with and without ferry.", 1 << 24, vector_add);
+  return example::run(argc, argv, "Adds two vectors of `size` floats, with and without ferry.",
+                      example::simulated ? 1 << 20 : 1 << 24, vector_add);
 }
