@@ -12,7 +12,7 @@
 namespace ferry::inline v1::detail {
 
 /// One member's part of a pipeline: its `turn`th chunk is uploaded into a slot, computed on the member's own stream,
-/// and downloaded. A slot is filled again only after `await` has returned for its last chunk.
+/// and downloaded. A slot is filled again only after its last chunk has `left`.
 class conveyor {
  public:
   /// A staged copy starts and ends slowly, and a second stream fills those gaps on the link.
@@ -34,7 +34,14 @@ class conveyor {
     slot_bytes_ = bytes_each;
   }
 
-  void release() noexcept { memory_ = {}; }
+  /// The block makes only one attempt to enter its context, so it is given a second.
+  void release() noexcept {
+    clean_up_quietly([&] {
+      const pushed_context pushed{member_.handle};
+      memory_ = {};
+    });
+    memory_ = {};
+  }
 
   [[nodiscard]] std::byte* slot(std::size_t turn) const {
     return static_cast<std::byte*>(memory_.get()) + turn % slots_ * slot_bytes_;
@@ -55,8 +62,8 @@ class conveyor {
     left_[turn % slots_].record(down.owned);
   }
 
-  /// Blocks until the chunk's outputs have arrived.
-  void await(std::size_t turn) const { left_[turn % slots_].sync(); }
+  /// Reached when the chunk's outputs have arrived.
+  [[nodiscard]] const event& left(std::size_t turn) const { return left_[turn % slots_]; }
 
   /// Blocks until nothing is in flight, whatever has failed.
   void drain() const noexcept {

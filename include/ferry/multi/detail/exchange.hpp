@@ -55,7 +55,11 @@ class exchange {
       streams().run_tied([&] {
         for (std::size_t at = 0; queue_round(at, round_bytes);) at += round_bytes;
       });
-      if (blocks) call_.gpus.sync();
+      if (!blocks) return;
+      for (const bound_stream& member : streams_of(call_.gpus)) {
+        help_until(engine_, member.gpu, [&] { return member.finished(); });
+      }
+      call_.gpus.sync();
     } catch (...) {
       if (blocks) clean_up_quietly([&] { call_.gpus.sync(); });
       throw;

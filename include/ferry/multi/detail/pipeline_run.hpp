@@ -122,7 +122,9 @@ class pipeline_run {
     const std::size_t members = gpus_.size();
     const std::size_t in_flight = plan_.slots * members;
     const auto retire = [&](std::size_t index) {
-      line.all[index % members].await(index / members);
+      const event& left = line.all[index % members].left(index / members);
+      help_until(engine_, left.device(), [&] { return left.ready(); });
+      left.sync();
       if (options_.progress) options_.progress(std::min((index + 1) * plan_.chunk_size, total()), total());
     };
     for (std::size_t index = 0; index < chunk_count() + in_flight; ++index) {

@@ -1,0 +1,9 @@
+ferry_add_test(
+  multi
+  group_test.cpp
+  collective_test.cpp
+  order_test.cpp
+  links_test.cpp
+  topology_test.cpp
+  failure_test.cpp
+  pipeline_test.cu)
