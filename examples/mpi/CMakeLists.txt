@@ -1,0 +1,5 @@
+include("${PROJECT_SOURCE_DIR}/cmake/mpi.cmake")
+if(MPI_CXX_FOUND)
+  ferry_add_program(mpi_ring mpi_ring.cu)
+  ferry_link_mpi(${ferry_programs})
+endif()

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <ferry/interop/detail/identity.hpp>
+#include <ferry/interop/detail/protocol.hpp>
+
+#include <vector>
+
+/// Open MPI and MPICH have it, in some builds. Where it is missing, its address is null.
+extern "C" __attribute__((weak)) int MPIX_Query_cuda_support();  // NOLINT(readability-redundant-declaration)
+
+namespace ferry::inline v1::detail::messaging {
+
+/// A duplicate of the user's communicator, whose errors are returned.
+class private_comm {
+ public:
+  explicit private_comm(MPI_Comm original) {
+    check_mpi(MPI_Comm_dup(original, &comm_), "MPI_Comm_dup");
+    MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
+  }
+  private_comm(const private_comm&) = delete;
+  private_comm& operator=(const private_comm&) = delete;
+  ~private_comm() {
+    if (mpi_is_running()) MPI_Comm_free(&comm_);
+  }
+
+  [[nodiscard]] MPI_Comm get() const { return comm_; }
+
+ private:
+  MPI_Comm comm_ = MPI_COMM_NULL;
+};
+
+/// What a communicator and its pending messages share. Making one is collective.
+class channel {
+ public:
+  channel(MPI_Comm original, const mpi::communicator_options& chosen)
+      : options{chosen}, envelopes{checked(original)}, collectives{original}, data{original} {
+    int* limit = nullptr;
+    int found = 0;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&limit), &found);
+    if (found != 0) max_tag = *limit;
+    MPI_Comm_rank(original, &rank);
+    MPI_Comm_size(original, &size);
+    introduce_ranks();
+    next_tags_.resize(members_.size());
+  }
+
+  [[nodiscard]] std::uint64_t process_of(int other) const { return member_at(other).process; }
+
+  [[nodiscard]] choice route_to(int other, memory_kind source, std::size_t bytes, peer_policy policy) const {
+    const distance apart = other == rank                                   ? distance::same_rank
+                           : member_at(other).node == member_at(rank).node ? distance::same_node
+                                                                           : distance::other_node;
+    return choose_route(options, cuda_aware, apart, source, bytes, policy);
+  }
+
+  /// Needs the lock of the `progress_loop`.
+  int take_data_tag(int other) {
+    int& next = next_tags_[static_cast<std::size_t>(other)];
+    return std::exchange(next, next <= max_tag - 3 ? next + 2 : 0);
+  }
+
+  const mpi::communicator_options options;
+  const private_comm envelopes;
+  const private_comm collectives;  // their envelopes, which no receive of the user's must match
+  const private_comm data;
+  int rank = 0;
+  int size = 0;
+  int max_tag = 32767;  // the least that the standard allows
+  bool cuda_aware = true;
+
+ private:
+  struct member {
+    std::uint64_t process;
+    std::uint64_t min_ipc_bytes;
+    std::int32_t node;  // the lowest rank on it
+    std::int16_t route;
+    std::int16_t cuda_aware;
+  };
+
+  [[nodiscard]] const member& member_at(int other) const { return members_[static_cast<std::size_t>(other)]; }
+
+  static MPI_Comm checked(MPI_Comm original) {
+    require_mpi();
+    if (original == MPI_COMM_NULL) reject("the communicator is MPI_COMM_NULL");
+    int is_inter = 0;
+    check_mpi(MPI_Comm_test_inter(original, &is_inter), "MPI_Comm_test_inter");
+    if (is_inter != 0) reject("an intercommunicator cannot be used: merge it first");
+    return original;
+  }
+
+  [[nodiscard]] int lowest_rank_on_node() const {
+    MPI_Comm node = MPI_COMM_NULL;
+    check_mpi(MPI_Comm_split_type(data.get(), MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &node), "MPI_Comm_split_type");
+    int lowest = rank;
+    const int code = MPI_Bcast(&lowest, 1, MPI_INT, 0, node);
+    MPI_Comm_free(&node);
+    check_mpi(code, "MPI_Bcast");
+    return lowest;
+  }
+
+  /// Options are judged only once all ranks have seen all of them, so that all throw or none does.
+  void introduce_ranks() {
+    const auto query = &MPIX_Query_cuda_support;
+    const bool aware = options.assume_cuda_aware || (query != nullptr && query() != 0);
+    const member self{process_token(), options.min_ipc_bytes, lowest_rank_on_node(),
+                      static_cast<std::int16_t>(options.route), aware};
+    members_.resize(static_cast<std::size_t>(size));
+    check_mpi(MPI_Allgather(&self, sizeof self, MPI_BYTE, members_.data(), sizeof self, MPI_BYTE, data.get()),
+              "MPI_Allgather");
+    for (const member& other : members_) {
+      cuda_aware = cuda_aware && other.cuda_aware != 0;
+      if (other.route == self.route && other.min_ipc_bytes == self.min_ipc_bytes) continue;
+      reject("options differ: rank ", rank, " has route ", options.route, " and min_ipc_bytes ", self.min_ipc_bytes,
+             ", rank ", &other - members_.data(), " has ", static_cast<mpi::route_kind>(other.route), " and ",
+             other.min_ipc_bytes);
+    }
+    if (options.route > mpi::route_kind::staged) reject("route is ", options.route, ", which is no route_kind");
+    if (options.route == mpi::route_kind::cuda_aware && !cuda_aware) {
+      reject(
+          "the CUDA-aware route is forced, but MPI does not say on every rank that it takes GPU pointers; "
+          "if it does take them, set assume_cuda_aware");
+    }
+  }
+
+  std::vector<member> members_;
+  std::vector<int> next_tags_;
+};
+
+}  // namespace ferry::inline v1::detail::messaging

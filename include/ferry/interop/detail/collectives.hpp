@@ -1,0 +1,178 @@
+#pragma once
+
+#include <ferry/engine/detail/flat.hpp>
+#include <ferry/interop/mpi/request.hpp>
+
+#include <optional>
+
+// Collectives, made of messages. A rank on which one of them fails still takes part in the rest, so none hangs.
+
+namespace ferry::inline v1::detail::messaging {
+
+/// A range cut into one part for each rank, in the order of the ranks.
+class partition {
+ public:
+  /// With no `counts` the parts are equal.
+  partition(message_end whole, std::size_t element_bytes, std::optional<std::span<const std::size_t>> counts, int ranks,
+            const char* role)
+      : whole_{std::move(whole)}, element_bytes_{element_bytes}, counts_{counts.value_or(decltype(counts_){})} {
+    const std::size_t elements = whole_.bytes / element_bytes;
+    const auto parts = static_cast<std::size_t>(ranks);
+    equal_bytes_ = whole_.bytes / parts;
+    if (!counts) {
+      if (elements % parts != 0)
+        reject(role, " has ", elements, " elements, which ", ranks, " ranks cannot share equally");
+      return;
+    }
+    if (counts_.size() != parts) reject(role, " has ", counts_.size(), " counts for ", ranks, " ranks");
+    std::size_t left = elements;
+    for (const std::size_t count : counts_) {
+      if (count > left) reject("the counts add up to more than the ", elements, " elements of ", role);
+      left -= count;
+    }
+    if (left != 0) reject("the counts add up to ", elements - left, ", but ", role, " has ", elements, " elements");
+  }
+
+  [[nodiscard]] const message_end& whole() const { return whole_; }
+
+  /// Quick for a rank near the one before.
+  [[nodiscard]] message_end part(int rank) {
+    const auto index = static_cast<std::size_t>(rank);
+    if (counts_.empty()) return whole_.part(index * equal_bytes_, equal_bytes_);
+    while (cursor_ < index) elements_before_ += counts_[cursor_++];
+    while (cursor_ > index) elements_before_ -= counts_[--cursor_];
+    return whole_.part(elements_before_ * element_bytes_, counts_[index] * element_bytes_);
+  }
+
+ private:
+  message_end whole_;
+  std::size_t element_bytes_;
+  std::span<const std::size_t> counts_;
+  std::size_t equal_bytes_ = 0;
+  std::size_t cursor_ = 0;
+  std::size_t elements_before_ = 0;
+};
+
+/// One rank's messages in one collective, of which only a few are under way at a time.
+class collective {
+ public:
+  explicit collective(std::shared_ptr<channel> via) : via_{std::move(via)} {}
+
+  void send(message_end end, int to) { make_room() = loop_.start<outgoing>(std::move(end), address_of(to), false); }
+  void receive(message_end end, int from) { make_room() = loop_.start<incoming>(std::move(end), address_of(from)); }
+
+  /// The rank's own part. Call it before any message has been started, since it throws for bad arguments.
+  void keep(const message_end& src, const message_end& dst) {
+    if (src.bytes != dst.bytes) {
+      reject("sizes differ: rank ", via_->rank, " gives itself ", src.bytes, " bytes, and expects ", dst.bytes);
+    }
+    own_.emplace(src, dst);
+  }
+
+  /// Waits for the messages so far, and returns the first failure.
+  std::exception_ptr drain() {
+    for (std::size_t i = 0; i < pending_.size(); ++i) make_room();
+    return failure_;
+  }
+
+  void finish() {
+    first_failure own;
+    own.attempt([&] { queue_own_part(); });
+    drain();
+    if (own_ && !own_->first.failure) own.attempt([&] { own_->first.stream.sync(); });
+    own.rethrow();
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  [[nodiscard]] address address_of(int peer) const { return {via_, via_->collectives.get(), peer, 0}; }
+
+  progress_loop::handle& make_room() {
+    progress_loop::handle& oldest = pending_[next_++ % pending_.size()];
+    if (oldest) {
+      loop_.wait(oldest.get());
+      if (!failure_) failure_ = oldest->failure();
+      oldest.reset();
+    }
+    return oldest;
+  }
+
+  void queue_own_part() const {
+    if (!own_) return;
+    const auto& [src, dst] = *own_;
+    if (src.failure || dst.failure) std::rethrow_exception(src.failure ? src.failure : dst.failure);
+    if (src.bytes == 0 || src.data == dst.data) return;
+    const flat_copy copy = route_copy(*src.engine, src.data, dst.data, src.bytes);
+    try {
+      run(*src.engine, copy, src.stream, completion::queued);
+    } catch (const out_of_memory&) {  // nothing can be pinned, which only a blocking copy can do without
+      run(*src.engine, copy, src.stream, completion::finished);
+    }
+  }
+
+  std::shared_ptr<channel> via_;
+  progress_loop& loop_ = progress_loop::instance();
+  std::array<progress_loop::handle, 6> pending_;  // about as many rings as the default budget lends
+  std::size_t next_ = 0;
+  std::optional<std::pair<message_end, message_end>> own_;
+  std::exception_ptr failure_;
+};
+
+inline void require_apart(const message_end& src, const message_end& dst) {
+  if (src.bytes == 0 || dst.bytes == 0 || src.data == nullptr || dst.data == nullptr) return;
+  require_disjoint(src.data, src.bytes, dst.data, dst.bytes);
+}
+
+/// Down a binomial tree.
+inline void broadcast(const std::shared_ptr<channel>& via, message_end data, int root) {
+  const int size = via->size;
+  const int place = (via->rank - root + size) % size;
+  int span = 1;
+  while (span < size && (place & span) == 0) span *= 2;
+  data.exact = true;
+  collective all{via};
+  if (place != 0) {
+    all.receive(data, (place - span + root) % size);
+    data.failure = all.drain();
+  }
+  for (span /= 2; span > 0; span /= 2) {
+    if (place + span < size) all.send(data, (place + span + root) % size);
+  }
+  all.finish();
+  if (data.failure) std::rethrow_exception(data.failure);
+}
+
+/// Scatters or gathers: `Role` is what `parts`, which only the root has, is. `own` may be the root's part, in place.
+template <role Role>
+void fan(const std::shared_ptr<channel>& via, std::optional<partition> parts, message_end own, int root) {
+  constexpr bool scatters = Role == role::source;
+  collective all{via};
+  own.exact = true;
+  if (!parts) {
+    scatters ? all.receive(own, root) : all.send(own, root);
+    return all.finish();
+  }
+  const message_end roots = parts->part(root);
+  if (roots.data != own.data) scatters ? require_apart(parts->whole(), own) : require_apart(own, parts->whole());
+  scatters ? all.keep(roots, own) : all.keep(own, roots);
+  for (int rank = 0; rank < via->size; ++rank) {
+    if (rank != root) scatters ? all.send(parts->part(rank), rank) : all.receive(parts->part(rank), rank);
+  }
+  all.finish();
+}
+
+/// In step k every rank sends to the kth after it, so no rank is sent to by all at once.
+inline void all_to_all(const std::shared_ptr<channel>& via, partition src, partition dst) {
+  require_apart(src.whole(), dst.whole());
+  collective all{via};
+  all.keep(src.part(via->rank), dst.part(via->rank));
+  for (int step = 1; step < via->size; ++step) {
+    const int from = (via->rank - step + via->size) % via->size;
+    const int to = (via->rank + step) % via->size;
+    all.receive(dst.part(from), from);
+    all.send(src.part(to), to);
+  }
+  all.finish();
+}
+
+}  // namespace ferry::inline v1::detail::messaging

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <ferry/copy/detail/ends.hpp>
+#include <ferry/engine/engine.hpp>
+#include <ferry/interop/mpi/error.hpp>
+
+#include <exception>
+#include <memory>
+
+namespace ferry::inline v1::detail::messaging {
+
+/// The contiguous copy in which a strided message travels.
+struct packed_copy {
+  virtual ~packed_copy() = default;
+  /// Queues the copy from it to the user's elements.
+  virtual void unpack(cudaStream_t on) = 0;
+};
+
+/// This rank's end of a message: checked and located, with nothing sent yet.
+struct message_end {
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+  engine_state* engine = nullptr;
+  memory_kind kind = memory_kind::pageable;
+  cudaMemPool_t pool = nullptr;
+  bound_stream stream;
+  context gpu;         // the one that holds the memory, or else the stream's
+  bool exact = false;  // a shorter message is an error too
+  /// CUDA has failed already. The message still takes place, without its data, or the other rank would wait for ever.
+  std::exception_ptr failure;
+  std::shared_ptr<packed_copy> packed;
+
+  [[nodiscard]] bool on_host() const { return kind == memory_kind::pageable || kind == memory_kind::pinned; }
+
+  [[nodiscard]] message_end part(std::size_t offset, std::size_t count) const {
+    message_end result = *this;
+    result.data += offset;
+    result.bytes = count;
+    result.exact = true;
+    return result;
+  }
+
+  /// Runs a step of the preparation. Only the caller's own mistakes are thrown at once.
+  template <class Step>
+  void prepare(Step&& step) {
+    try {
+      if (!failure) step();
+    } catch (const cuda_error& error) {
+      if (error.status() == cudaErrorStreamCaptureUnsupported) throw;
+      failure = std::current_exception();
+    } catch (const std::bad_alloc&) {
+      failure = std::current_exception();
+    }
+  }
+};
+
+inline message_end locate_end(std::span<const std::byte> range, stream_ref stream, engine& via) {
+  require_mpi();
+  message_end end{const_cast<std::byte*>(range.data()), range.size(), &state_of(via)};
+  end.prepare([&] {
+    end.stream = detail::bind(stream);
+    end.stream.refuse_capture("a message between ranks");
+    const allocation home = range.empty() ? allocation{} : allocation_of(range.data(), range.size());
+    end.kind = home.kind;
+    end.pool = home.pool;
+    const bool elsewhere = home.kind == memory_kind::device && home.gpu != end.stream.gpu;
+    end.gpu = elsewhere ? context_of(home.gpu) : end.stream;
+  });
+  return end;
+}
+
+enum class role { source, destination };
+
+template <class View>
+concept strided_view = requires { typename std::remove_cvref_t<View>::mapping_type; };
+
+/// What a point-to-point message can be.
+template <class Message>
+concept message = memory_range<Message> || strided_view<Message>;
+
+/// Packing takes kernels, so `mpi.cuh` specialises this.
+template <class View>
+struct strided_message {
+  static_assert(sizeof(View) == 0, "ferry: include <ferry/interop/mpi.cuh> to send or receive a cuda::std::mdspan");
+};
+
+/// `Message` is as deduced from a forwarding reference.
+template <role Role, class Message>
+message_end end_of(Message& range, stream_ref stream, engine& via) {
+  if constexpr (strided_view<Message>) {
+    return strided_message<std::remove_cvref_t<Message>>::template end<Role>(range, stream, via);
+  } else {
+    using element = element_t<Message>;
+    constexpr bool writes = Role == role::destination;
+    if constexpr (check_elements<element, std::conditional_t<writes, element, std::remove_const_t<element>>>()) {
+      return locate_end(bytes_of(range, writes ? "the destination" : "the source"), stream, via);
+    } else {
+      return {};
+    }
+  }
+}
+
+/// For `Message` deduced from a forwarding reference, which must still be there when the call has returned.
+template <class Message>
+consteval void check_outlives() {
+  if constexpr (!strided_view<Message>) check_outlive_call<Message>();
+}
+
+}  // namespace ferry::inline v1::detail::messaging

@@ -1,0 +1,180 @@
+#pragma once
+
+#include <ferry/interop/detail/channel.hpp>
+#include <ferry/interop/detail/mailboxes.hpp>
+#include <ferry/interop/detail/message_end.hpp>
+#include <ferry/interop/detail/message_ring.hpp>
+#include <ferry/interop/mpi/status.hpp>
+
+#include <array>
+
+namespace ferry::inline v1::detail::messaging {
+
+/// Where a message goes, or is expected from.
+struct address {
+  std::shared_ptr<channel> via;
+  MPI_Comm envelopes;
+  int peer;
+  int tag;
+};
+
+/// One rank's part in one message: what sending and receiving share. It only ever polls, and no stream waits for it,
+/// so any number of them can be driven in any order. All of it runs under the lock of the `progress_loop`.
+class transfer {
+ public:
+  transfer(const transfer&) = delete;
+  transfer& operator=(const transfer&) = delete;
+  virtual ~transfer() = default;
+
+  /// Does what can be done without waiting, and says whether that was anything.
+  bool step(mailboxes& boxes) noexcept {
+    const std::size_t before = steps_;
+    try {
+      finished_ = advance(boxes);
+    } catch (const mpi::error&) {
+      fail(std::current_exception());
+      abandon();
+    } catch (...) {
+      // With no memory even to discard a message into, there is no way on.
+      if (failed()) abandon();
+      fail(std::current_exception());
+    }
+    if (finished_) release();
+    return finished_ || steps_ != before;
+  }
+
+  /// Gives it up, if that is still possible without the other rank.
+  virtual void withdraw() noexcept {}
+
+  /// Gives back what it holds, for when MPI has been finalised under it.
+  void drop() noexcept {
+    if (copier_.stream != nullptr) clean_up_quietly([&] { copier_.sync(); });
+    release();
+  }
+
+  [[nodiscard]] bool finished() const { return finished_; }
+  [[nodiscard]] const std::shared_ptr<channel>& via() const { return at_.via; }
+  [[nodiscard]] const std::exception_ptr& failure() const { return end_.failure; }
+  [[nodiscard]] mpi::status result() const { return {at_.peer, at_.tag, envelope_.bytes, envelope_.path.described()}; }
+
+ protected:
+  struct slot {
+    checkpoint copied;
+    operation wire;
+    operation receipt;
+    std::byte note{};
+  };
+
+  transfer(message_end end, address at) : end_{std::move(end)}, at_{std::move(at)} {}
+
+  /// Returns whether the message is over. A CUDA failure may interrupt it anywhere, and it is then called again.
+  virtual bool advance(mailboxes& boxes) = 0;
+  virtual void release_outbox() {}
+
+  [[nodiscard]] bool failed() const { return end_.failure != nullptr; }
+
+  /// Copies that are queued still use the ring and the user's memory.
+  void fail(const std::exception_ptr& why) {
+    if (failed()) return;
+    end_.failure = why;
+    ++steps_;
+    if (copier_.stream != nullptr) clean_up_quietly([&] { copier_.sync(); });
+  }
+
+  /// Notes what the user's stream has been given so far. Work that is queued later does not hold the message up.
+  void mark_earlier_work() {
+    if (!failed() && !end_.stream.idle()) earlier_work_.set(gpu_port::of(*end_.engine, end_.stream), end_.stream);
+  }
+
+  bool earlier_work_is_done() { return failed() || earlier_work_.reached(); }
+
+  gpu_port& port() {
+    if (port_ == nullptr) port_ = &gpu_port::of(*end_.engine, end_.gpu);
+    return *port_;
+  }
+
+  void queue_chunk(void* dst, const void* src, std::size_t chunk) {
+    const context_scope scope{copier_};
+    queue_copy(dst, src, size_of(chunk), copier_);
+    slot_of(chunk).copied.set(port(), copier_);
+  }
+
+  bool is_copied(std::size_t chunk) { return failed() || slot_of(chunk).copied.reached(); }
+
+  [[nodiscard]] bool by_ipc() const { return envelope_.path.kind == mpi::route_kind::ipc; }
+  /// Whether chunks pass through the ring. If they do not, and go not by IPC, MPI is given the user's memory.
+  [[nodiscard]] bool by_ring() const {
+    return envelope_.path.kind == mpi::route_kind::staged && !end_.on_host() && envelope_.bytes != 0;
+  }
+  /// Whether what MPI carries for each chunk is only a note.
+  [[nodiscard]] bool by_notes() const { return by_ipc() || envelope_.bytes == 0; }
+
+  [[nodiscard]] std::size_t chunk_bytes() const { return by_ipc() ? ipc_chunk : envelope_.chunk_bytes; }
+  [[nodiscard]] std::size_t chunks() const {
+    return std::max<std::size_t>(divide_up(envelope_.bytes, chunk_bytes()), 1);
+  }
+  [[nodiscard]] std::size_t size_of(std::size_t chunk) const {
+    return std::min(chunk_bytes(), envelope_.bytes - chunk * chunk_bytes());
+  }
+  [[nodiscard]] std::byte* user_memory(std::size_t chunk) const { return end_.data + chunk * chunk_bytes(); }
+  [[nodiscard]] static std::size_t outbox_offset(std::size_t chunk) { return chunk % ipc_slots * ipc_chunk; }
+  slot& slot_of(std::size_t chunk) { return slots_[chunk % most_slots]; }
+
+  /// Whether another chunk can start, as far as the ring is concerned.
+  bool ring_has_room() {
+    if (started_ == done_ && !ring_.prepare(*end_.engine, port(), envelope_.bytes, chunk_bytes())) return false;
+    return started_ - done_ < ring_.slots();
+  }
+
+  /// Moves a counter on.
+  void count(std::size_t& counter) {
+    ++counter;
+    ++steps_;
+  }
+
+  [[nodiscard]] MPI_Comm data_comm() const { return at_.via->data.get(); }
+  [[nodiscard]] int reply_tag() const { return envelope_.data_tag + 1; }
+
+  message_end end_;
+  address at_;
+  envelope envelope_;
+  ipc_offer offer_;
+  choice answer_;
+  operation envelope_op_;
+  operation offer_op_;
+  operation answer_op_;
+  bound_stream copier_;  // the stream of its copies, once there are any
+  message_ring ring_;
+  std::size_t started_ = 0;  // chunks
+  std::size_t done_ = 0;
+  std::size_t steps_ = 0;
+
+ private:
+  void abandon() {
+    for (operation* each : {&envelope_op_, &offer_op_, &answer_op_}) each->abandon();
+    for (slot& each : slots_) {
+      each.wire.abandon();
+      each.receipt.abandon();
+    }
+    finished_ = true;
+  }
+
+  void release() noexcept {
+    // The user's stream may still be packing.
+    if (failed() && end_.packed) clean_up_quietly([&] { end_.stream.sync(); });
+    clean_up_quietly([&] {
+      earlier_work_.clear();
+      for (slot& each : slots_) each.copied.clear();
+    });
+    ring_.give_back();
+    release_outbox();
+    end_.packed.reset();
+  }
+
+  std::array<slot, most_slots> slots_;
+  checkpoint earlier_work_;
+  gpu_port* port_ = nullptr;
+  bool finished_ = false;
+};
+
+}  // namespace ferry::inline v1::detail::messaging

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <ferry/interop/detail/identity.hpp>
+#include <ferry/runtime/stream_ref.hpp>
+
+namespace ferry::inline v1::ipc {
+
+/// Names an `ipc::event` for the other processes of the node. Trivially copyable, and holds nothing.
+class event_handle {
+ public:
+  /// Names nothing: a place to receive one into.
+  event_handle() = default;
+
+ private:
+  friend class event;
+
+  static constexpr std::uint64_t this_format = 0x31657972'72656621;
+
+  std::uint64_t format_ = 0;
+  std::uint64_t process_ = 0;
+  cudaIpcEventHandle_t handle_{};
+};
+
+/// An event that processes share. Move-only. `stream.wait(event)` waits for the latest record that any of them has
+/// made so far, so the process that records must tell the one that waits when it has done so.
+class event {
+ public:
+  /// A new event. It must outlive those that are opened from it.
+  explicit event(ferry::device gpu)
+      : owned_{detail::make_owned<owner>(detail::context_of(gpu), [&](cudaEvent_t* created) {
+          detail::check(cudaEventCreateWithFlags(created, cudaEventInterprocess | cudaEventDisableTiming),
+                        "cudaEventCreateWithFlags", gpu.get());
+        })} {
+    const detail::context_scope scope{context()};
+    detail::check(cudaIpcGetEventHandle(&name_.handle_, get()), "cudaIpcGetEventHandle", gpu.get());
+    name_.format_ = event_handle::this_format;
+    name_.process_ = detail::process_token();
+  }
+
+  /// Opens another process's event, to be recorded on streams of `gpu`. Streams of any GPU may wait for it.
+  event(const event_handle& name, ferry::device gpu) : name_{name} {
+    if (name.format_ != event_handle::this_format) detail::reject("these bytes are not the handle of an ipc::event");
+    if (name.process_ == detail::process_token()) {
+      detail::reject("the event was made by this process, which cannot open it: use the original");
+    }
+    owned_ = detail::make_owned<owner>(detail::context_of(gpu), [&](cudaEvent_t* opened) {
+      detail::check(cudaIpcOpenEventHandle(opened, name.handle_), "cudaIpcOpenEventHandle", gpu.get());
+    });
+  }
+
+  [[nodiscard]] event_handle handle() const noexcept { return name_; }
+  [[nodiscard]] cudaEvent_t get() const noexcept { return owned_.get(); }
+  [[nodiscard]] ferry::device device() const noexcept { return context().gpu; }
+
+  /// From now on the event stands, in every process, for all that `stream` has been given so far.
+  void record(stream_ref stream) {
+    const detail::bound_stream in = detail::bind(stream);
+    if (in.gpu != device()) detail::reject("an ipc::event of ", device(), " cannot mark a stream of ", in.gpu);
+    in.refuse_capture("the record of an ipc::event");
+    const detail::context_scope scope{in};
+    in.check(cudaEventRecord(get(), in.stream), "cudaEventRecord");
+  }
+
+  /// Blocks until the latest record has been reached.
+  void sync() const {
+    const detail::context_scope scope{context()};
+    detail::check(cudaEventSynchronize(get()), "cudaEventSynchronize", device().get());
+  }
+
+  /// Whether the latest record has been reached. True if there is none.
+  [[nodiscard]] bool ready() const {
+    const detail::context_scope scope{context()};
+    return detail::check_finished(cudaEventQuery(get()), "cudaEventQuery", device().get());
+  }
+
+ private:
+  using owner = detail::owned<cudaEvent_t, cudaEventDestroy>;
+
+  [[nodiscard]] const detail::context& context() const noexcept { return owned_.get_deleter().where; }
+
+  owner owned_;
+  event_handle name_;
+};
+
+}  // namespace ferry::inline v1::ipc

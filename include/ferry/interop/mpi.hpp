@@ -1,0 +1,6 @@
+#pragma once
+
+// Messages between MPI ranks, from and to any memory, with any MPI. `mpi.cuh` adds strided ones.
+
+#include <ferry/ferry.hpp>
+#include <ferry/interop/mpi/communicator.hpp>

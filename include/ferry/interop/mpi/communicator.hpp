@@ -1,0 +1,200 @@
+#pragma once
+
+#include <ferry/interop/detail/collectives.hpp>
+
+namespace ferry::inline v1::mpi {
+
+/// Sends and receives ranges wherever they live; neither end need know where the other's is. A message is bytes.
+/// It starts after the earlier work of `stream`, and when it has finished any stream may use the memory.
+/// Ranks, tags, `MPI_ANY_SOURCE`, `MPI_ANY_TAG` and `MPI_PROC_NULL` are MPI's. Copies of it share their messages.
+class communicator {
+  using role = detail::messaging::role;
+  static constexpr role source = role::source;
+  static constexpr role destination = role::destination;
+  using end = detail::messaging::message_end;
+  using counts = std::span<const std::size_t>;
+  using any_counts = std::optional<counts>;
+
+ public:
+  /// Collective. Its messages never match those of `ranks` itself. It may outlive `MPI_Finalize`.
+  explicit communicator(MPI_Comm ranks, const communicator_options& options = {})
+      : channel_{std::make_shared<detail::messaging::channel>(ranks, options)} {}
+  // With no move, none is ever empty.
+  communicator(const communicator&) = default;
+  communicator& operator=(const communicator&) = default;
+
+  [[nodiscard]] int rank() const noexcept { return channel_->rank; }
+  [[nodiscard]] int size() const noexcept { return channel_->size; }
+  [[nodiscard]] const communicator_options& options() const noexcept { return channel_->options; }
+  /// Whether MPI takes GPU pointers on every rank.
+  [[nodiscard]] bool cuda_aware() const noexcept { return channel_->cuda_aware; }
+
+  /// The route on which a send would set out. The receiver may turn IPC down: a `status` has the last word.
+  template <memory_range Src>
+  [[nodiscard]] route route_to(const Src& src, int to, engine& via = default_engine()) const {
+    if (to == MPI_PROC_NULL) return status{}.route;
+    require_rank(to, "the destination rank");
+    const std::size_t bytes = detail::bytes_of(src, "the source").size();
+    const memory_kind kind = bytes == 0 ? memory_kind::pageable : location_of(src).kind;
+    return channel_->route_to(to, kind, bytes, via.options().peer).described();
+  }
+
+  /// Returns when `src` may be overwritten. As in MPI, that may be only once the message has been received.
+  template <detail::messaging::message Src>
+  status send(Src&& src, int to, int tag, stream_ref stream, engine& via = default_engine()) const {
+    const auto at = send_address(to, tag);
+    return request{start_send(detail::messaging::end_of<source>(src, stream, via), at, true)}.wait();
+  }
+
+  /// Returns when the message is in `dst`. If it is too long, this throws `mpi::error` and leaves `dst` alone.
+  template <detail::messaging::message Dst>
+  status recv(Dst&& dst, int from, int tag, stream_ref stream, engine& via = default_engine()) const {
+    return irecv(std::forward<Dst>(dst), from, tag, stream, via).wait();
+  }
+
+  /// Both at once, so that a ring of them cannot deadlock. The status is the receive's.
+  template <detail::messaging::message Src, detail::messaging::message Dst>
+  status sendrecv(Src&& src, int to, int send_tag, Dst&& dst, int from, int recv_tag, stream_ref stream,
+                  engine& via = default_engine()) const {
+    return isendrecv(src, to, send_tag, std::forward<Dst>(dst), from, recv_tag, stream, via).wait();
+  }
+
+  // The non-blocking forms. They move only while some thread is inside a call of this namespace.
+
+  template <detail::messaging::message Src>
+  request isend(Src&& src, int to, int tag, stream_ref stream, engine& via = default_engine()) const {
+    detail::messaging::check_outlives<Src>();
+    const auto at = send_address(to, tag);
+    return request{start_send(detail::messaging::end_of<source>(src, stream, via), at, false)};
+  }
+
+  template <detail::messaging::message Dst>
+  request irecv(Dst&& dst, int from, int tag, stream_ref stream, engine& via = default_engine()) const {
+    detail::messaging::check_outlives<Dst>();
+    const auto at = receive_address(from, tag);
+    return request{start_receive(detail::messaging::end_of<destination>(dst, stream, via), at)};
+  }
+
+  template <detail::messaging::message Src, detail::messaging::message Dst>
+  request isendrecv(Src&& src, int to, int send_tag, Dst&& dst, int from, int recv_tag, stream_ref stream,
+                    engine& via = default_engine()) const {
+    detail::messaging::check_outlives<Src>();
+    detail::messaging::check_outlives<Dst>();
+    const auto target = send_address(to, send_tag);
+    const auto origin = receive_address(from, recv_tag);
+    end in = detail::messaging::end_of<destination>(dst, stream, via);
+    end out = detail::messaging::end_of<source>(src, stream, via);
+    if (to != MPI_PROC_NULL && from != MPI_PROC_NULL) detail::messaging::require_apart(out, in);
+    handle received = start_receive(std::move(in), origin);
+    return request{std::move(received), start_send(std::move(out), target, false)};
+  }
+
+  // Collectives. They block, and every rank calls them in the same order. Parts lie in the order of the ranks, with no
+  // gaps; they are equal unless there are counts, which are in elements. What only the root uses is ignored elsewhere.
+
+  template <memory_range Data>
+  void broadcast(Data&& data, int root, stream_ref stream, engine& via = default_engine()) const {
+    detail::messaging::check_outlives<Data>();
+    require_rank(root, "the root");
+    detail::messaging::broadcast(channel_, detail::messaging::end_of<destination>(data, stream, via), root);
+  }
+
+  /// The root's `dst` may be its own part of `src`.
+  template <memory_range Src, memory_range Dst>
+  void scatter(Src&& src, Dst&& dst, int root, stream_ref stream, engine& via = default_engine()) const {
+    check_pair<Src, Dst>();
+    fan<source, destination>(src, std::nullopt, dst, root, stream, via);
+  }
+  template <memory_range Src, memory_range Dst>
+  void scatter(Src&& src, counts src_counts, Dst&& dst, int root, stream_ref stream,
+               engine& via = default_engine()) const {
+    check_pair<Src, Dst>();
+    fan<source, destination>(src, src_counts, dst, root, stream, via);
+  }
+
+  /// The root's `src` may be its own part of `dst`.
+  template <memory_range Src, memory_range Dst>
+  void gather(Src&& src, Dst&& dst, int root, stream_ref stream, engine& via = default_engine()) const {
+    check_pair<Src, Dst>();
+    fan<destination, source>(dst, std::nullopt, src, root, stream, via);
+  }
+  template <memory_range Src, memory_range Dst>
+  void gather(Src&& src, Dst&& dst, counts dst_counts, int root, stream_ref stream,
+              engine& via = default_engine()) const {
+    check_pair<Src, Dst>();
+    fan<destination, source>(dst, dst_counts, src, root, stream, via);
+  }
+
+  template <memory_range Src, memory_range Dst>
+  void all_to_all(Src&& src, Dst&& dst, stream_ref stream, engine& via = default_engine()) const {
+    check_pair<Src, Dst>();
+    detail::messaging::all_to_all(channel_, cut<source>(src, std::nullopt, stream, via),
+                                  cut<destination>(dst, std::nullopt, stream, via));
+  }
+  template <memory_range Src, memory_range Dst>
+  void all_to_all(Src&& src, counts src_counts, Dst&& dst, counts dst_counts, stream_ref stream,
+                  engine& via = default_engine()) const {
+    check_pair<Src, Dst>();
+    detail::messaging::all_to_all(channel_, cut<source>(src, src_counts, stream, via),
+                                  cut<destination>(dst, dst_counts, stream, via));
+  }
+
+ private:
+  using progress_loop = detail::messaging::progress_loop;
+  using handle = progress_loop::handle;
+  using address = detail::messaging::address;
+
+  void require_rank(int rank, const char* what) const {
+    if (rank < 0 || rank >= size()) detail::reject(what, " is ", rank, ", but the communicator has ", size(), " ranks");
+  }
+
+  void require_tag(int tag) const {
+    if (tag < 0 || tag > channel_->max_tag)
+      detail::reject("the tag is ", tag, ", but must be from 0 to ", channel_->max_tag);
+  }
+
+  [[nodiscard]] address send_address(int to, int tag) const {
+    if (to != MPI_PROC_NULL) require_rank(to, "the destination rank");
+    require_tag(tag);
+    return {channel_, channel_->envelopes.get(), to, tag};
+  }
+
+  [[nodiscard]] address receive_address(int from, int tag) const {
+    if (from != MPI_PROC_NULL && from != MPI_ANY_SOURCE) require_rank(from, "the source rank");
+    if (tag != MPI_ANY_TAG) require_tag(tag);
+    return {channel_, channel_->envelopes.get(), from, tag};
+  }
+
+  static handle start_send(end from, const address& to, bool blocks) {
+    return progress_loop::instance().start<detail::messaging::outgoing>(std::move(from), to, blocks);
+  }
+
+  static handle start_receive(end into, const address& from) {
+    return progress_loop::instance().start<detail::messaging::incoming>(std::move(into), from);
+  }
+
+  template <class Src, class Dst>
+  static consteval void check_pair() {
+    detail::check_elements<detail::element_t<Src>, detail::element_t<Dst>>();
+    detail::check_outlive_call<Dst>();
+  }
+
+  template <role Role, class Range>
+  detail::messaging::partition cut(Range& range, any_counts sizes, stream_ref stream, engine& via) const {
+    return {detail::messaging::end_of<Role>(range, stream, via), detail::element_size<detail::element_t<Range>>, sizes,
+            size(), Role == source ? "the source" : "the destination"};
+  }
+
+  template <role OfWhole, role OfOwn, class Whole, class Own>
+  void fan(Whole& whole, any_counts sizes, Own& own, int root, stream_ref stream, engine& via) const {
+    require_rank(root, "the root");
+    std::optional<detail::messaging::partition> parts;
+    if (rank() == root) parts.emplace(cut<OfWhole>(whole, sizes, stream, via));
+    detail::messaging::fan<OfWhole>(channel_, std::move(parts), detail::messaging::end_of<OfOwn>(own, stream, via),
+                                    root);
+  }
+
+  std::shared_ptr<detail::messaging::channel> channel_;
+};
+
+}  // namespace ferry::inline v1::mpi

@@ -1,0 +1,24 @@
+#include <catch2/catch_session.hpp>
+
+#include "ranks.hpp"
+
+int main(int argc, char** argv) {
+  constexpr int all_skipped = 4;
+  int level = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
+  int code = all_skipped;
+  // These outlive MPI, as those in a user's `main` do.
+  const ferry::mpi::communicator world{MPI_COMM_WORLD};
+  std::optional<ferry::stream> s;
+  int never_sent[1];
+  ferry::mpi::request unmatched;
+  if (!ferry::devices().empty()) {
+    s.emplace(ferry::device{ferry::test::gpu_of(world.rank())});
+    Catch::Session session;
+    session.configData().runOrder = Catch::TestRunOrder::Declared;
+    code = session.run(argc, argv) == 0 ? 0 : 1;
+    unmatched = world.irecv(never_sent, MPI_ANY_SOURCE, 0, *s);
+  }
+  MPI_Finalize();
+  return code;
+}
