@@ -1,1 +1,1 @@
-ferry_add_test(strided random_layouts.cu)
+ferry_add_test(strided arguments.cu random_layouts.cu routes.cu split.cu random_halos.cu halo_steps.cu)

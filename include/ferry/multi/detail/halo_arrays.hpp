@@ -1,0 +1,86 @@
+#pragma once
+
+#include <ferry/memory/location.hpp>
+#include <ferry/multi/halo_field.hpp>
+
+#include <vector>
+
+namespace ferry::inline v1::detail {
+
+/// The arrays that a halo plan is bound to, checked: those of the first field by member, then those of the second.
+class halo_arrays {
+ public:
+  halo_arrays(std::span<const halo_field> fields, std::size_t rank, std::span<const bound_stream> members)
+      : members_{members}, rank_{rank} {
+    if (fields.empty()) reject("a halo plan needs at least 1 field, but was given 0");
+    for (const halo_field& field : fields) alignments_.push_back(field.alignment_);
+    read(fields);
+    bound_ = offered_;
+  }
+
+  /// Allocates nothing. If it throws, the old arrays stay bound.
+  void rebind(std::span<const halo_field> fields) {
+    if (fields.size() != field_count()) reject(fields.size(), " fields were given to a plan for ", field_count());
+    read(fields);
+    for (std::size_t i = 0; i < bound_.size(); ++i) {
+      if (offered_[i].width != bound_[i].width || !std::ranges::equal(offered_[i].axes(), bound_[i].axes())) {
+        reject(name(i), " (", describe(offered_[i]), ", elements of ", offered_[i].width,
+               " bytes) is not laid out as the plan's (", describe(bound_[i]), ", elements of ", bound_[i].width, ")");
+      }
+    }
+    bound_.swap(offered_);
+  }
+
+  [[nodiscard]] std::span<const layout> all() const { return bound_; }
+  [[nodiscard]] std::size_t field_count() const { return alignments_.size(); }
+  [[nodiscard]] std::size_t index(std::size_t field, std::size_t member) const {
+    return field * members_.size() + member;
+  }
+  [[nodiscard]] std::span<const layout> of(std::size_t field) const {
+    return all().subspan(index(field, 0), members_.size());
+  }
+  /// All that may be assumed of the address of any array that the field is ever bound to.
+  [[nodiscard]] std::size_t alignment(std::size_t field) const { return alignments_[field]; }
+
+ private:
+  [[nodiscard]] std::string name(std::size_t i) const {
+    return text("field ", i / members_.size(), " of member ", i % members_.size());
+  }
+
+  void read(std::span<const halo_field> fields) {
+    offered_.clear();
+    for (const halo_field& field : fields) {
+      if (field.count_ != members_.size()) {
+        reject("field ", &field - fields.data(), " has ", field.count_, " arrays for a group of ", members_.size());
+      }
+      for (std::size_t member = 0; member < field.count_; ++member) {
+        offered_.push_back(field.layout_of_(field.views_, member));
+        check_last(members_[member].gpu);
+      }
+    }
+  }
+
+  void check_last(device gpu) const {
+    const std::size_t last = offered_.size() - 1;
+    const layout& array = offered_.back();
+    const auto refuse = [&](const auto&... why) { reject(name(last), " (", describe(array), ") ", why...); };
+    if (array.rank != rank_) refuse("has the rank ", array.rank, " in a plan of rank ", rank_);
+    if (is_empty(array)) return;
+    const std::size_t wanted = alignment(last / members_.size());
+    if (array.origin % wanted != 0) refuse("is not aligned to ", wanted, " bytes");
+    if (aliases_itself(array)) refuse("has two indices that lead to the same element");
+    const allocation found = allocation_of(pointer_to(array.begin()), array.end() - array.begin());
+    if (found.kind != memory_kind::managed && found.gpu != gpu) refuse("is in ", found.where(), ", not in ", gpu);
+    for (std::size_t i = 0; i < last; ++i) {
+      if (!is_empty(offered_[i]) && overlap(offered_[i], array)) refuse("and ", name(i), " overlap");
+    }
+  }
+
+  std::span<const bound_stream> members_;
+  std::size_t rank_;
+  std::vector<std::size_t> alignments_;
+  std::vector<layout> bound_;
+  std::vector<layout> offered_;
+};
+
+}  // namespace ferry::inline v1::detail

@@ -1,0 +1,170 @@
+#pragma once
+
+#include <ferry/engine/detail/flat.hpp>
+#include <ferry/multi/detail/halo_arrays.hpp>
+#include <ferry/multi/detail/halo_geometry.hpp>
+#include <ferry/multi/detail/halo_kernel.cuh>
+
+#include <map>
+
+// The streams and buffers of a halo plan. Within a GPU, ghost cells are copied straight from their owners. Between
+// two GPUs, all that one sends the other is packed into one message, which travels as any flat copy does.
+
+namespace ferry::inline v1::detail {
+
+/// Its kernels go ahead of the blocks that the interior's kernel has yet to start, or nothing would overlap.
+inline owned<cudaStream_t, cudaStreamDestroy> urgent_stream(const context& where) {
+  return make_owned<owned<cudaStream_t, cudaStreamDestroy>>(where, [&](cudaStream_t* created) {
+    int least = 0;
+    int greatest = 0;
+    check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange", where.gpu.get());
+    check(cudaStreamCreateWithPriority(created, cudaStreamNonBlocking, greatest), "cudaStreamCreateWithPriority",
+          where.gpu.get());
+  });
+}
+
+class halo_exchange {
+ public:
+  halo_exchange(std::vector<bound_stream> members, const halo_grid& grid, std::span<const halo_field> fields,
+                engine_state& engine)
+      : engine_{engine}, members_{std::move(members)}, arrays_{fields, grid.rank, members_} {
+    origins_.resize(arrays_.all().size());
+    for (const bound_stream& member : members_) sites_.try_emplace(member.gpu, member);
+    for (std::size_t field = 0; field < fields.size(); ++field) {
+      for_each_ghost_box(
+          grid, arrays_.of(field), field,
+          [&](std::size_t from, std::size_t to, const layout_pair& ends) { add(field, from, to, ends); });
+    }
+    prepare();
+  }
+  halo_exchange(const halo_exchange&) = delete;
+  halo_exchange& operator=(const halo_exchange&) = delete;
+
+  void rebind(std::span<const halo_field> fields) { arrays_.rebind(fields); }
+
+  void start() {
+    if (started_) throw std::logic_error{"ferry: a halo step was started before the last one was joined"};
+    require_replayable();
+    std::ranges::transform(arrays_.all(), origins_.begin(), &layout::origin);
+    try {
+      queue_step();
+    } catch (...) {
+      // Some of the work may be queued, and the members' streams are what tells the caller when the arrays are free.
+      for (const bound_stream& member : members_) clean_up_quietly([&] { rejoin(member); });
+      throw;
+    }
+    started_ = true;
+  }
+
+  void join() {
+    if (!started_) throw std::logic_error{"ferry: there is no halo step to join"};
+    for (const bound_stream& member : members_) rejoin(member);
+    started_ = false;
+  }
+
+ private:
+  /// One GPU's part, for all the members that it holds.
+  struct site {
+    explicit site(const context& where) : handle{urgent_stream(where)}, stream{where, handle.get()} {}
+
+    owned<cudaStream_t, cudaStreamDestroy> handle;
+    bound_stream stream;
+    marker packed{stream};
+    marker received{stream};
+    halo_moves pack;
+    halo_moves local;
+    halo_moves unpack;
+  };
+
+  struct message {
+    site& from;
+    site& to;
+    std::size_t origin;  // the outbox's; the inbox's is the next
+    std::size_t bytes = 0;
+    device_buffer<std::byte> outbox{};
+    device_buffer<std::byte> inbox{};  // freed first, which waits for the GPU that reads the outbox
+    flat_copy copy{};
+  };
+
+  void add(std::size_t field, std::size_t from_member, std::size_t to_member, const layout_pair& ends) {
+    site& from = sites_.at(members_[from_member].gpu);
+    site& to = sites_.at(members_[to_member].gpu);
+    const std::size_t src = arrays_.index(field, from_member);
+    const std::size_t dst = arrays_.index(field, to_member);
+    const std::size_t alignment = arrays_.alignment(field);
+    if (&from == &to && engine_.options.peer != peer_policy::staged) return to.local.add(ends, src, dst, alignment);
+
+    message& carrier = message_between(from, to);
+    const layout packed = ends.src.packed_at(carrier.bytes);
+    from.pack.add(fused({ends.src, packed}), src, carrier.origin, alignment);
+    to.unpack.add(fused({packed, ends.dst}), carrier.origin + 1, dst, alignment);
+    carrier.bytes += round_up(packed.bytes(), widest_unit);
+  }
+
+  message& message_between(site& from, site& to) {
+    for (message& known : messages_) {
+      if (&known.from == &from && &known.to == &to) return known;
+    }
+    origins_.resize(origins_.size() + 2);
+    return messages_.emplace_back(message{from, to, origins_.size() - 2});
+  }
+
+  /// Does now whatever the first step would otherwise have to allocate or wait for.
+  void prepare() {
+    for (auto& [gpu, at] : sites_) {
+      for (halo_moves* moves : {&at.pack, &at.local, &at.unpack}) moves->prepare(at.stream);
+      const marker spare_for_forks_and_joins{at.stream};
+    }
+    for (message& each : messages_) {
+      each.outbox = device_buffer<std::byte>(each.bytes, each.from.stream.gpu);
+      each.inbox = device_buffer<std::byte>(each.bytes, each.to.stream.gpu);
+      origins_[each.origin] = address_at(each.outbox.data());
+      origins_[each.origin + 1] = address_at(each.inbox.data());
+      each.copy = route_copy(engine_, each.outbox.data(), each.inbox.data(), each.bytes);
+      run(engine_, each.copy, each.to.stream, completion::queued);
+      each.to.stream.sync();
+    }
+  }
+
+  void require_replayable() const {
+    const auto captured = std::ranges::count_if(members_, &bound_stream::capturing);
+    const auto replays = [](const message& each) { return is_capturable(each.copy.path.kind); };
+    if (captured == 0 || (captured == std::ssize(members_) && std::ranges::all_of(messages_, replays))) return;
+    for (const bound_stream& member : members_) {
+      member.refuse_capture("a halo step that is staged or relayed, or on only some of its group's streams,");
+    }
+  }
+
+  /// Every wait is for work of this step that is queued already, so one queue could run it all, and a graph hold it.
+  void queue_step() {
+    for (const bound_stream& member : members_) wait_for(sites_.at(member.gpu).stream, member);
+    for (auto& [gpu, at] : sites_) {
+      at.pack.queue(origins_, at.stream);
+      if (!messages_.empty()) at.packed.record();
+      at.local.queue(origins_, at.stream);
+    }
+    if (messages_.empty()) return;
+    for (const message& each : messages_) {
+      each.from.packed.hold_back(each.to.stream);
+      run(engine_, each.copy, each.to.stream, completion::queued);
+    }
+    for (auto& [gpu, at] : sites_) {
+      at.received.record();
+      at.unpack.queue(origins_, at.stream);
+    }
+    // The next step packs into the same outbox.
+    for (const message& each : messages_) each.to.received.hold_back(each.from.stream);
+  }
+
+  void rejoin(const bound_stream& member) const { wait_for(member, sites_.at(member.gpu).stream); }
+
+  engine_state& engine_;
+  std::vector<bound_stream> members_;
+  halo_arrays arrays_;
+  std::map<device, site> sites_;
+  std::vector<message> messages_;
+  std::vector<std::uintptr_t> origins_;  // of the arrays, then of the messages
+  bool started_ = false;
+};
+
+}  // namespace ferry::inline v1::detail

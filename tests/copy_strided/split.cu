@@ -1,0 +1,140 @@
+#include <ferry/multi/sharded_array.cuh>
+
+#include "halo_grid.hpp"
+#include "support/gate.hpp"
+#include "trials.hpp"
+
+namespace ferry::test {
+namespace {
+
+TEST_CASE("a matrix in a read-only mapping is split by columns, and gathered again") {
+  need_gpus();
+  constexpr std::size_t rows = 300;
+  constexpr std::size_t columns = 101;
+  const bytes file_content = pattern(rows * columns * sizeof(float), 1);
+  const int file = memfd_create("matrix", 0);
+  REQUIRE(write(file, file_content.data(), file_content.size()) == std::ssize(file_content));
+  void* const mapping = mmap(nullptr, file_content.size(), PROT_READ, MAP_SHARED, file, 0);
+  close(file);
+  REQUIRE(mapping != MAP_FAILED);
+  const group gpus = group_of(3);
+  engine via{small_engine()};
+
+  const cuda::std::mdspan matrix{static_cast<const float*>(mapping), rows, columns};
+  ferry::sharded_array<float, 2> weights({rows, columns}, /*axis=*/1, gpus);
+  ferry::scatter(matrix, weights, gpus, via);
+
+  CHECK(weights.shard(0).extent(1) == 34);
+  CHECK(weights.offset(2) == 68);
+  CHECK(weights.offset(3) == columns);
+  std::array<std::uint32_t, 33> last_row{};
+  ferry::copy(std::span{reinterpret_cast<std::uint32_t*>(weights.shard(2).data_handle()) + (rows - 1) * 33, 33},
+              last_row);
+  CHECK(std::memcmp(last_row.data(), &matrix(rows - 1, 68), sizeof last_row) == 0);
+  bytes gathered(file_content.size());
+  ferry::gather(weights, cuda::std::mdspan{reinterpret_cast<float*>(gathered.data()), rows, columns}, gpus, via);
+  CHECK(first_difference(gathered, file_content) == nowhere);
+  munmap(mapping, file_content.size());
+}
+
+TEST_CASE("any layout in any place is split along any axis") {
+  need_gpus();
+  engine via{small_engine()};
+  const group gpus = group_of(4);
+  dice roll{4};
+  for (const place where : all_places()) {
+    const std::array extents{roll.between(1, 9), roll.between(1, 9), roll.between(1, 70)};
+    const shape<3> from = roll.shape_with(extents, true);
+    const copy_case<float, 3> job{where, from, roll.pick(all_places()), roll.shape_with(extents)};
+    sharded_array<float, 3> parts({std::size_t(extents[0]), std::size_t(extents[1]), std::size_t(extents[2])},
+                                  roll.between(0, 2), gpus);
+    CAPTURE(where, extents, parts.axis());
+    ferry::scatter_async(job.src(), parts, gpus, via);
+    ferry::gather_async(parts, job.dst(), gpus, via);
+    gpus.sync();
+    CHECK(job.first_wrong() == nowhere);
+  }
+}
+
+TEST_CASE("shards that are larger than the staging memory go in rounds") {
+  need_gpus();
+  engine via{small_engine()};
+  const group gpus = group_of(2);
+  const copy_case<std::uint8_t, 2> job{{}, rows_of(3, 400'001, 400'001), {}, rows_of(3, 400'001, 400'003)};
+  for (const std::size_t axis : {0, 1}) {
+    sharded_array<std::uint8_t, 2> parts({3, 400'001}, axis, gpus);
+    const memory gathered{{}, job.content.size()};
+    std::memcpy(gathered.data(), job.content.data(), gathered.size());
+    std::memset(gathered.data() + job.from.first, 0, 3 * 400'001);
+    ferry::scatter(job.src(), parts, gpus, via);
+    ferry::gather(parts, job.from.view<std::uint8_t>(gathered.data()), gpus, via);
+    CHECK(first_difference(gathered.read(), job.content) == nowhere);
+  }
+}
+
+TEST_CASE("the whole of a split is ordered by its own stream, or by the members on its GPU") {
+  need_gpus();
+  engine via{small_engine()};
+  const group gpus = group_of(3);
+  const stream own{device{0}};
+  copy_case<float, 2> job{{storage::plain}, rows_of(5, 7, 8), {storage::plain}, rows_of(5, 7, 9)};
+  sharded_array<float, 2> parts({5, 7}, 1, gpus);
+  pinned_buffer<std::uint8_t> seen(job.dst_block.size());
+  ferry::scatter(job.src(), parts, gpus, via);  // the first launch of a kernel would wait for the gate
+  for (const bool has_stream : {true, false}) {
+    const stream_ref owner = has_stream ? own : gpus.stream(0);
+    const std::uint8_t value = has_stream ? 1 : 2;
+    gate late_producer{owner};
+    job.src_block.set_in_order(value, owner);
+    has_stream ? ferry::scatter_async(job.src(), parts, own, gpus, via)
+               : ferry::scatter_async(job.src(), parts, gpus, via);
+    gate late_member{gpus.stream(2)};
+    has_stream ? ferry::gather_async(parts, job.dst(), gpus, own, via)
+               : ferry::gather_async(parts, job.dst(), gpus, via);
+    job.dst_block.read_in_order(seen, owner);
+    for (gate* late : {&late_producer, &late_member}) {
+      let_others_run();
+      late->open();
+    }
+    owner.sync();
+    std::ranges::fill(job.content, value);
+    CHECK(first_difference(seen, job.expected()) == nowhere);
+  }
+}
+
+TEST_CASE("a captured split replays, or is refused with nothing queued") {
+  need_gpus();
+  const group gpus = group_of(2);
+  sharded_array<float, 2> parts({5, 7}, 1, gpus);
+  for (const storage host : {storage::pinned, storage::pageable}) {
+    const copy_case<float, 2> job{{storage::pinned}, rows_of(5, 7, 8), {host}, rows_of(5, 7, 9)};
+    const group_graph graph{gpus, [&] {
+                              ferry::scatter_async(job.src(), parts, gpus);
+                              ferry::gather_async(parts, job.dst(), gpus);
+                            }};
+    graph.replay();
+    CHECK(graph.refused == (host == storage::pageable));
+    CHECK((graph.refused ? job.untouched() : job.first_wrong() == nowhere));
+    CHECK(group_graph{gpus, [&] { ferry::scatter(job.src(), parts, gpus); }}.refused);
+    CHECK(group_graph{group{gpus.stream(1)}, [&] { ferry::scatter_async(job.src(), parts, gpus); }}.refused);
+  }
+}
+
+TEST_CASE("a split rejects what does not fit") {
+  need_gpus();
+  const group gpus = group_of(2);
+  using array = sharded_array<float, 2>;
+  array parts({4, 6}, 0, gpus);
+  bytes block(1024);
+  CHECK_REJECTED(array({4, 6}, 2, gpus), "axis 2");
+  CHECK_REJECTED(array({SIZE_MAX, 6}, 0, gpus), "overflow");
+  CHECK_REJECTED(parts.offset(3), "shard 3");
+  CHECK_REJECTED(ferry::scatter(rows_of(4, 5, 5).view<float>(block.data()), parts, gpus), "5 along axis 1");
+  CHECK_REJECTED(ferry::scatter(rows_of(4, 6, 6).view<float>(block.data()), parts, group_of(3)), "group of 3");
+  CHECK_REJECTED(ferry::gather(parts, rows_of(4, 6, 0).view<float>(block.data()), gpus), "two indices");
+  auto* const second_shard = reinterpret_cast<std::uint8_t*>(parts.shard(1).data_handle());
+  CHECK_REJECTED(ferry::scatter(shape<2>{{4, 6}, {0, 1}}.view<float>(second_shard), parts, gpus), "shard 1 overlap");
+}
+
+}  // namespace
+}  // namespace ferry::test
