@@ -94,11 +94,11 @@ void capped_pipeline(row& result) {
   // The first half of `both` is the input, and the second the output.
   const auto over = [&](const char* name, std::uint64_t* both) {
     for_all(n, [=](std::size_t i) { return both[i] = word(i), true; });
-    const auto run = [&gpus, both] {
+    const auto run = [&gpus, from = std::span(both, n), to = std::span(both + n, n)] {
       const auto work = [](chunk k, auto in, auto out) {
         launch(invert, blocks_for(k.size), block_threads, k.stream, in.data(), out.data(), k.size);
       };
-      pipeline(gpus, inputs(std::span{both, n}), outputs(std::span{both + n, n}), work, {.device_bytes = cap});
+      pipeline(gpus, inputs(from), outputs(to), work, {.device_bytes = cap});
     };
     return contender{name, run, [=] { for_all(n, [=](std::size_t i) { return both[n + i] = 0, true; }); },
                      [=] { return for_all(n, [=](std::size_t i) { return both[n + i] == ~word(i); }); }};

@@ -86,17 +86,17 @@ TEST_CASE("an even all-to-all transposes the blocks") {
 TEST_CASE("a source may be in its place already") {
   need_gpus();
   const group gpus = three_gpus();
+  engine e{frugal};
   const bytes content = pattern(3 * (MiB / 2), 1);
   sharded_buffer<std::uint8_t> copies(3 * content.size(), gpus);
   const auto part = [&](std::size_t member) { return copies.shard(member).subspan(member * (MiB / 2), MiB / 2); };
   const auto check_copies = [&] {
     for (std::size_t i = 0; i < gpus.size(); ++i) {
       bytes back(content.size());
-      ferry::copy(copies.shard(i), back);
+      ferry::copy(copies.shard(i), back, e);
       CHECK(first_difference(back, content) == nowhere);
     }
   };
-  engine e{frugal};
   SECTION("broadcast") {
     ferry::copy(content, copies.shard(1), e);
     broadcast(copies.shard(1), copies, gpus, e);
