@@ -3,7 +3,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/catch2.cmake")
 set(FERRY_TEST_NODES single pcie2 pcie4 nvlink8 mesh8 lying2 crowded10 CACHE STRING "Simulated nodes to test on")
 set(FERRY_TEST_SEEDS 1 2 3 CACHE STRING "Schedules to test each node with; 3 runs all streams as one queue")
 
-option(FERRY_UNITY_TESTS "Compile each test program as one file, which is quicker from scratch" OFF)
+option(FERRY_UNITY_TESTS "Compile each test program as one file for each compiler, which is quicker from scratch" OFF)
 
 # What Catch2 exits with when it skipped every test.
 set(FERRY_SKIPPED 4)
@@ -13,14 +13,18 @@ set(FERRY_SKIPPED 4)
 function(ferry_add_test name)
   set(sources ${ARGN})
   if(FERRY_UNITY_TESTS)
-    list(TRANSFORM sources PREPEND "#include \"${CMAKE_CURRENT_SOURCE_DIR}/")
-    list(TRANSFORM sources APPEND "\"  // NOLINT(bugprone-suspicious-include)\n")
-    string(JOIN "" text ${sources})
-    set(sources "${CMAKE_CURRENT_BINARY_DIR}/${name}_whole.cpp")
-    if(text MATCHES "\\.cu\"")
-      cmake_path(REPLACE_EXTENSION sources .cu)
-    endif()
-    file(CONFIGURE OUTPUT "${sources}" CONTENT "${text}" @ONLY)
+    set(sources "")
+    foreach(extension cpp cu)
+      set(parts ${ARGN})
+      list(FILTER parts INCLUDE REGEX "\\.${extension}$")
+      list(TRANSFORM parts PREPEND "#include \"${CMAKE_CURRENT_SOURCE_DIR}/")
+      list(TRANSFORM parts APPEND "\"  // NOLINT(bugprone-suspicious-include)\n")
+      string(JOIN "" text ${parts})
+      if(parts)
+        list(APPEND sources "${CMAKE_CURRENT_BINARY_DIR}/${name}_whole.${extension}")
+        file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${name}_whole.${extension}" CONTENT "${text}" @ONLY)
+      endif()
+    endforeach()
   endif()
   ferry_add_program(test_${name} ${sources})
   foreach(program IN LISTS ferry_programs)
@@ -50,6 +54,28 @@ function(ferry_add_test name)
     endforeach()
   endif()
 endfunction()
+
+# These rooms share a program, because compiling the library is most of what each would cost.
+ferry_add_test(
+  core
+  runtime/device_test.cpp
+  runtime/stream_test.cu
+  runtime/process_test.cpp
+  memory/buffer_test.cpp
+  memory/cpus_test.cpp
+  engine/planning_test.cpp
+  engine/staging_test.cu
+  engine/peer_test.cpp
+  engine/failure_test.cpp
+  copy/copy_test.cpp
+  copy/order_test.cpp
+  copy/fill_test.cpp
+  copy/capture_test.cpp
+  copy/legacy_stream_test.cpp
+  copy/stress_test.cpp)
+foreach(program IN LISTS ferry_programs)
+  target_sources(${program} PRIVATE copy/per_thread_stream_test.cpp)
+endforeach()
 
 file(GLOB rooms CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(room IN LISTS rooms)

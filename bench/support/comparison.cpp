@@ -23,9 +23,9 @@ double time_once(const comparison& what, const contender& who) {
 
 bool copies_right(const comparison& what, const contender& who, double& seconds) {
   if (what.before_each) what.before_each();
-  what.spoil();
+  (who.spoil ? who.spoil : what.spoil)();
   seconds = seconds_of(who.run);
-  return what.verify();
+  return (who.verify ? who.verify : what.verify)();
 }
 
 }  // namespace

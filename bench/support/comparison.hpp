@@ -18,6 +18,9 @@ inline constexpr std::size_t GiB = 1024 * MiB;
 struct contender {
   std::string name;           ///< One word.
   std::function<void()> run;  ///< Returns when the bytes have arrived.
+  // For one with a destination of its own; otherwise those of the comparison serve.
+  std::function<void()> spoil;
+  std::function<bool()> verify;
 };
 
 /// ferry must be at least `ratio` times as fast as `baseline`, after `allowance_us` is taken off its own time.

@@ -34,9 +34,8 @@ inline void copy_between(const byte_ends& ends, stream_ref src_stream, stream_re
   // Over a link, writing is faster than reading; through the host, the upload leads.
   const device best = copy.path.kind == route_kind::through_host ? copy.dst_gpu() : copy.gpu();
   if (carrier.gpu != best && other.gpu == best) std::swap(carrier, other);
-  if (!is_capturable(copy.path.kind)) {
-    for (const bound_stream& each : {carrier, other}) each.refuse_capture("a copy that is staged");
-  }
+  require_same_capture(carrier, other);
+  if (!is_capturable(copy.path.kind)) carrier.refuse_capture("a copy that is staged");
   fork_join(other, carrier, [&] { run(engine, copy, carrier, completion::queued); });
 }
 

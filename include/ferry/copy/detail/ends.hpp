@@ -56,6 +56,12 @@ byte_ends checked_ends(Src& src, Dst& dst) {
   return {from.data(), const_cast<std::byte*>(to.data()), from.size()};
 }
 
+/// A graph cannot wait for work outside it, so two streams of one transfer are both captured or neither is.
+inline void require_same_capture(const bound_stream& a, const bound_stream& b) {
+  if (a.capturing() == b.capturing()) return;
+  for (const bound_stream& each : {a, b}) each.refuse_capture("a copy whose other stream is outside the capture");
+}
+
 /// The stream for a blocking verb that names none: a default stream, behind the default streams of all `gpus` that
 /// are not `no_gpu`. With no GPU involved it is that of the thread's context, and none if the thread has no context.
 inline std::optional<bound_stream> default_stream_after(std::initializer_list<device> gpus, stream_zero zero) {

@@ -1,0 +1,93 @@
+// What ferry costs besides time: pinned memory and CPU.
+
+#include <ferry/ferry.cuh>
+
+#include <ctime>
+#include <thread>
+
+#include "support/flat_comparison.hpp"
+
+namespace ferry::bench {
+namespace {
+
+__global__ void keep_busy(long long cycles) {
+  const long long start = clock64();
+  while (clock64() - start < cycles) {
+  }
+}
+
+constexpr long long about_a_second = 2'000'000'000;
+
+/// The CPU time of the whole process during `work`, in percent of one core.
+double cpu_percent(const std::function<void()>& work) {
+  const std::clock_t start = std::clock();
+  const double seconds = seconds_of(work);
+  return 100 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / seconds;
+}
+
+void pinned_allocation(row& out) {
+  workspace& w = workspace::get();
+  // Each block proves to be pinned by carrying a MiB to the GPU from its far end.
+  const byte_span sample = first(w.device_dst, MiB);
+  const auto use = [&](std::uint8_t* data) {
+    const byte_span tail{data + GiB - MiB, MiB};
+    std::memcpy(tail.data(), w.pinned_src.data(), MiB);
+    if (location_of(tail).kind == memory_kind::pinned) w.driver_copy(tail.data(), sample.data(), MiB);
+  };
+  out.compare({.bytes = GiB,
+               .contenders = {{"ferry", [&] { use(pinned_buffer<std::uint8_t>(GiB).data()); }},
+                              {"cudaMallocHost",
+                               [&] {
+                                 std::uint8_t* data = nullptr;
+                                 check_cuda(cudaMallocHost(&data, GiB), "cudaMallocHost");
+                                 use(data);
+                                 check_cuda(cudaFreeHost(data), "cudaFreeHost");
+                               }}},
+               .spoil = [&] { w.spoil(sample); },
+               .verify = [&] { return w.holds_source(sample); },
+               .targets = {{"cudaMallocHost", 5}}});
+}
+
+void waiting(row& out) {
+  workspace& w = workspace::get();
+  const byte_span src = first(w.pageable_src, 64 * MiB);
+  const byte_span dst = first(w.device_dst, 64 * MiB);
+  const auto sleep = [] { std::this_thread::sleep_for(std::chrono::milliseconds{700}); };
+  ferry::copy(src, dst, w.on);
+
+  w.spoil(dst);
+  ferry::launch(keep_busy, 1, 1, w.on, about_a_second);
+  ferry::copy_async(src, dst, w.on);
+  out.figure("async", cpu_percent(sleep), "%", 5);
+  w.on.sync();
+  out.require(w.holds_source(dst), "ferry");
+
+  w.spoil(dst);
+  ferry::launch(keep_busy, 1, 1, w.on, about_a_second);
+  out.figure("blocking", cpu_percent([&] { ferry::copy(src, dst, w.on); }), "%", 5);
+  out.require(w.holds_source(dst), "ferry");
+  out.figure("idle", cpu_percent(sleep), "%");
+}
+
+void staging_memory(row& out) {
+  workspace& w = workspace::get();
+  std::vector<stream> streams;
+  w.spoil(first(w.pageable_dst, GiB));
+  for (std::size_t at = 0; at < GiB; at += 64 * MiB) {
+    ferry::copy_async(w.device_src.subspan(at, 64 * MiB), std::span{w.pageable_dst}.subspan(at, 64 * MiB),
+                      streams.emplace_back(w.gpu));
+  }
+  for (const stream& each : streams) each.sync();
+  out.require(w.holds_source(w.pageable_dst), "ferry");
+  out.figure("pinned", static_cast<double>(default_engine().staging_bytes(w.gpu)) / MiB, "MiB", 128);
+}
+
+const bool registered = [] {
+  add_case("pinned_buffer/1GiB", pinned_allocation);
+  add_case("cpu_while_waiting", waiting);
+  add_case("staging_memory", staging_memory);
+  return true;
+}();
+
+}  // namespace
+}  // namespace ferry::bench

@@ -1,0 +1,166 @@
+#include "support/core.hpp"
+
+namespace ferry::test {
+namespace {
+
+/// Enough to go round a cramped engine's ring, and too much for the driver's own staging of an async copy.
+constexpr std::size_t ring_size = 400 * KiB;
+
+/// The two ends of a route, with what earlier and later work sees of them.
+struct order_scene {
+  order_scene(const route_case& c, std::size_t size)
+      : via{c.options},
+        src{c.from, bytes(size, 1)},
+        dst{c.to, bytes(size, 2)},
+        src_stream{device{c.from.gpu}},
+        dst_stream{device{c.to.gpu}},
+        before(size),
+        after(size) {
+    route_of(src, dst, via);  // testing a link takes streams of its own, which in a single queue a gate would hold up
+  }
+
+  static bool all(std::span<const std::uint8_t> range, std::uint8_t value) {
+    return first_difference(range, bytes(range.size(), value)) == nowhere;
+  }
+
+  engine via;
+  memory src;
+  memory dst;
+  stream src_stream;
+  stream dst_stream;
+  pinned_buffer<std::uint8_t> before;
+  pinned_buffer<std::uint8_t> after;
+};
+
+}  // namespace
+
+TEST_CASE("an async copy reads and writes when its stream reaches it, at every size and on every route") {
+  need_gpus();
+  for (const route_case& c : route_cases()) {
+    for (const std::size_t size : {std::size_t{8}, ring_size}) {
+      CAPTURE(c, size);
+      order_scene scene{c, size};
+      // On a stream of a third GPU, where there is one.
+      const stream s{device{std::min(2, last_gpu())}};
+      gate late{scene.src_stream};
+      scene.src.set_in_order(3, scene.src_stream);
+      s.wait(scene.src_stream);
+      ferry::copy_async(scene.src, scene.dst, s, scene.via);
+      scene.src_stream.wait(s);
+      scene.src.set_in_order(4, scene.src_stream);
+      let_others_run();
+      if (c.to.on_host() || streams_are_independent()) CHECK(scene.all(scene.dst.read(), 2));
+      late.open();
+      s.sync();
+      CHECK(scene.all(scene.dst.read(), 3));
+      scene.src_stream.sync();
+    }
+  }
+}
+
+TEST_CASE("a two-stream copy waits for both streams, and both wait for it") {
+  need_gpus();
+  for (const route_case& c : route_cases()) {
+    for (const bool writer_is_late : {true, false}) {
+      CAPTURE(c, writer_is_late);
+      order_scene scene{c, ring_size};
+      gate late{writer_is_late ? scene.src_stream : scene.dst_stream};
+      scene.src.set_in_order(3, scene.src_stream);
+      scene.dst.read_in_order(scene.before, scene.dst_stream);
+      ferry::copy_async(scene.src, scene.dst, scene.src_stream, scene.dst_stream, scene.via);
+      scene.src.set_in_order(4, scene.src_stream);
+      scene.dst.read_in_order(scene.after, scene.dst_stream);
+      let_others_run();
+      late.open();
+      scene.src_stream.sync();
+      scene.dst_stream.sync();
+      CHECK(scene.all(scene.before, 2));
+      CHECK(scene.all(scene.after, 3));
+    }
+  }
+}
+
+TEST_CASE("a blocking copy follows earlier work, and has landed when it returns") {
+  need_gpus();
+  for (const route_case& c : route_cases()) {
+    for (const std::size_t size : {std::size_t{8}, staged_size}) {
+      CAPTURE(c, size);
+      order_scene scene{c, size};
+      gate late{scene.src_stream};
+      scene.src.set_in_order(3, scene.src_stream);
+      const std::jthread opener{[&] { let_others_run(), late.open(); }};
+      ferry::copy(scene.src, scene.dst, scene.src_stream, scene.via);
+      if (!c.to.on_host()) CHECK(scene.src_stream.ready());
+      CHECK(scene.all(scene.dst.read(), 3));
+    }
+  }
+}
+
+TEST_CASE("a small blocking copy has landed when it returns") {
+  need_gpus();
+  order_scene scene{{{storage::pageable}, {storage::plain}}, 100 * KiB};
+  for (std::uint8_t value = 0; value < 20; ++value) {
+    ferry::copy(bytes(100 * KiB, value), scene.dst, scene.src_stream, scene.via);
+    CHECK(scene.src_stream.ready());
+    CHECK(scene.all(scene.dst.read(), value));
+  }
+}
+
+TEST_CASE("a copy without a stream follows the default stream of each GPU involved") {
+  need_gpus();
+  for (const route_case& c : route_cases()) {
+    CAPTURE(c);
+    order_scene scene{c, 64};
+    std::optional<gate> late;
+    {
+      const device_guard guard{device{c.to.gpu}};
+      late.emplace(cudaStreamLegacy);
+      scene.dst.read_in_order(scene.before, cudaStreamLegacy);
+    }
+    {
+      const device_guard guard{device{c.from.gpu}};
+      scene.src.set_in_order(3, cudaStreamLegacy);
+    }
+    const std::jthread opener{[&] { let_others_run(), late->open(); }};
+    REQUIRE(cudaSetDevice(0) == cudaSuccess);
+    ferry::copy(scene.src, scene.dst, scene.via);
+    CHECK(scene.all(scene.dst.read(), 3));
+    CHECK(scene.all(scene.before, 2));
+  }
+}
+
+TEST_CASE("a copy on a blocking stream follows the legacy stream") {
+  need_gpus();
+  order_scene scene{{{storage::pageable}, {storage::plain}}, 64};
+  gate late{cudaStreamLegacy};
+  scene.src.set_in_order(3, cudaStreamLegacy);
+  ferry::copy_async(scene.src, scene.dst, cudaStreamPerThread, scene.via);
+  late.open();
+  stream_ref{cudaStreamPerThread}.sync();
+  CHECK(scene.all(scene.dst.read(), 3));
+}
+
+TEST_CASE("a pooled buffer at the end of a two-stream copy is not reused before the copy ends") {
+  need_gpus();
+  for (const bool move_assigned : {false, true}) {
+    order_scene scene{{{storage::plain}, {storage::pinned}}, ring_size};
+    const stream& owner = scene.src_stream;
+    std::optional<device_buffer<std::uint8_t>> buffer{std::in_place, ring_size, owner};
+    ferry::fill(*buffer, 3, owner);
+    gate late{scene.dst_stream};
+    ferry::copy_async(*buffer, scene.dst, owner, scene.dst_stream, scene.via);
+    if (move_assigned) {
+      *buffer = device_buffer<std::uint8_t>{};
+    } else {
+      buffer.reset();
+    }
+    device_buffer<std::uint8_t> next(ring_size, owner);
+    ferry::fill_async(next, 4, owner);
+    let_others_run();
+    late.open();
+    scene.dst_stream.sync();
+    CHECK(scene.all(scene.dst.read(), 3));
+  }
+}
+
+}  // namespace ferry::test

@@ -1,0 +1,141 @@
+#include <numeric>
+#include <random>
+#include <sstream>
+
+#include "support/core.hpp"
+
+namespace ferry::test {
+
+using detail::flow;
+
+TEST_CASE("each pair of places has its route") {
+  constexpr location pageable{};
+  constexpr location pinned{memory_kind::pinned};
+  constexpr location managed{memory_kind::managed, device{0}};
+  constexpr location gpu0{memory_kind::device, device{0}};
+  constexpr location gpu1{memory_kind::device, device{1}};
+  const auto unasked = [] {
+    FAIL_CHECK("the link was asked about needlessly");
+    return detail::link_state::proven;
+  };
+  const auto both_ways = [&](location a, location b, route_kind expected, peer_policy policy = peer_policy::automatic) {
+    CHECK(detail::choose_route(a, b, policy, unasked).kind == expected);
+    CHECK(detail::choose_route(b, a, policy, unasked).kind == expected);
+  };
+  both_ways(pageable, pageable, route_kind::host);
+  both_ways(pageable, pinned, route_kind::host);
+  both_ways(pageable, gpu1, route_kind::staged);
+  both_ways(pageable, managed, route_kind::staged);
+  both_ways(pinned, gpu0, route_kind::direct, peer_policy::staged);
+  both_ways(managed, gpu1, route_kind::direct);
+  both_ways(gpu0, gpu0, route_kind::direct);
+  both_ways(gpu0, gpu0, route_kind::through_host, peer_policy::staged);
+  both_ways(gpu0, gpu1, route_kind::through_host, peer_policy::staged);
+
+  const auto printed = [&](detail::link_state state) {
+    std::ostringstream out;
+    out << detail::choose_route(gpu0, gpu1, peer_policy::automatic, [&] { return state; });
+    return out.str();
+  };
+  CHECK(printed(detail::link_state::proven) == "GPU 0 -> GPU 1: peer (the peer link has been proven with data)");
+  CHECK(printed(detail::link_state::loses_data) ==
+        "GPU 0 -> GPU 1: staged through the host (the peer link lost data when it was tested)");
+}
+
+TEST_CASE("chunks cover a transfer in whole pieces, and never wrap round the window") {
+  std::mt19937_64 random{1};  // NOLINT(bugprone-random-generator-seed)
+  for (int round = 0; round < 3000; ++round) {
+    const auto direction = std::array{flow::upload, flow::download, flow::relay}[round % 3];
+    const std::size_t window = (1 + random() % (std::size_t{1} << random() % 11)) * detail::smallest_window;
+    const std::size_t size = 1 + random() % (window << random() % 8);
+    const detail::staging_plan plan = detail::plan_staging(direction, size, window, round % 2 == 0);
+    CAPTURE(round, size, window);
+    bool sound =
+        plan.window_bytes <= window && plan.window_bytes % plan.piece_bytes == 0 && plan.piece_bytes % (16 * KiB) == 0;
+    for (std::size_t begin = 0, end = 0; sound && begin < size; begin = end) {
+      end = plan.chunk_end(begin);
+      sound = end > begin && end <= size && (end == size || end % plan.piece_bytes == 0) &&
+              plan.slot_of(begin) + (end - begin) <= plan.window_bytes && plan.must_have_left(end) <= begin &&
+              (direction != flow::relay || plan.slot_of(begin) % plan.largest_chunk == 0);
+    }
+    REQUIRE(sound);
+  }
+}
+
+TEST_CASE("a large transfer starts or ends gently, and fits a stream's queue") {
+  const auto chunks_of = [](flow direction, std::size_t size) {
+    const auto plan = detail::plan_staging(direction, size, detail::wanted_window(direction, size));
+    std::vector<std::size_t> sizes;
+    for (std::size_t begin = 0; begin < size; begin = plan.chunk_end(begin))
+      sizes.push_back(plan.chunk_end(begin) - begin);
+    return sizes;
+  };
+  CHECK(chunks_of(flow::upload, 1024 * MiB).front() <= 512 * KiB);
+  CHECK(chunks_of(flow::download, 1024 * MiB).back() <= 512 * KiB);
+  for (const flow direction : {flow::upload, flow::download, flow::relay}) {
+    CHECK(3 * chunks_of(direction, 2048 * MiB).size() < 1000);
+  }
+  const std::vector<std::size_t> past_32_bits = chunks_of(flow::upload, 5000 * MiB + 1);
+  CHECK(std::accumulate(past_32_bits.begin(), past_32_bits.end(), std::size_t{0}) == 5000 * MiB + 1);
+}
+
+TEST_CASE("a transfer waits for another stream only when the staging memory is used up") {
+  using action = detail::placement::action;
+  constexpr std::size_t capacity = 128 * MiB;
+  std::vector<detail::lane_summary> lanes;
+  const auto place_one = [&](std::size_t size) { return detail::place(flow::download, size, lanes, capacity); };
+
+  std::size_t used = 0;
+  for (auto next = place_one(64 * MiB); next.what == action::open; next = place_one(64 * MiB)) {
+    CHECK(next.offset == used);
+    lanes.push_back({.offset = next.offset, .window_bytes = next.window_bytes});
+    used += next.window_bytes;
+  }
+  CHECK(used == capacity);
+  REQUIRE(lanes.size() >= 5);
+
+  lanes[2].moving = true;
+  CHECK(place_one(64 * MiB).lane == 2);
+  lanes[2].taken = true;
+  CHECK(place_one(64 * MiB).what == action::retry);
+  lanes[3].same_stream = true;
+  CHECK(place_one(64 * MiB).lane == 3);
+
+  lanes.clear();
+  while (place_one(MiB).what == action::open) lanes.push_back({.offset = place_one(MiB).offset, .window_bytes = MiB});
+  CHECK(lanes.size() == detail::lane_count);
+}
+
+TEST_CASE("new windows take turns round the staging memory") {
+  CHECK(detail::place(flow::download, MiB, {}, 8 * MiB, 3 * MiB).offset == 3 * MiB);
+  CHECK(detail::place(flow::download, 2 * MiB, {}, 8 * MiB, 7 * MiB).offset == 0);
+}
+
+TEST_CASE("counters compare across their wrap") {
+  CHECK(detail::has_reached(detail::advanced(UINT32_MAX, 3), UINT32_MAX));
+  CHECK_FALSE(detail::has_reached(UINT32_MAX, detail::advanced(UINT32_MAX, 3)));
+}
+
+TEST_CASE("streaming stores copy exactly, at any alignment") {
+  const bytes source = pattern(1000, 1);
+  for (std::size_t to = 0; to < 70; ++to) {
+    for (const std::size_t size : {0, 1, 63, 64, 65, 128, 777}) {
+      bytes actual(1000, 9);
+      bytes expected = actual;
+      std::memcpy(&expected[to], &source[to % 7], size);
+      detail::stream_copy(reinterpret_cast<std::byte*>(&actual[to]),
+                          reinterpret_cast<const std::byte*>(&source[to % 7]), size);
+      detail::finish_streaming();
+      REQUIRE(first_difference(actual, expected) == nowhere);
+    }
+  }
+}
+
+TEST_CASE("options beyond their limits are refused at once") {
+  check_throws_saying<std::invalid_argument>([] { const engine e{{.threads = -1}}; }, {"threads is -1", "256"});
+  check_throws_saying<std::invalid_argument>([] { const engine e{{.threads = 257}}; }, {"threads is 257"});
+  check_throws_saying<std::invalid_argument>([] { const engine e{{.staging_bytes = 5}}; }, {"staging_bytes is 5"});
+  check_throws_saying<std::invalid_argument>([] { const engine e{{.staging_bytes = SIZE_MAX}}; }, {"staging_bytes"});
+}
+
+}  // namespace ferry::test

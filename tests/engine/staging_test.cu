@@ -1,0 +1,244 @@
+#include <ferry/ferry.cuh>
+
+#include <deque>
+#include <functional>
+
+#include "support/core.hpp"
+
+namespace ferry::test {
+namespace {
+
+__global__ void never_launched_before(int* out) { *out = 5; }
+
+/// An upload and a download of its own data, on its own stream.
+struct round_trip {
+  explicit round_trip(std::uint64_t seed, std::size_t size = staged_size)
+      : sent{pattern(size, seed)}, received(size), on_gpu(size, s.device()) {}
+
+  void queue(engine& via) {
+    ferry::copy_async(sent, on_gpu, s, via);
+    ferry::copy_async(on_gpu, received, s, via);
+  }
+  [[nodiscard]] bool is_exact() const {
+    s.sync();
+    return first_difference(received, sent) == nowhere;
+  }
+
+  stream s{device{0}};
+  bytes sent;
+  bytes received;
+  device_buffer<std::uint8_t> on_gpu;
+};
+
+}  // namespace
+
+TEST_CASE("stalled streams hold up no other while the staging memory lasts") {
+  need_gpus();
+  need_independent_streams();
+  engine e{{.threads = 1, .staging_bytes = 8 * MiB}};
+  std::deque<round_trip> trips;
+  for (std::uint64_t i = 0; i < 5; ++i) trips.emplace_back(i);
+  std::deque<gate> gates;
+  for (round_trip& trip : trips) {
+    if (&trip != &trips.back()) gates.emplace_back(trip.s);
+    trip.queue(e);
+  }
+  CHECK(trips.back().is_exact());
+  CHECK_FALSE(trips.front().s.ready());
+  gates.clear();
+  for (const round_trip& trip : trips) CHECK(trip.is_exact());
+}
+
+TEST_CASE("with the staging memory used up, transfers queue behind one another and stay exact") {
+  need_gpus();
+  engine e{{.threads = 2, .staging_bytes = engine_options::min_staging_bytes}};
+  std::deque<round_trip> trips;
+  for (std::uint64_t i = 0; i < 6; ++i) trips.emplace_back(i, 400 * KiB + i);
+  std::deque<gate> gates;
+  for (round_trip& trip : trips) {
+    if (gates.size() < 3) gates.emplace_back(trip.s);
+    trip.queue(e);
+  }
+  let_others_run();
+  gates.clear();
+  for (const round_trip& trip : trips) CHECK(trip.is_exact());
+  CHECK(e.staging_bytes(device{0}) <= engine_options::min_staging_bytes);
+}
+
+TEST_CASE("workers that are slow to fill or drain hold the stream back") {
+  need_gpus();
+  engine e{cramped};
+  round_trip trip{1, 600 * KiB};
+  const detail::bound_stream on = detail::bind(trip.s);
+  auto* const gpu = reinterpret_cast<std::byte*>(trip.on_gpu.data());
+  const auto request = [&](detail::flow direction) {
+    return detail::staged_request{direction, trip.sent.size(), on.gpu, detail::completion::queued};
+  };
+  const auto dawdle = [] { std::this_thread::sleep_for(std::chrono::milliseconds{2}); };
+  const auto fill = [&](std::size_t at, std::size_t size, std::byte* slot) {
+    dawdle(), std::memcpy(slot, &trip.sent[at], size);
+  };
+  const auto drain = [&](std::size_t at, std::size_t size, std::byte* slot) {
+    dawdle(), std::memcpy(&trip.received[at], slot, size);
+  };
+  detail::stage(detail::state_of(e), request(detail::flow::upload), on, fill, detail::upload_to(gpu));
+  detail::stage(detail::state_of(e), request(detail::flow::download), on, drain, detail::download_from(gpu));
+  CHECK(trip.is_exact());
+}
+
+TEST_CASE("staging stays within its budget, and can be queried and released") {
+  need_gpus();
+  engine e{{.threads = 2, .staging_bytes = 3 * MiB + 1}};
+  const device gpu{0};
+  CHECK(e.staging_bytes(gpu) == 0);
+  for (const std::size_t size : {MiB + 1, 5 * KiB, 4 * MiB + 1}) {
+    round_trip trip{size, size};
+    trip.queue(e);
+    CHECK(e.staging_bytes(gpu) > 2 * MiB);
+    CHECK(e.staging_bytes(gpu) <= 3 * MiB + 1);
+    e.release_staging();
+    CHECK(e.staging_bytes(gpu) == 0);
+    CHECK(first_difference(trip.received, trip.sent) == nowhere);
+  }
+}
+
+TEST_CASE("an engine that is destroyed finishes its transfers first") {
+  need_gpus();
+  round_trip trip{1};
+  gate late{trip.s};
+  std::jthread opener;
+  {
+    engine e{cramped};
+    trip.queue(e);
+    opener = std::jthread{[&] { let_others_run(), late.open(); }};
+  }
+  CHECK(first_difference(trip.received, trip.sent) == nowhere);
+}
+
+TEST_CASE("calls that wait for the whole GPU finish during a staged copy") {
+  need_gpus();
+  engine e{cramped};
+  round_trip trip{1, 3 * MiB};
+  const stream other{device{0}};
+  std::optional<device_buffer<int>> on_gpu{std::in_place, 1, device{0}};
+  std::optional<pinned_buffer<int>> pinned{std::in_place, 1};
+  std::optional<pinned_buffer<int>> registered{std::in_place, MiB};
+  const std::function<void()> calls[] = {[&] { ferry::launch(never_launched_before, 1, 1, other, on_gpu->data()); },
+                                         [&] { on_gpu.reset(); }, [&] { pinned.reset(); }, [&] { registered.reset(); },
+                                         [] { const stream created{device{0}}; }};
+  for (const auto& call : calls) {
+    std::ranges::fill(trip.received, 0);
+    trip.queue(e);
+    call();
+    CHECK(trip.is_exact());
+  }
+}
+
+TEST_CASE("more transfers than a stream can queue are exact", "[alone]") {
+  need_gpus();
+  engine e{{.threads = 2, .staging_bytes = engine_options::min_staging_bytes}};
+  round_trip trip{1, 24 * MiB};
+  trip.queue(e);
+  CHECK(trip.is_exact());
+}
+
+TEST_CASE("threads share an engine, and even a stream") {
+  need_gpus();
+  engine e{cramped};
+  const stream shared{device{0}};
+  std::deque<round_trip> trips;
+  for (std::uint64_t i = 0; i < 6; ++i) trips.emplace_back(i);
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(trips.size());
+    for (std::size_t i = 0; i < trips.size(); ++i) {
+      threads.emplace_back([&, i] {
+        round_trip& trip = trips[i];
+        if (i % 3 == 0) return trip.queue(e);
+        const stream_ref on = i % 3 == 1 ? shared : trip.s;
+        ferry::copy(trip.sent, trip.on_gpu, on, e);
+        ferry::copy(trip.on_gpu, trip.received, on, e);
+      });
+    }
+  }
+  for (const round_trip& trip : trips) CHECK(trip.is_exact());
+}
+
+#ifdef FERRY_SIMULATED
+TEST_CASE("staging shrinks to what can be pinned", "[alone]") {
+  if (ran_alone()) return;
+  sim::node wsl = sim::named_node("single");
+  wsl.registered_memory_has_alias = true;
+  sim::use_node(wsl);
+  sim::cap_pinned_memory(MiB);
+  engine e{{.threads = 2, .staging_bytes = 16 * MiB}};
+  round_trip trip{1, 3 * MiB};
+  trip.queue(e);
+  CHECK(trip.is_exact());
+  CHECK(e.staging_bytes(device{0}) > 0);
+  CHECK(cudaGetLastError() == cudaSuccess);
+
+  sim::cap_pinned_memory(SIZE_MAX);
+  const pinned_buffer<char> for_kernels(4 * MiB);
+  CHECK(detail::device_address(for_kernels.data(), detail::any_context()) ==
+        static_cast<const void*>(for_kernels.data()));
+}
+
+TEST_CASE("with nothing pinned, blocking copies work and async ones throw", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=pcie2"})) return;
+  constexpr std::size_t size = 5 * MiB + 3;
+  const place places[] = {
+      {storage::pageable}, {storage::plain, 0}, {storage::plain, 1}, {storage::pageable}, {storage::pageable}};
+  engine e{cramped};
+  const stream s{device{0}};
+  sim::cap_pinned_memory(0);
+  for (std::size_t i = 0; i + 1 < std::size(places); ++i) {
+    CAPTURE(i);
+    memory src{places[i], pattern(size, i)};
+    memory dst{places[i + 1], size};
+    ferry::copy(src, dst, s, e);
+    CHECK(first_difference(dst.read(), pattern(size, i)) == nowhere);
+    check_throws_saying<std::bad_alloc>([&] { ferry::copy_async(src, dst, s, e); }, {"pinned host memory"});
+    CHECK(cudaGetLastError() == cudaSuccess);
+  }
+
+  memory src{{storage::pageable}, size};
+  memory dst{{storage::plain}, size};
+  check_cuda(cudaLaunchHostFunc(
+                 cudaStreamLegacy, [](void*) { let_others_run(), let_others_run(); }, nullptr),
+             "cudaLaunchHostFunc");
+  src.set_in_order(7, cudaStreamLegacy);
+  ferry::copy(src, dst, cudaStreamPerThread, e);
+  CHECK(first_difference(dst.read(), bytes(size, 7)) == nowhere);
+
+  sim::cap_pinned_memory(SIZE_MAX);
+  round_trip trip{1};
+  trip.queue(e);
+  CHECK(trip.is_exact());
+}
+
+TEST_CASE("steady state allocates nothing and never waits for a whole GPU") {
+  for (const route_case& c : route_cases()) {
+    CAPTURE(c);
+    engine e{c.options};
+    memory src{c.from, staged_size};
+    memory dst{c.to, staged_size};
+    const stream a{device{c.from.gpu}};
+    const stream b{device{c.to.gpu}};
+    for (int round = 0; round < 2; ++round) {
+      sim::reset_counters();
+      ferry::copy_async(src, dst, a, b, e);
+      ferry::copy(src, dst, a, e);
+      b.sync();
+    }
+    const sim::counters counted = sim::read_counters();
+    for (const char* call : {"cudaMalloc", "cudaHostAlloc", "cudaHostRegister", "cudaEventCreateWithFlags",
+                             "cudaStreamCreateWithFlags", "cudaDeviceSynchronize", "cudaFree", "cudaSetDevice"}) {
+      CAPTURE(call);
+      CHECK(counted.calls(call) == 0);
+    }
+  }
+}
+#endif
+
+}  // namespace ferry::test

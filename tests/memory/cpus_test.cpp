@@ -1,0 +1,71 @@
+#include <fstream>
+
+#include "support/core.hpp"
+
+namespace ferry::test {
+
+TEST_CASE("the CPU quota is the tightest of a cgroup and its ancestors") {
+  const auto root = std::filesystem::temp_directory_path() / ("ferry-cgroup-" + std::to_string(getpid()));
+  const auto put = [&](const char* name, const char* text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream{root / name} << text;
+  };
+  const auto quota = [&](const char* membership) {
+    put("membership", membership);
+    return detail::cpu_quota(root / "membership", root);
+  };
+  put("pod/cpu.max", "150000 100000\n");
+  put("pod/job/cpu.max", "max 100000\n");
+  put("cpu/cpu.cfs_quota_us", "-1\n");
+  put("cpu/old/cpu.cfs_quota_us", "400000\n");
+  put("cpu/old/cpu.cfs_period_us", "100000\n");
+  CHECK(quota("0::/pod/job\n") == 2);
+  CHECK(quota("0::/\n") == detail::no_quota);
+  CHECK(quota("5:cpuset:/pod\n4:cpu,cpuacct:/old\n") == 4);
+  put("cpu.max", "100000 100000\n");
+  CHECK(quota("0::/not/mounted/here\n") == 1);
+  std::filesystem::remove_all(root);
+}
+
+TEST_CASE("the thread count follows the CPUs and the GPUs") {
+  CHECK(detail::default_thread_count(1, 1) == 1);
+  CHECK(detail::default_thread_count(4, 1) == 3);
+  CHECK(detail::default_thread_count(96, 1) == 12);
+  CHECK(detail::default_thread_count(208, 8) == 96);
+}
+
+TEST_CASE("an engine on one CPU starts one worker, which sleeps, and leaves the affinity alone", "[alone]") {
+  if (ran_alone()) return;
+  need_gpus();
+  memory dst{{storage::plain}, staged_size};
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+  ferry::copy(pattern(staged_size, 1), dst);
+
+  std::vector<std::filesystem::path> workers;
+  const auto word_in = [](const std::filesystem::path& file, int index) {
+    std::string word;
+    for (std::ifstream in{file}; index-- >= 0;) in >> word;
+    return word;
+  };
+  CHECK(eventually([&] {
+    workers.clear();
+    for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+      if (word_in(task.path() / "comm", 0) == "ferry-stage") workers.push_back(task.path());
+    }
+    return workers.size() == 1 && word_in(workers[0] / "stat", 2) == "S";
+  }));
+  REQUIRE(workers.size() == 1);
+  CHECK(eventually([&] {
+    const std::string ran_for = word_in(workers[0] / "schedstat", 0);
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    return word_in(workers[0] / "schedstat", 0) == ran_for;
+  }));
+  cpu_set_t after;
+  REQUIRE(sched_getaffinity(0, sizeof after, &after) == 0);
+  CHECK(CPU_EQUAL(&one, &after));
+}
+
+}  // namespace ferry::test

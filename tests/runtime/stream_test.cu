@@ -1,0 +1,120 @@
+#include <ferry/ferry.cuh>
+
+#include "support/core.hpp"
+
+namespace ferry::test {
+namespace {
+
+__global__ void write_indices(int* out, int offset) { out[threadIdx.x] = static_cast<int>(threadIdx.x) + offset; }
+
+struct stream_with_value {
+  [[nodiscard]] cudaStream_t value() const { return handle; }
+  cudaStream_t handle;
+};
+
+}  // namespace
+
+TEST_CASE("a stream_ref is made from any kind of stream") {
+  need_gpus();
+  const stream s{device{last_gpu()}};
+  CHECK(stream_ref{s}.get() == s.get());
+  CHECK(stream_ref{s.get()}.device() == s.device());
+  CHECK(stream_ref{stream_with_value{s.get()}} == stream_ref{s});
+  CHECK(stream_ref{nullptr}.get() == cudaStreamLegacy);
+  CHECK(stream_ref{stream_with_value{nullptr}}.get() == cudaStreamLegacy);
+  CHECK(stream_ref{cudaStreamPerThread}.device() == current_device());
+  unsigned int flags = 0;
+  REQUIRE(cudaStreamGetFlags(s.get(), &flags) == cudaSuccess);
+  CHECK(flags == cudaStreamNonBlocking);
+}
+
+TEST_CASE("a stream waits for a stream or an event of any GPU") {
+  need_gpus();
+  for (const bool by_event : {false, true}) {
+    const stream producer{device{last_gpu()}};
+    const stream consumer{device{0}};
+    memory data{{storage::pinned}, bytes(64, 0)};
+    pinned_buffer<std::uint8_t> seen(64);
+    event written{producer.device()};
+
+    gate late{producer};
+    data.set_in_order(7, producer);
+    written.record(producer);
+    if (by_event) {
+      consumer.wait(written);
+    } else {
+      consumer.wait(producer);
+    }
+    data.read_in_order(seen, consumer);
+    let_others_run();
+    CHECK_FALSE(written.ready());
+    CHECK_FALSE(consumer.ready());
+    late.open();
+    consumer.sync();
+    CHECK(written.ready());
+    CHECK(seen[63] == 7);
+  }
+}
+
+TEST_CASE("events time the work between them") {
+  need_gpus();
+  const stream s{device{0}};
+  event start{s.device(), {.timing = true}};
+  event stop{s.device(), {.timing = true}};
+  start.record(s);
+  start.sync();
+  let_others_run();
+  stop.record(s);
+  CHECK(elapsed(start, stop).count() > 0);
+}
+
+TEST_CASE("an event is not recorded on another GPU's stream") {
+  need_gpus(2);
+  event mark{device{0}};
+  check_throws_saying<std::invalid_argument>([&] { mark.record(stream{device{1}}); }, {"GPU 0", "GPU 1"});
+}
+
+TEST_CASE("launch uses the stream's GPU, whichever is current, and is checked") {
+  need_gpus();
+  const stream s{device{last_gpu()}};
+  device_buffer<int> out(4, s.device());
+  std::vector<int> seen(4);
+  ferry::launch(write_indices, 1, 4, s, out.data(), short{10});
+  ferry::launch(write_indices, 0, 4, s, out.data(), 99);
+  ferry::copy(out, seen, s);
+  CHECK(seen == std::vector{10, 11, 12, 13});
+  CHECK(current_device() == device{0});
+
+  check_throws_saying<cuda_error>([&] { ferry::launch(write_indices, 1, 4096, s, out.data(), 0); },
+                                  {"cudaLaunchKernel", "GPU"});
+  CHECK(cudaGetLastError() == cudaSuccess);
+}
+
+TEST_CASE("keep_alive holds an owner until the stream has passed") {
+  need_gpus();
+  const stream s{device{0}};
+  memory dst{{storage::plain}, staged_size};
+  auto source = std::make_shared<bytes>(pattern(staged_size, 3));
+  const std::weak_ptr<bytes> watch = source;
+
+  gate late{s};
+  ferry::copy_async(*source, dst, s);
+  ferry::keep_alive(std::move(source), s);
+  let_others_run();
+  CHECK_FALSE(watch.expired());
+  late.open();
+  s.sync();
+  CHECK(eventually([&] { return watch.expired(); }));
+  CHECK(first_difference(dst.read(), pattern(staged_size, 3)) == nowhere);
+}
+
+TEST_CASE("keep_alive takes owners whose destructors call CUDA") {
+  need_gpus();
+  const stream s{device{0}};
+  auto token = std::make_shared<int>();
+  const std::weak_ptr<int> watch = token;
+  ferry::keep_alive(std::tuple{std::move(token), pinned_buffer<int>(10), device_buffer<int>(10, s.device())}, s);
+  CHECK(eventually([&] { return watch.expired(); }));
+}
+
+}  // namespace ferry::test

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ferry/runtime/device_guard.hpp>
+#include <ferry/runtime/stream.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+
+namespace ferry::test {
+
+/// Captures a stream from its construction until `end`, which checks that the capture is still intact.
+class graph_capture {
+ public:
+  explicit graph_capture(const stream& s) : stream_{s.get()}, guard_{s.device()} {
+    REQUIRE(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  }
+  graph_capture(const graph_capture&) = delete;
+  graph_capture& operator=(const graph_capture&) = delete;
+  ~graph_capture() {
+    if (!ended_) cudaStreamEndCapture(stream_, &graph_);
+    if (executable_ != nullptr) cudaGraphExecDestroy(executable_);
+    if (graph_ != nullptr) cudaGraphDestroy(graph_);
+  }
+
+  void end() {
+    ended_ = true;
+    REQUIRE(cudaStreamEndCapture(stream_, &graph_) == cudaSuccess);
+    REQUIRE(cudaGraphInstantiate(&executable_, graph_, 0) == cudaSuccess);
+  }
+
+  void replay() const {
+    REQUIRE(cudaGraphLaunch(executable_, stream_) == cudaSuccess);
+    REQUIRE(cudaStreamSynchronize(stream_) == cudaSuccess);
+  }
+
+ private:
+  cudaStream_t stream_;
+  device_guard guard_;
+  cudaGraph_t graph_ = nullptr;
+  cudaGraphExec_t executable_ = nullptr;
+  bool ended_ = false;
+};
+
+}  // namespace ferry::test
