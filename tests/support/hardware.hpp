@@ -8,6 +8,16 @@
 #include <ferry/sim/sim.hpp>
 #endif
 
+// Catch2 wraps every assertion in diagnostic pragmas, and with a few dozen of them nvcc 13.0 runs for minutes on end.
+#ifdef __NVCC__
+#undef CATCH_INTERNAL_START_WARNINGS_SUPPRESSION
+#undef CATCH_INTERNAL_STOP_WARNINGS_SUPPRESSION
+#undef CATCH_INTERNAL_SUPPRESS_UNUSED_VARIABLE_WARNINGS
+#define CATCH_INTERNAL_START_WARNINGS_SUPPRESSION
+#define CATCH_INTERNAL_STOP_WARNINGS_SUPPRESSION
+#define CATCH_INTERNAL_SUPPRESS_UNUSED_VARIABLE_WARNINGS
+#endif
+
 namespace ferry::test {
 
 #ifdef FERRY_SIMULATED
