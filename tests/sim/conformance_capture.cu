@@ -105,11 +105,11 @@ TEST_CASE("what may be asked of a stream that is being captured") {
   unsigned flags = 0;
   CUcontext context = nullptr;
   cudaPointerAttributes attributes{};
-  CHECK(DURING(s, cudaStreamGetId(s, &id)) == allowed);
+  CHECK(DURING(s, cudaStreamGetId(s, &id)) == unsupported);
   cudaStreamCaptureStatus status{};
   CHECK(DURING(s, cudaStreamGetCaptureInfo(s, &status, &id)) == allowed);
   CHECK(status == cudaStreamCaptureStatusActive);
-  CHECK(DURING(s, cudaStreamGetFlags(s, &flags)) == allowed);
+  CHECK(DURING(s, cudaStreamGetFlags(s, &flags)) == unsupported);
   CHECK(DURING(s, context_of(s, &context)) == allowed);
   CHECK(DURING(s, write_value(s, address(flag), 1, 0)) == allowed);
   CHECK(DURING(s, cudaPointerGetAttributes(&attributes, flag)) == allowed);

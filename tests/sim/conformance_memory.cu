@@ -153,7 +153,8 @@ TEST_CASE("a copy must stay within one allocation or registration") {
   CHECK_STATUS(upload(small, host.at, 4001), cudaErrorInvalidValue);
   CHECK_OK(cudaHostRegister(host.at + page, page, 0));
   CHECK_STATUS(upload(device, host.at + page, 2 * page), cudaErrorInvalidValue);
-  if (!ferry::test::simulated) WARN("from pageable into registered: " << taken(upload(device, host.at, 2 * page)));
+  // NVIDIA's documents forbid this too, but a card lets it pass.
+  CHECK_STATUS(upload(device, host.at, 2 * page), ferry::test::simulated ? cudaErrorInvalidValue : cudaSuccess);
   CHECK_OK(cudaHostRegister(host.at + 2 * page, page, 0));
   CHECK_STATUS(upload(device, host.at + page, 2 * page), cudaErrorInvalidValue);
   CHECK_OK(cudaHostUnregister(host.at + page));

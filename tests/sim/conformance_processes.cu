@@ -57,8 +57,6 @@ TEST_CASE("which calls create a context", "[alone]") {
   CHECK(value == 0);
   CHECK_OK(cudaGetLastError());
   CHECK_FALSE(has_context());
-  CHECK_OK(cudaThreadExchangeStreamCaptureMode(&mode));
-  CHECK_FALSE(has_context());
   CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
   void* result = &value;
   CHECK_OK(DRIVER(cuPointerGetAttributes)(1, &name, &result, address(&value)));
@@ -68,7 +66,7 @@ TEST_CASE("which calls create a context", "[alone]") {
   CHECK_OK(cudaInitDevice(0, 0, 0));
   CHECK(has_context());
   CHECK(current_context() == nullptr);
-  CHECK_OK(cudaFree(nullptr));
+  CHECK_OK(cudaThreadExchangeStreamCaptureMode(&mode));
   CHECK(current_context() != nullptr);
 }
 
@@ -81,7 +79,7 @@ TEST_CASE("the runtime works in a pushed context, and binds one where there is n
     CUcontext seen = nullptr;
     CHECK_OK(DRIVER(cuStreamGetCtx)(s, &seen));
     CHECK(seen == primary);
-    CHECK_STATUS(DRIVER(cuStreamWriteValue32)(s, address(flag), 1, 0), CUDA_ERROR_INVALID_CONTEXT);
+    CHECK_OK(DRIVER(cuStreamWriteValue32)(s, address(flag), 1, 0));
     CHECK_OK(DRIVER(cuCtxPushCurrent)(primary));
     CHECK_OK(cudaStreamSynchronize(s));
     CHECK_OK(DRIVER(cuCtxPopCurrent)(&seen));

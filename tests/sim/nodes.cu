@@ -80,7 +80,7 @@ TEST_CASE("a copy between GPUs uses the peer link only once access is on", "[alo
   CHECK(sim::read_counters().link_bytes(sim::host, 1) == 4);
   CHECK(sim::read_counters().link_bytes(0, 1) == 0);
 
-  CHECK_STATUS(cudaDeviceEnablePeerAccess(2, 0), cudaErrorInvalidDevice);
+  CHECK_STATUS(cudaDeviceEnablePeerAccess(2, 0), cudaErrorPeerAccessUnsupported);
   CHECK_OK(cudaDeviceEnablePeerAccess(1, 0));
   CHECK_STATUS(cudaDeviceEnablePeerAccess(1, 0), cudaErrorPeerAccessAlreadyEnabled);
   CHECK(sim::peer_enabled(0, 1));

@@ -63,8 +63,7 @@ void find_context(unsigned traits) {
     require(bound_context() != nullptr, cudaErrorDeviceUninitialized);
     require(bound_context()->active, cudaErrorContextIsDestroyed);
   } else {
-    if (bound_context() == nullptr) bind(&context_of(this_thread.device));
-    activate_for_runtime(*bound_context());
+    bind_for_runtime();
   }
   require_alive(*bound_context());
 }

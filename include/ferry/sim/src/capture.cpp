@@ -166,6 +166,7 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatu
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return runtime_call(__func__, no_context | cannot_fail, [&] {
     require(out(mode) <= cudaStreamCaptureModeRelaxed);
+    bind_for_runtime();  // a card does, little as the call needs it
     std::swap(*mode, this_thread.capture_mode);
   });
 }

@@ -45,6 +45,11 @@ context& activate_for_runtime(context& target) {
   return activate(target);
 }
 
+void bind_for_runtime() {
+  if (bound_context() == nullptr) bind(&context_of(this_thread.device));
+  activate_for_runtime(*bound_context());
+}
+
 void require_alive(const context& target) { require(target.fault == cudaSuccess, target.fault); }
 
 // A fault outlives this: only a new process is sure to recover from one.

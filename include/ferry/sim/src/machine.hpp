@@ -97,6 +97,7 @@ context& current_context();    ///< Inside a call that needs one
 void bind(context* target);
 context& activate(context& target);
 context& activate_for_runtime(context& target);
+void bind_for_runtime();  ///< Creates the context of the thread's device if none is current
 void destroy(context& target);
 void require_alive(const context& target);
 void make_contexts();

@@ -40,7 +40,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
     context& from = current_context();
     context& to = context_of(peer);
     require(flags == 0);
-    require(find_link(from.gpu, peer) != nullptr, cudaErrorInvalidDevice);
+    require(find_link(from.gpu, peer) != nullptr, cudaErrorPeerAccessUnsupported);
     activate_for_runtime(to);
     require(!from.peers.contains(peer), cudaErrorPeerAccessAlreadyEnabled);
     require(connected(from, to) || (has_free_slot(from) && has_free_slot(to)), cudaErrorTooManyPeers);

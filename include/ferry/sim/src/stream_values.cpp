@@ -66,7 +66,7 @@ work batch_entry(const stream& s, const CUstreamBatchMemOpParams& entry) {
 template <class Word>
 CUresult submit_one(const char* call, work (*make)(const stream&, CUdeviceptr, Word, unsigned), CUstream where,
                     CUdeviceptr address, Word value, unsigned flags) {
-  return driver_call(call, [&] {
+  return driver_call(call, no_context, [&] {
     const stream_ptr s = find_stream(where);
     submit(s, make(*s, address, value, flags));
   });
@@ -93,7 +93,7 @@ CUresult cuStreamWriteValue64(CUstream where, CUdeviceptr address, cuuint64_t va
 }
 
 CUresult cuStreamBatchMemOp(CUstream where, unsigned count, CUstreamBatchMemOpParams* entries, unsigned flags) {
-  return driver_call(__func__, [&] {
+  return driver_call(__func__, no_context, [&] {
     require(flags == 0 && count > 0 && count < 256 && entries != nullptr);
     const stream_ptr s = find_stream(where);
     std::vector<work> tasks;

@@ -43,9 +43,15 @@ cudaError_t create_stream(const char* call, cudaStream_t* result, unsigned flags
   });
 }
 
-stream_ptr stream_to_observe(cudaStream_t handle) {
+// Even asking for a stream's id or flags spoils its capture.
+stream_ptr uncaptured_stream(cudaStream_t handle) {
   stream_ptr s = find_stream(handle);
   forbid_in_capture(*s);
+  return s;
+}
+
+stream_ptr stream_to_observe(cudaStream_t handle) {
+  stream_ptr s = uncaptured_stream(handle);
   forbid_implicit_capture(*s);
   forbid_as_unsafe();
   require_alive(*s->owner);
@@ -79,21 +85,22 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 }
 
 cudaError_t cudaStreamGetPriority(cudaStream_t handle, int* priority) {
-  return runtime_call(__func__, [&] { out(priority) = find_stream(handle)->priority; });
+  return runtime_call(__func__, [&] { out(priority) = uncaptured_stream(handle)->priority; });
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) {
   return runtime_call(__func__, [&] {
-    out(flags) = find_stream(handle)->kind == stream_kind::non_blocking ? cudaStreamNonBlocking : cudaStreamDefault;
+    out(flags) =
+        uncaptured_stream(handle)->kind == stream_kind::non_blocking ? cudaStreamNonBlocking : cudaStreamDefault;
   });
 }
 
 cudaError_t cudaStreamGetId(cudaStream_t handle, unsigned long long* id) {
-  return runtime_call(__func__, [&] { out(id) = find_stream(handle)->id; });
+  return runtime_call(__func__, [&] { out(id) = uncaptured_stream(handle)->id; });
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* gpu) {
-  return runtime_call(__func__, [&] { out(gpu) = find_stream(handle)->owner->gpu; });
+  return runtime_call(__func__, [&] { out(gpu) = uncaptured_stream(handle)->owner->gpu; });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
@@ -122,8 +129,7 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void*
 cudaError_t cudaStreamAddCallback(cudaStream_t handle, cudaStreamCallback_t callback, void* data, unsigned flags) {
   return runtime_call(__func__, [&] {
     require(callback != nullptr && flags == 0);
-    const stream_ptr s = find_stream(handle);
-    forbid_in_capture(*s);
+    const stream_ptr s = uncaptured_stream(handle);
     const auto run = [=, owner = s->owner] {
       std::unique_lock lock{the_machine().mutex};
       const cudaError_t status = owner->fault;
