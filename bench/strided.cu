@@ -112,7 +112,7 @@ void compare_strided(row& out, const strided_case& job, const places& way, doubl
   comparison what{.bytes = job.size.width * job.size.rows * job.size.slices,
                   .spoil = [&] { w.spoil(dst); },
                   .verify = [&] { return job.arrived(dst); },
-                  .seconds_each = 0.02};
+                  .seconds_each = 0.05};
   what.contenders.push_back(
       {"ferry", [&] { ferry::copy(job.view(src, job.from), job.view(dst.data(), job.to), w.on); }});
   add_driver_calls(what, job, src, dst.data());

@@ -175,11 +175,13 @@ TEST_CASE("a halo step allocates nothing and waits for nothing, from the first o
   gpus.sync();
 }
 
-TEST_CASE("what a failed halo step has queued is still covered by the group's streams") {
+TEST_CASE("neither building a halo plan nor a failed step leaves work that the group does not wait for") {
   const group gpus = group_of(1);
   engine via{small_engine(peer_policy::staged)};
   ring_field field{gpus};
+  sim::reset_counters();
   halo_plan plan{gpus, ring_field::grid_for(gpus), {field.views}, via};
+  CHECK(sim::read_counters().link_bytes(0, sim::host) != 0);
   sim::reset_counters();
   sim::fail_call("cudaLaunchKernelExC", 2, cudaErrorUnknown);
   CHECK_THROWS_AS(plan.start(), cuda_error);

@@ -7,6 +7,13 @@ namespace {
 
 using face_case = copy_case<double, 2>;
 
+/// The driver has no call for it.
+shape<2> reversed(shape<2> rows) {
+  rows.first += (rows.extents[0] - 1) * rows.strides[0];
+  rows.strides[0] *= -1;
+  return rows;
+}
+
 TEST_CASE("a strided copy waits for both its streams, and both wait for it") {
   need_gpus();
   engine via{small_engine()};
@@ -56,13 +63,13 @@ TEST_CASE("a captured strided copy replays with new data, or is refused with not
   }
 }
 
-TEST_CASE("many narrow pinned rows are packed by the workers") {
+TEST_CASE("many narrow rows are written to pinned memory by the workers") {
   need_gpus();
   const stream on{device{0}};
-  const shape<2> face = rows_of(detail::packed_by_workers_rows, 1, 2);
-  for (const auto& [src, dst] : {std::pair{storage::pinned, storage::plain}, {storage::plain, storage::registered}}) {
+  const shape<2> face = rows_of(detail::rows_for_workers, 1, 2);
+  for (const auto& [src, dst] : {std::pair{storage::plain, storage::pinned}, {storage::pool, storage::registered}}) {
     engine via{{.threads = 4, .staging_bytes = 256 * KiB}};
-    const copy_case<std::uint8_t, 2> job{{src}, face, {dst}, face};
+    const copy_case<std::uint8_t, 2> job{{src}, reversed(face), {dst}, face};
     ferry::copy_async(job.src(), job.dst(), on, via);
     on.sync();
     CHECK(job.first_wrong() == nowhere);
@@ -115,10 +122,10 @@ TEST_CASE("with nothing to pin, blocking strided copies work and queued ones say
   if (ran_alone({"FERRY_SIM_NODE=pcie2"})) return;
   engine via{{.threads = 4}};
   const stream on{device{0}};
-  const shape<2> face = rows_of(detail::packed_by_workers_rows, 1, 2);
+  const shape<2> face = rows_of(detail::rows_for_workers, 1, 2);
   for (const auto& [src, dst] : each_route()) {
     CAPTURE(src, dst);
-    const copy_case<std::uint8_t, 2> job{src, face, dst, face};
+    const copy_case<std::uint8_t, 2> job{src, reversed(face), dst, face};
     sim::cap_pinned_memory(0);
     if (route_of(job.src(), job.dst(), via).kind == route_kind::direct) {
       ferry::copy_async(job.src(), job.dst(), on, via);
@@ -139,7 +146,7 @@ TEST_CASE("a kernel finds registered memory at its device address, and no other 
   const stream on{device{1}};
   for (const storage host : {storage::registered, storage::pageable}) {
     for (const auto& [src, dst] : {std::pair{host, storage::plain}, {storage::plain, host}}) {
-      const face_case job{{src, 1}, rows_of(3000, 1, 3), {dst, 1}, rows_of(3000, 1, 2)};
+      const face_case job{{src, 1}, rows_of(9000, 1, 3), {dst, 1}, reversed(rows_of(9000, 1, 2))};
       ferry::copy_async(job.src(), job.dst(), on, via);
       on.sync();
       CHECK(job.first_wrong() == nowhere);

@@ -2,6 +2,7 @@
 
 #include "halo_grid.hpp"
 #include "support/gate.hpp"
+#include "support/process.hpp"
 #include "trials.hpp"
 
 namespace ferry::test {
@@ -119,6 +120,43 @@ TEST_CASE("a captured split replays, or is refused with nothing queued") {
     CHECK(group_graph{group{gpus.stream(1)}, [&] { ferry::scatter_async(job.src(), parts, gpus); }}.refused);
   }
 }
+
+#ifdef FERRY_SIMULATED
+
+TEST_CASE("a blocking split that fails has let go of its source") {
+  const group gpus = group_of(2);
+  const memory source{{storage::pinned}, 1024};
+  sharded_array<float, 2> parts({5, 7}, 1, gpus);
+  sim::reset_counters();
+  sim::fail_call("cudaMemcpy2DAsync", 2, cudaErrorUnknown);
+  CHECK_THROWS_AS(ferry::scatter(rows_of(5, 7, 8).view<float>(source.data()), parts, gpus), cuda_error);
+  CHECK(sim::read_counters().link_bytes(sim::host, 0) == parts.shard(0).size() * sizeof(float));
+}
+
+TEST_CASE("a split works with nothing to pin, and after any of its calls has failed", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=pcie2"})) return;
+  engine via{small_engine()};
+  const group gpus = group_of(2);
+  copy_case<float, 2> job{{storage::plain}, rows_of(5, 7, 8), {storage::pageable}, rows_of(5, 7, 9)};
+  sharded_array<float, 2> parts({5, 7}, 1, gpus);
+  const auto there_and_back = [&] {
+    ferry::scatter(job.src(), parts, gpus, via);
+    ferry::gather(parts, job.dst(), gpus, via);
+  };
+  const auto check_once = [&] {
+    gpus.sync();
+    job.dst_block.write(job.before);
+    there_and_back();
+    REQUIRE(job.first_wrong() == nowhere);
+  };
+  sim::cap_pinned_memory(0);
+  check_once();
+  sim::cap_pinned_memory(SIZE_MAX);
+  check_once();
+  with_each_call_failing(there_and_back, check_once);
+}
+
+#endif
 
 TEST_CASE("a split rejects what does not fit") {
   need_gpus();

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 // Where the bytes of a strided array lie, with its types forgotten. All of this is arithmetic.
 
@@ -115,6 +116,18 @@ constexpr layout_pair normalised(layout_pair ends, leader by) {
     }
   }
   return fused(ends);
+}
+
+inline constexpr std::size_t widest_unit = 16;
+
+/// The widest unit that every row at both ends is made of, and aligned to.
+constexpr std::size_t unit_of(const layout_pair& ends) {
+  std::size_t bits = widest_unit | ends.src.width;
+  for (const layout* end : {&ends.src, &ends.dst}) {
+    bits |= end->origin;
+    for (const axis& each : end->axes()) bits |= static_cast<std::size_t>(each.stride);
+  }
+  return bits & (~bits + 1);
 }
 
 /// The two halves of a copy that passes through a packed buffer. The buffer's address is to be filled in.

@@ -32,7 +32,7 @@ inline bool try_pitched_copy(const layout_pair& ends, const bound_stream& on) {
   box.dstPtr = pitched_pointer(ends.dst);
   box.extent = {ends.src.width, ends.src.axes().front().extent, ends.src.axes().back().extent};
   box.kind = cudaMemcpyDefault;
-  const context_scope scope{on};
+  const pushed_context pushed{on.handle};
   const bool planar = ends.src.rank == 1;
   const cudaError_t status = planar
                                  ? cudaMemcpy2DAsync(box.dstPtr.ptr, box.dstPtr.pitch, box.srcPtr.ptr, box.srcPtr.pitch,

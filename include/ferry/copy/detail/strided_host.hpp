@@ -7,10 +7,11 @@
 
 namespace ferry::inline v1::detail {
 
-/// From this width on, few of a row's cache lines are partial, and it pays to write it around the cache.
+/// Not measured: from this width on, few of a row's cache lines are partial, and it pays to write it around the cache.
 inline constexpr std::size_t streamed_row_bytes = 2 * kibibyte;
-/// The hardware's prefetcher follows no stride that leaves the page.
-inline constexpr std::ptrdiff_t rows_prefetched = 8;
+/// The hardware's prefetcher follows no stride that leaves the page. This was up to twice as fast as none; 4 and 8
+/// gained less, and 64 no more.
+inline constexpr std::size_t rows_prefetched = 16;
 
 /// Moves bytes `[offset, offset + bytes)` of a copy, which may start and end within a row, by `move(to, from, size)`.
 template <class Move>
@@ -35,8 +36,8 @@ void walk_rows(const layout_pair& ends, std::size_t offset, std::size_t bytes, M
     }
     const std::size_t rows = std::min(inner_src.extent - offset / width % inner_src.extent, (stop - offset) / width);
     for (std::size_t row = 0; row < rows; ++row, from += inner_src.stride, to += inner_dst.stride) {
-      __builtin_prefetch(pointer_to(from + std::size_t{rows_prefetched} * inner_src.stride));
-      __builtin_prefetch(pointer_to(to + std::size_t{rows_prefetched} * inner_dst.stride));
+      __builtin_prefetch(pointer_to(from + rows_prefetched * inner_src.stride));
+      __builtin_prefetch(pointer_to(to + rows_prefetched * inner_dst.stride));
       move(pointer_to(to), pointer_to(from), width);
     }
     offset += rows * width;

@@ -14,7 +14,6 @@ inline constexpr unsigned int strided_threads = 256;
 /// Loads that each thread has in flight.
 inline constexpr unsigned int units_per_thread = 4;
 inline constexpr std::size_t units_per_block = std::size_t{strided_threads} * units_per_thread;
-inline constexpr std::size_t widest_unit = 16;
 
 /// A pair of layouts as the GPU wants it: in units, with the row as its first axis.
 struct strided_job {
@@ -47,16 +46,6 @@ struct strided_job {
   unsigned int depth = 0;
   level levels[max_rank + 1] = {};
 };
-
-/// The widest unit that every row at both ends is made of, and aligned to.
-constexpr std::size_t unit_of(const layout_pair& ends) {
-  std::size_t bits = widest_unit | ends.src.width;
-  for (const layout* end : {&ends.src, &ends.dst}) {
-    bits |= end->origin;
-    for (const axis& each : end->axes()) bits |= static_cast<std::size_t>(each.stride);
-  }
-  return bits & (~bits + 1);
-}
 
 /// Where a thread reads and writes one unit.
 struct unit_place {
@@ -164,7 +153,7 @@ __global__ void __launch_bounds__(strided_threads)
 /// What limits a kernel's speed.
 enum class bottleneck { gpu_memory, pcie };
 
-/// More would only take multiprocessors from the program, to wait for the link.
+/// From 64 to 256 made no difference; more would only take multiprocessors from the program, to wait for the link.
 inline constexpr std::size_t blocks_that_fill_pcie = 128;
 
 /// Queues bytes `[offset, offset + bytes)` of a copy whose addresses are all valid on the stream's GPU.

@@ -1,19 +1,12 @@
 #pragma once
 
 #include <ferry/copy/detail/ends.hpp>
+#include <ferry/copy/detail/strided_choice.hpp>
 #include <ferry/copy/detail/strided_staged.cuh>
 
 // Routes a strided copy, and runs it on its route.
 
 namespace ferry::inline v1::detail {
-
-/// From this width on, the copy engine moves rows as fast as a kernel does, and takes no multiprocessor for it.
-inline constexpr std::size_t copy_engine_row_bytes = 256;
-/// Below this width, a kernel's request for each pinned row costs more than having the workers pack the rows.
-inline constexpr std::size_t packed_by_workers_row_bytes = 64;
-/// It takes this many such rows, and this many workers, to make up for waking them.
-inline constexpr std::size_t packed_by_workers_rows = 32 * 1024;
-inline constexpr int packed_by_workers_threads = 4;
 
 /// A copy that has been checked, normalised, located and routed, and is not empty.
 struct strided_copy {
@@ -53,43 +46,39 @@ inline strided_copy route_strided(engine_state& engine, const layout_pair& ends)
   return {ends, {src, dst, ends.src.bytes(), choose_route(from.where(), to.where(), engine.options.peer, link)}};
 }
 
-/// For ends that the GPU of `on` reaches.
-inline void queue_strided(const strided_copy& copy, const bound_stream& on) {
-  const location& src = copy.path().src;
-  const location& dst = copy.path().dst;
-  // A refusal by the driver would end a capture.
-  if (copy.ends.src.width >= copy_engine_row_bytes && !on.capturing() && try_pitched_copy(copy.ends, on)) return;
-  const bool src_is_far = src.on_host() || (src.kind == memory_kind::device && src.device != on.gpu);
-  layout_pair ends = src_is_far ? normalised(copy.ends, leader::src) : copy.ends;
-  const bool over_pcie = src.on_host() || dst.on_host();
-  if (over_pcie) {
-    layout& pinned = src.on_host() ? ends.src : ends.dst;
-    pinned.origin = address_at(device_address(pointer_to(pinned.origin), on));
-  }
-  launch_strided(ends, 0, ends.src.bytes(), over_pcie ? bottleneck::pcie : bottleneck::gpu_memory, on);
+/// Between device memory, or managed memory, at both ends.
+inline void queue_between_gpus(const strided_copy& copy, const bound_stream& on) {
+  const bool over_link = copy.path().kind == route_kind::peer;
+  // Here the driver may refuse a valid pitch, which would end a capture.
+  if (driver_suits_gpus(copy.ends, over_link) && !on.capturing() && try_pitched_copy(copy.ends, on)) return;
+  const bool reads_peer = over_link && copy.path().src.device != on.gpu;
+  launch_strided(reads_peer ? normalised(copy.ends, leader::src) : copy.ends, 0, copy.whole.bytes,
+                 bottleneck::gpu_memory, on);
 }
 
-/// Whether the workers are quicker than a kernel at the pinned end of a copy.
-inline bool workers_pack_faster(const engine_state& engine, const strided_copy& copy) {
-  if (!copy.path().src.on_host() && !copy.path().dst.on_host()) return false;
-  const layout_pair ends = copy.led_by_host();
-  const layout pinned = packing(copy.direction() == flow::upload ? ends.src : ends.dst).src;
-  if (pinned.width >= packed_by_workers_row_bytes || pinned.rows() < packed_by_workers_rows) return false;
-  static const int default_threads = default_thread_count(usable_cpus(), 1);
-  return (engine.options.threads != 0 ? engine.options.threads : default_threads) >= packed_by_workers_threads;
+inline void queue_over_pcie(const strided_copy& copy, const bound_stream& on) {
+  layout_pair ends = copy.led_by_host();
+  if (driver_suits_pcie(ends, copy.direction()) && try_pitched_copy(ends, on)) return;
+  layout& pinned = copy.direction() == flow::upload ? ends.src : ends.dst;
+  pinned.origin = address_at(device_address(pointer_to(pinned.origin), on));
+  launch_strided(ends, 0, copy.whole.bytes, bottleneck::pcie, on);
 }
 
+/// For ends that one GPU reaches.
 inline void run_reachable(engine_state& engine, const strided_copy& copy, const bound_stream& stream,
                           completion returns) {
   const device gpu = copy.worker_for(stream);
-  if (workers_pack_faster(engine, copy) && !stream.capturing()) {
+  if (copy.path().dst.on_host() && workers_suit_download(copy.ends, engine.options) && !stream.capturing()) {
     try {
-      return stage_strided(engine, copy.led_by_host(), copy.direction(), gpu, stream, returns);
-    } catch (const out_of_memory&) {  // the kernel needs none
+      return stage_strided(engine, copy.ends, flow::download, gpu, stream, returns);
+    } catch (const out_of_memory&) {  // the other ways need none
     }
   }
   copy.require_replayable(stream, stream);
-  engine.sides.on(stream, gpu, [&](const bound_stream& local) { queue_strided(copy, local); });
+  const bool over_pcie = copy.path().src.on_host() || copy.path().dst.on_host();
+  engine.sides.on(stream, gpu, [&](const bound_stream& local) {
+    over_pcie ? queue_over_pcie(copy, local) : queue_between_gpus(copy, local);
+  });
   if (returns == completion::finished) stream.sync();
 }
 

@@ -48,7 +48,7 @@ inline void stage_strided(engine_state& engine, const layout_pair& ends, flow di
         strided_gpu_side(ends.src, direction));
 }
 
-/// One row costs the driver's own staging, or one thread, about as much as this many bytes do.
+/// A narrow row cost the driver's own staging 7 to 50 ns, in which it moves about this many contiguous bytes.
 inline constexpr std::size_t row_cost_bytes = 256;
 
 /// The size of a flat copy that would keep one thread as busy.
@@ -59,7 +59,9 @@ inline bool try_small_strided(const layout_pair& ends, flow direction, const bou
   const bool blocks = returns == completion::finished;
   const bool uploads = direction == flow::upload;
   if (effort_of(ends.src) >= (blocks ? small_blocking_bytes : uploads ? small_async_bytes : 0)) return false;
-  if (stream.capturing() || !(uploads ? stream.idle() : stream.finished())) return false;
+  if (!blocks && stream.capturing()) return false;
+  const context_scope scope{stream};
+  if (!(uploads ? stream.idle() : effort_of(ends.src) < tiny_bytes || stream.finished())) return false;
   if (!try_pitched_copy(ends, stream)) return false;
   if (blocks) stream.sync();
   return true;

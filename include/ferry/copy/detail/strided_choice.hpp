@@ -1,0 +1,56 @@
+#pragma once
+
+#include <ferry/copy/detail/strided_driver.hpp>
+#include <ferry/engine/detail/stager.hpp>
+
+// Who moves a layout fastest where several can: the driver's 2D or 3D call, the kernel, or the staging workers.
+// The figures are from a sweep of widths and pitches on an H100 with a Sapphire Rapids host.
+
+namespace ferry::inline v1::detail {
+
+/// The kernel beat the driver at every width in units of 4 bytes or more, and in smaller units up to this width.
+inline constexpr std::size_t unaligned_row_bytes = 128;
+/// Not measured: from this width on, a peer link is left to the copy engine, which takes no multiprocessor.
+inline constexpr std::size_t peer_row_bytes = 256;
+/// A kernel takes 3 µs longer than the copy engine to start on PCIe, and with fewer rows does not make up for it.
+inline constexpr std::size_t rows_for_kernel = 8192;
+/// From this width on, the copy engine kept up with the link wherever the rows ended.
+inline constexpr std::size_t link_speed_row_bytes = 512;
+/// The kernel read rows up to this width faster than the copy engine, if they shared cache lines or were this far
+/// apart.
+inline constexpr std::size_t narrow_row_bytes = 32;
+inline constexpr std::size_t sparse_pitch = 2048;
+/// The workers wrote parts of cache lines twice as fast as the kernel did, given this many rows.
+inline constexpr std::size_t rows_for_workers = 32768;
+/// Not measured: a third of the twelve that did so.
+inline constexpr int threads_for_rows = 4;
+
+constexpr bool driver_suits_gpus(const layout_pair& ends, bool over_link) {
+  if (over_link) return ends.src.width >= peer_row_bytes;
+  return unit_of(ends) < sizeof(std::uint32_t) && ends.src.width >= unaligned_row_bytes;
+}
+
+/// `ends` are led by the pinned one.
+constexpr bool driver_suits_pcie(const layout_pair& ends, flow direction) {
+  const layout& pinned = direction == flow::upload ? ends.src : ends.dst;
+  const std::size_t width = pinned.width;
+  if (pinned.rows() < rows_for_kernel) return true;
+  // The copy engine makes a request for each row, where a warp's threads share theirs.
+  const auto pitch = static_cast<std::size_t>(pinned.axes().front().stride);
+  if (pitch == width) return width >= link_speed_row_bytes || width % cache_line_bytes == 0;
+  return direction == flow::download || width > narrow_row_bytes || (pitch > cache_line_bytes && pitch < sparse_pitch);
+}
+
+/// Only in place of the kernel: against the driver's call, the workers won on one host and lost on another.
+inline bool workers_suit_download(const layout_pair& ends, const engine_options& options) {
+  if (ends.dst.bytes() < rows_for_workers || (is_pitched(ends.src) && is_pitched(ends.dst))) return false;
+  const layout pinned = unpacking(ends.dst).dst;
+  const bool narrow = pinned.width < cache_line_bytes && pinned.rows() >= rows_for_workers;
+  // A kernel that wrote single bytes across PCIe was up to eight times slower.
+  const bool bytewise = pinned.rank != 0 && unit_of(ends) < sizeof(std::uint32_t);
+  if (!narrow && !bytewise) return false;
+  static const int default_threads = default_thread_count(usable_cpus(), 1);
+  return (options.threads != 0 ? options.threads : default_threads) >= threads_for_rows;
+}
+
+}  // namespace ferry::inline v1::detail
