@@ -33,7 +33,7 @@ TEST_CASE("a batch survives the failure of each CUDA call in turn", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   const stream s{device{0}};
   for (const route_case& route : route_cases()) {
-    routed_batch batch{route, detail::carried_table::capacity + 1, 4 * KiB};
+    routed_batch batch{route, detail::most_carried + 1, 4 * KiB};
     batch.copy_and_check(s);
     for (std::uint64_t nth = 1;; ++nth) {
       CAPTURE(route, nth);
@@ -138,7 +138,7 @@ TEST_CASE("a batch leaves no context on a GPU that it does not name", "[alone]")
   if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
   const bytes from = pattern(8, 1);
   bytes to(from.size());
-  ferry::copy_batch(std::array{piece{from.data(), to.data(), from.size()}});
+  ferry::copy_batch(std::array{piece{&from[4], &to[4], 4}, piece{from.data(), to.data(), 4}});
   CHECK(to == from);
   for (const storage kind : {storage::pageable, storage::pinned, storage::managed}) {
     routed_batch batch{{{kind, 3}, {storage::plain, 3}}, many_pieces};

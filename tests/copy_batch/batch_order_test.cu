@@ -6,7 +6,7 @@ namespace ferry::test {
 TEST_CASE("a batch reads its list at once, and its memory when the stream gets there") {
   need_gpus();
   for (const route_case& route : route_cases()) {
-    const stream s{device{route.from.gpu}};
+    const stream s{device{route.from.on_host() ? last_gpu() : route.from.gpu}};
     routed_batch batch{route, many_pieces};
     pinned_buffer<std::uint8_t> seen(batch.dst.size(), s.device());
     batch.copy_and_check(s);
@@ -35,6 +35,27 @@ TEST_CASE("a batch reads its list at once, and its memory when the stream gets t
       CHECK(first_difference(seen, batch.all.model_of(batch.dst)) == nowhere);
       CHECK(batch.all.as_expected());
     }
+  }
+}
+
+TEST_CASE("a blocking batch waits for its stream, and has landed when it returns") {
+  need_gpus();
+  for (const route_case& route : route_cases()) {
+    CAPTURE(route);
+    const stream s{device{route.from.gpu}};
+    routed_batch batch{route, 2, 4 * KiB};
+    batch.src.set_in_order(0, s);
+    batch.all.expect_filled(batch.src, 0);
+    batch.copy_and_check(s);
+    gate stalled{s};
+    batch.src.set_in_order(7, s);
+    auto copied = std::async(std::launch::async, [&] { ferry::copy_batch(batch.pieces, s, batch.via); });
+    CHECK(copied.wait_for(std::chrono::milliseconds{5}) == std::future_status::timeout);
+    stalled.open();
+    copied.get();
+    batch.all.expect_filled(batch.src, 7);
+    batch.all.expect(batch.pieces);
+    CHECK(batch.all.as_expected());
   }
 }
 

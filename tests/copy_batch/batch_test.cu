@@ -117,6 +117,25 @@ TEST_CASE("huge pieces among tiny ones arrive", "[alone]") {
   }
 }
 
+TEST_CASE("one batch packs partitions from different kinds of memory") {
+  need_gpus();
+  const ferry::stream s{device{0}};
+  const std::vector<int> header{1, 2};
+  ferry::pinned_buffer<int> rows(3, s.device());
+  ferry::device_buffer<int> packed(5, s.device());
+  std::iota(rows.begin(), rows.end(), 3);
+
+  const std::vector<ferry::piece> pieces{
+      {.src = header.data(), .dst = packed.data(), .bytes = header.size() * sizeof(int)},
+      {.src = rows.data(), .dst = packed.data() + header.size(), .bytes = rows.size_bytes()},
+  };
+  ferry::copy_batch_async(pieces, s);
+
+  std::vector<int> seen(packed.size());
+  ferry::copy(packed, seen, s);
+  CHECK(seen == std::vector{1, 2, 3, 4, 5});
+}
+
 TEST_CASE("an empty batch and empty pieces do nothing") {
   need_gpus();
   const stream s{device{0}};
@@ -135,6 +154,7 @@ TEST_CASE("a bad piece is named, and nothing is copied") {
     batch.pieces[17] = bad;
     check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch_async(batch.pieces, s, batch.via); },
                                                {"ferry: piece 17: ", why});
+    check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch({&bad, 1}, batch.via); }, {"piece 0: ", why});
   };
   check_refused({nullptr, gpu, 8}, "the source is null");
   check_refused({host, nullptr, 8}, "the destination is null");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.hpp>
+#include <ferry/copy/copy.hpp>
 #include <ferry/copy/detail/batch_run.cuh>
 
 // Many copies in one call. The list is read before the call returns; the pieces are moved in no particular order, so
@@ -11,11 +12,20 @@ namespace ferry::inline v1 {
 
 namespace detail {
 
+/// One piece is a flat copy, which needs no plan.
+inline void copy_piece(const piece& only, const batch_order& order, engine_state& engine) {
+  require_sound(only);
+  const byte_ends ends{static_cast<const std::byte*>(only.src), static_cast<std::byte*>(only.dst), only.bytes};
+  if (order.stream) return copy_on(ends, *order.stream, order.returns, engine);
+  copy_on_default_stream(ends, order.zero, engine);
+}
+
 inline void copy_pieces(std::span<const piece> pieces, const batch_options& options, const batch_order& order,
                         piece_kernels kernels, engine& via) {
   require_max_sms(options.max_sms);
   if (pieces.empty()) return;
   require_host_list(pieces.data(), pieces.size_bytes(), "the list of pieces");
+  if (pieces.size() == 1) return naming("piece", 0, [&] { copy_piece(pieces[0], order, state_of(via)); });
   run_batch(state_of(via), kernels, options.max_sms, order,
             [&](const batch_lease& lease) { lease.plan().add_pieces(pieces); });
 }

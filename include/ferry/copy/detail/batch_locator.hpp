@@ -9,7 +9,7 @@
 
 namespace ferry::inline v1::detail {
 
-/// Addresses that are known to lie in one allocation.
+/// Addresses that are known to lie in one allocation. Null is never among them.
 struct located {
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;
@@ -29,9 +29,12 @@ class batch_locator {
     for (; used_hints_ > 0; --used_hints_) hints_[hinted_[used_hints_ - 1]] = {};
   }
 
+  /// A quick answer, which is right if it covers the range.
+  [[nodiscard]] const located& hint_for(std::uintptr_t address) const { return hints_[slot_of(address)]; }
+
   /// Where a range lives that is neither empty nor null. The answer need not cover all of it.
   located locate(std::uintptr_t address, std::size_t bytes) {
-    const std::size_t slot = address / block_bytes % hints_.size();
+    const std::size_t slot = slot_of(address);
     located& hint = hints_[slot];
     if (!hint.covers(address, 1)) {
       const located found = look_up(address);
@@ -49,6 +52,8 @@ class batch_locator {
   static constexpr std::size_t block_bytes = 2 * mebibyte;
   static constexpr std::size_t hint_count = 1024;
 
+  static std::size_t slot_of(std::uintptr_t address) { return address / block_bytes % hint_count; }
+
   located look_up(std::uintptr_t address) {
     const auto extent = [](const allocation& memory) { return located{memory.begin, memory.end, &memory}; };
     if (const auto next = known_.upper_bound(address); next != known_.end() && next->second.begin <= address) {
@@ -57,7 +62,9 @@ class batch_locator {
     const std::uintptr_t block = round_down(address, block_bytes);
     if (const auto seen = pageable_blocks_.find(block); seen != pageable_blocks_.end()) return seen->second;
     allocation found = allocation_at(address);
-    if (found.kind == memory_kind::pageable) return pageable_blocks_[block] = {block, block + block_bytes, &pageable_};
+    if (found.kind == memory_kind::pageable) {
+      return pageable_blocks_[block] = {std::max<std::uintptr_t>(block, 1), block + block_bytes, &pageable_};
+    }
     if (found.kind == memory_kind::device && found.pool == nullptr && driver().gpu_count > 1) narrow_to_mapping(found);
     return extent(known_.emplace(found.end, found)->second);
   }

@@ -8,6 +8,21 @@
 
 namespace ferry::inline v1::detail {
 
+/// Runs `check`, and puts `what` and `number` ahead of the message if that rejects an argument.
+template <class Check>
+std::invoke_result_t<Check> naming(const char* what, std::size_t number, Check check) try {
+  return check();
+} catch (const std::invalid_argument& error) {
+  reject(what, ' ', number, ": ", error.what() + std::size("ferry:"));
+}
+
+inline void require_sound(const piece& each) {
+  byte_count(each.bytes, 1);
+  require_addressable(each.src, each.bytes, "the source");
+  require_addressable(each.dst, each.bytes, "the destination");
+  require_disjoint(each.src, each.bytes, each.dst, each.bytes);
+}
+
 /// Checks the pieces of one call, merges runs, and sorts them into groups by route. Queues nothing.
 class batch_plan {
  public:
@@ -21,6 +36,7 @@ class batch_plan {
     used_groups_ = 0;
   }
 
+  /// This loop is most of what a call costs the host.
   void add_pieces(std::span<const piece> pieces) {
     located from;
     located to;
@@ -31,21 +47,23 @@ class batch_plan {
                            each.bytes};
       if (next.bytes == 0) continue;
       const bool overlaps = next.src - next.dst < next.bytes || next.dst - next.src < next.bytes;
-      bool same_allocations = true;
-      if (overlaps || !from.covers(next.src, next.bytes) || !to.covers(next.dst, next.bytes) || each.src == nullptr ||
-          each.dst == nullptr) {
+      if (overlaps || !still_in(from, next.src, next.bytes) || !still_in(to, next.dst, next.bytes)) [[unlikely]] {
         const auto [src, dst] = checked(each, static_cast<std::size_t>(&each - pieces.data()));
-        same_allocations = src.memory == from.memory && dst.memory == to.memory;
-        from = src;
-        to = dst;
+        if (src.memory != from.memory || dst.memory != to.memory) {
+          if (group != nullptr) group->add_run(run.src, run.dst, run.bytes);
+          group = &group_for(*src.memory, *dst.memory);
+          from = src;
+          to = dst;
+          run = next;
+          continue;
+        }
       }
-      if (same_allocations && next.src == run.src + run.bytes && next.dst == run.dst + run.bytes) {
+      if (next.src == run.src + run.bytes && next.dst == run.dst + run.bytes) {
         run.bytes += next.bytes;
-        continue;
+      } else {
+        group->add_run(run.src, run.dst, run.bytes);
+        run = next;
       }
-      if (group != nullptr) group->add_run(run.src, run.dst, run.bytes);
-      if (!same_allocations) group = &group_for(*from.memory, *to.memory);
-      run = next;
     }
     if (group != nullptr) group->add_run(run.src, run.dst, run.bytes);
   }
@@ -75,20 +93,15 @@ class batch_plan {
     std::size_t bytes = 0;
   };
 
-  template <class Check>
-  static std::invoke_result_t<Check> naming(const char* what, std::size_t number, Check check) try {
-    return check();
-  } catch (const std::invalid_argument& error) {
-    reject(what, ' ', number, ": ", error.what() + std::size("ferry:"));
+  /// Whether a range is quickly seen to be in the same memory as `known`. Pageable memory has no extent to tell it by.
+  [[nodiscard]] bool still_in(const located& known, std::uintptr_t address, std::size_t bytes) const {
+    if (known.covers(address, bytes)) return true;
+    const located& hint = locator_.hint_for(address);
+    return hint.memory == known.memory && hint.covers(address, bytes);
   }
 
-  std::pair<located, located> checked(const piece& each, std::size_t number) {
-    naming("piece", number, [&] {
-      byte_count(each.bytes, 1);
-      require_addressable(each.src, each.bytes, "the source");
-      require_addressable(each.dst, each.bytes, "the destination");
-      require_disjoint(each.src, each.bytes, each.dst, each.bytes);
-    });
+  [[gnu::noinline]] std::pair<located, located> checked(const piece& each, std::size_t number) {
+    naming("piece", number, [&] { require_sound(each); });
     return {locate(each.src, each.bytes, "piece", number), locate(each.dst, each.bytes, "piece", number)};
   }
 

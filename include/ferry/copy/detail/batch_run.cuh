@@ -16,17 +16,29 @@ inline void copy_on_cpu(const batch_group& group) {
                  [](const std::byte* src, std::byte* dst, std::size_t bytes, auto) { std::memcpy(dst, src, bytes); });
 }
 
+/// The CPU cannot foresee where the next piece starts, and would wait for each one's page and first lines in turn.
+inline void prefetch_piece(std::uintptr_t address, std::size_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address + bytes - 1));
+}
+
 /// A `host_side` that calls `move(src, dst, bytes, slot)` for each piece, with its own place in the slot.
 template <class Move>
 auto piecewise(const batch_call& call, const batch_group& group, Move move) {
-  return [lease = call.lease, table = group.table(), move](std::size_t offset, std::size_t bytes,
-                                                           std::byte* slot = nullptr) {
-    lease.unless_abandoned([&] {
-      for_each_piece(table, part_of(table, offset, bytes),
-                     [&](const std::byte* src, std::byte* dst, auto size, auto at) {
-                       move(src, dst, size, slot == nullptr ? slot : slot + at);
-                     });
-    });
+  return [lease = call.lease, table = group.table(), route = group.route(), move](std::size_t offset, std::size_t bytes,
+                                                                                  std::byte* slot = nullptr) {
+    const table_part part = part_of(table, offset, bytes);
+    std::size_t next = part.first;
+    const auto visit = [&](const std::byte* src, std::byte* dst, std::size_t size, std::size_t at) {
+      if (++next < part.last) {
+        const piece_entry ahead = table[next];
+        const std::size_t ahead_bytes = table.offset_of(next + 1) - ahead.offset;
+        if (route.src_gpu.get() == no_gpu) prefetch_piece(ahead.src, ahead_bytes);
+        if (route.dst_gpu.get() == no_gpu) prefetch_piece(ahead.dst, ahead_bytes);
+      }
+      move(src, dst, size, slot == nullptr ? slot : slot + at);
+    };
+    lease.unless_abandoned([&] { for_each_piece(table, part, visit); });
   };
 }
 

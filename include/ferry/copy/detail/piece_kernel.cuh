@@ -18,9 +18,9 @@ inline constexpr unsigned int piece_block_threads = 512;
 /// What a piece costs a warp beyond its bytes. Work is shared out by *position*, which is offset plus this for each
 /// earlier piece, so that neither a huge piece nor a crowd of tiny ones falls to a single warp.
 inline constexpr std::size_t piece_cost = 1024;
-/// Warps divide a piece at multiples of this, which one warp moves in a step.
-inline constexpr std::size_t piece_cut = piece_warp_threads * sizeof(uint4);
-static_assert(piece_cost >= piece_cut, "or the last cut of a part could fall short of its end");
+/// A GPU's cache line. Warps divide a piece where its destination is a multiple of this.
+inline constexpr std::size_t piece_line = 128;
+static_assert(piece_cost >= piece_line, "or the last cut of a part could fall short of its end");
 
 /// Where a kernel finds one end of the pieces.
 struct piece_end {
@@ -39,15 +39,19 @@ struct piece_job {
   std::size_t tile = 0;  // the positions that a warp takes at a time
 };
 
-/// A few pieces that travel in the 4 KiB of a kernel's arguments.
+/// Pieces that travel in a kernel's arguments.
+template <std::size_t Capacity>
 struct carried_table {
-  static constexpr std::size_t capacity = 160;
-
-  piece_entry entries[capacity + 1];
+  piece_entry entries[Capacity + 1];
 
   [[nodiscard]] __host__ __device__ std::size_t offset_of(std::size_t index) const { return entries[index].offset; }
   [[nodiscard]] __device__ piece_entry operator[](std::size_t index) const { return entries[index]; }
 };
+
+/// What fits in the 4 KiB that arguments may have.
+inline constexpr std::size_t most_carried = 160;
+/// A launch with few arguments starts sooner.
+inline constexpr std::size_t few_carried = 16;
 
 /// The 16 bytes that start `skew` bytes into `low` and go on in `high`.
 __device__ inline uint4 straddle(uint4 low, uint4 high, unsigned int skew) {
@@ -70,7 +74,10 @@ __device__ inline uint4 straddle(uint4 low, uint4 high, unsigned int skew) {
 template <class Load>
 __device__ void store_words(uint4* dst, unsigned int words, unsigned int lane, Load load) {
   constexpr unsigned int in_flight = 4;
-  for (unsigned int i = lane; i < words; i += in_flight * piece_warp_threads) {
+  // Each step writes whole lines, for a host is slow to take parts of them. Lanes before the start wrap past the end.
+  const auto lead = static_cast<unsigned int>(reinterpret_cast<std::uintptr_t>(dst) % piece_line / sizeof(uint4));
+  for (unsigned int step = 0; step < lead + words; step += in_flight * piece_warp_threads) {
+    const unsigned int i = step + lane - lead;
     uint4 held[in_flight];
 #pragma unroll
     for (unsigned int k = 0; k < in_flight; ++k) {
@@ -125,14 +132,16 @@ __device__ void move_tiles(const Table& table, const piece_job& job) {
       const std::size_t start = entry.offset + i * piece_cost;
       if (start >= tile + job.tile) break;
       const std::size_t bytes = table.offset_of(i + 1) - entry.offset;
+      const std::uintptr_t dst = job.dst.of(entry.dst, entry.offset);
       const auto offset_at = [&](std::size_t position) {
         const std::size_t into = position > start ? position - start : 0;
-        const std::size_t offset = entry.offset + (into >= bytes ? bytes : into / piece_cut * piece_cut);
+        const std::size_t in_line = (dst + into) % piece_line;
+        const std::size_t offset = entry.offset + (into >= bytes ? bytes : into > in_line ? into - in_line : 0);
         return offset < part.begin ? part.begin : offset > part.end ? part.end : offset;
       };
       const std::size_t begin = offset_at(tile);
       const std::size_t skipped = begin - entry.offset;
-      warp_copy(job.dst.of(entry.dst + skipped, begin), job.src.of(entry.src + skipped, begin),
+      warp_copy(dst + skipped, job.src.of(entry.src, entry.offset) + skipped,
                 static_cast<unsigned int>(offset_at(tile + job.tile) - begin), threadIdx.x % piece_warp_threads);
     }
   }
@@ -148,9 +157,9 @@ __global__ void __launch_bounds__(piece_block_threads)
   if (table.entries[table.last_entry()].src == stamp) move_tiles(table, job);
 }
 
-template <class Target>
+template <class Target, std::size_t Capacity>
 __global__ void __launch_bounds__(piece_block_threads)
-    move_carried_pieces(const __grid_constant__ carried_table table, piece_job job) {
+    move_carried_pieces(const __grid_constant__ carried_table<Capacity> table, piece_job job) {
   move_tiles(table, job);
 }
 
@@ -158,11 +167,13 @@ __global__ void __launch_bounds__(piece_block_threads)
 struct piece_kernels {
   template <class Target>
   static piece_kernels of() {
-    return {move_listed_pieces<Target>, move_carried_pieces<Target>};
+    return {move_listed_pieces<Target>, move_carried_pieces<Target, most_carried>,
+            move_carried_pieces<Target, few_carried>};
   }
 
   void (*listed)(piece_table, std::uintptr_t, piece_job);
-  void (*carried)(carried_table, piece_job);
+  void (*carried)(carried_table<most_carried>, piece_job);
+  void (*few)(carried_table<few_carried>, piece_job);
 };
 
 }  // namespace ferry::inline v1::detail

@@ -8,7 +8,7 @@
 
 namespace ferry::inline v1::detail {
 
-/// Enough to fill a link, and it leaves most of the GPU to the program.
+/// On an H100, 8 filled a PCIe 5 link with aligned pieces and 64 with unaligned ones. The rest is left to the program.
 inline constexpr std::size_t link_thread_blocks = 64;
 /// Up to here the driver's own staging brings a table to an idle stream sooner than workers that have to be woken.
 inline constexpr std::size_t small_table_bytes = mebibyte;
@@ -49,7 +49,7 @@ class piece_mover {
     if (group.table().pieces <= 1) return;
     load_kernels(order);
     // A graph could not keep a table alive.
-    if (group.table().pieces <= carried_table::capacity || order.capturing()) return;
+    if (group.table().pieces <= most_carried || order.capturing()) return;
     try {
       table_ = upload_table(order);
     } catch (const out_of_memory&) {  // the pieces travel in the arguments of more launches
@@ -78,9 +78,13 @@ class piece_mover {
   void load_kernels(const context& where) const {
     call_.lease.load_once(reinterpret_cast<const void*>(call_.kernels.listed), where, [&] {
       const context_scope scope{where};
-      cudaFuncAttributes unused{};
-      check(cudaFuncGetAttributes(&unused, call_.kernels.listed), "cudaFuncGetAttributes", where.gpu.get());
-      check(cudaFuncGetAttributes(&unused, call_.kernels.carried), "cudaFuncGetAttributes", where.gpu.get());
+      const auto load = [&](auto kernel) {
+        cudaFuncAttributes unused{};
+        check(cudaFuncGetAttributes(&unused, kernel), "cudaFuncGetAttributes", where.gpu.get());
+      };
+      load(call_.kernels.listed);
+      load(call_.kernels.carried);
+      load(call_.kernels.few);
     });
   }
 
@@ -122,26 +126,33 @@ class piece_mover {
     if (!uploads) queue_copy(slot, scratch.get(), bytes, on);
   }
 
-  void launch(piece_job job, const bound_stream& on) const {
-    const auto start = [&](auto kernel, const auto&... table) {
-      const piece_grid grid = grid_for(job.part, group_.route().within_gpu(), call_.max_sms);
-      job.tile = grid.tile;
-      launch_on(kernel, grid.thread_blocks, piece_block_threads, on, table..., job);
-    };
+  void launch(const piece_job& job, const bound_stream& on) const {
+    if (job.part.pieces() <= few_carried) return launch_carrying(call_.kernels.few, job, on);
+    if (table_.get() == nullptr) return launch_carrying(call_.kernels.carried, job, on);
     piece_table table = group_.table();
-    if (table_.get() != nullptr) {
-      table.entries = static_cast<const piece_entry*>(table_.get());
-      return start(call_.kernels.listed, table, group_.stamp());
+    table.entries = static_cast<const piece_entry*>(table_.get());
+    start(call_.kernels.listed, job, on, table, group_.stamp());
+  }
+
+  template <std::size_t Capacity>
+  void launch_carrying(void (*kernel)(carried_table<Capacity>, piece_job), const piece_job& job,
+                       const bound_stream& on) const {
+    const table_part& all = job.part;
+    carried_table<Capacity> carried{};
+    for (std::size_t first = all.first; first < all.last; first += Capacity) {
+      const std::size_t count = std::min(Capacity, all.last - first);
+      for (std::size_t i = 0; i < count; ++i) carried.entries[i] = group_.table()[first + i];
+      const std::size_t end = carried.entries[count].offset = group_.table().offset_of(first + count);
+      const table_part part{std::max(all.begin, carried.offset_of(0)), std::min(all.end, end), 0, count};
+      start(kernel, {part, job.src, job.dst}, on, carried);
     }
-    const table_part part = job.part;
-    carried_table carried{};
-    for (std::size_t first = part.first; first < part.last; first += carried_table::capacity) {
-      const std::size_t count = std::min(carried_table::capacity, part.last - first);
-      for (std::size_t i = 0; i < count; ++i) carried.entries[i] = table[first + i];
-      const std::size_t end = carried.entries[count].offset = table.offset_of(first + count);
-      job.part = {std::max(part.begin, carried.offset_of(0)), std::min(part.end, end), 0, count};
-      start(call_.kernels.carried, carried);
-    }
+  }
+
+  template <class Kernel, class... Table>
+  void start(Kernel kernel, piece_job job, const bound_stream& on, const Table&... table) const {
+    const piece_grid grid = grid_for(job.part, group_.route().within_gpu(), call_.max_sms);
+    job.tile = grid.tile;
+    launch_on(kernel, grid.thread_blocks, piece_block_threads, on, table..., job);
   }
 
   const batch_call& call_;
