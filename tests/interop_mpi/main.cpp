@@ -5,7 +5,8 @@
 int main(int argc, char** argv) {
   constexpr int all_skipped = 4;
   int level = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
+  const bool threads = argc > 1 && argv[1] == std::string_view{"[threads]"};
+  MPI_Init_thread(&argc, &argv, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &level);
   int code = all_skipped;
   // These outlive MPI, as those in a user's `main` do.
   const ferry::mpi::communicator world{MPI_COMM_WORLD};

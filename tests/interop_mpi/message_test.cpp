@@ -128,13 +128,36 @@ TEST_CASE("a request that is dropped finishes its send, or cancels its receive")
   CHECK(first_difference(data.read(), pattern(200 * KiB, f.rank == 1 ? 0 : f.rank)) == nowhere);
 }
 
+TEST_CASE("threads share a communicator and an engine under MPI_THREAD_MULTIPLE", "[.threads]") {
+  for (const mpi::route_kind route : plain_routes) {
+    rank_fixture f{route};
+    const auto exchange = [&](int tag) {
+      const stream own{f.s.device()};
+      bool right = true;
+      for (int round = 0; round < 8; ++round) {
+        const memory out = f.on_gpu(pattern(200 * KiB, 100 * f.rank + 10 * tag + round));
+        memory in{f.at(storage::pool), out.size()};
+        f.world.sendrecv(out, f.next, tag, in, f.previous, tag, own, f.via);
+        right = in.read() == pattern(in.size(), 100 * f.previous + 10 * tag + round) && right;
+      }
+      return right;
+    };
+    std::vector<std::future<bool>> threads(3);
+    for (int tag = 0; tag < 3; ++tag) threads[tag] = std::async(std::launch::async, exchange, tag);
+    for (std::future<bool>& thread : threads) CHECK(thread.get());
+  }
+}
+
 TEST_CASE("messages of more than 2 GiB arrive", "[.huge]") {
-  constexpr std::size_t size = 2048 * MiB + 4099;
+  constexpr std::size_t size = 2048 * MiB + 8195;
   const std::size_t marks[] = {0, 1024 * MiB - 7, 2048 * MiB - 7, size - 4096};
   const engine_options roomy{.threads = 1, .staging_bytes = 32 * MiB};
-  const device_buffer<std::uint8_t> whole(size, device{gpu_of(world_rank())});
-  const std::span data{const_cast<std::uint8_t*>(whole.data()), size};
-  for (const mpi::route_kind route : plain_routes) {
+  // A simulated GPU's memory is slow to come by, so there the sender's is the host's, mostly untouched.
+  const bool on_host = simulated && world_rank() == 0;
+  const auto host = std::make_unique_for_overwrite<std::uint8_t[]>(on_host ? size : 0);
+  device_buffer<std::uint8_t> on_gpu(on_host ? 0 : size, device{gpu_of(world_rank())});
+  const std::span data{on_host ? host.get() : on_gpu.data(), size};
+  for (const mpi::route_kind route : std::span{plain_routes}.first(simulated ? 1 : 2)) {
     rank_fixture f{route, roomy};
     const auto mark = [&](std::size_t at) { return pattern(4096, at + static_cast<std::size_t>(route)); };
     if (f.rank == 0) {

@@ -31,6 +31,9 @@ void copy_beside_streams(void* dst, const void* src, std::size_t size) {
 }
 
 }  // namespace
+}  // namespace ferry::test
+
+using namespace ferry::test;
 
 extern "C" {
 
@@ -70,4 +73,3 @@ int MPI_Test(MPI_Request* request, int* finished, MPI_Status* status) {
 }
 
 }  // extern "C"
-}  // namespace ferry::test

@@ -62,6 +62,7 @@ class incoming final : public transfer {
     at_.tag = matched.MPI_TAG;
     if (by_ipc()) offer_op_.receive(&offer_, sizeof offer_, at_.peer, envelope_.data_tag, data_comm());
     enter(phase::awaits_stream);
+    if (envelope_.failed) return;  // its chunk will say so
     if (envelope_.bytes > end_.bytes) {
       refuse(MPI_ERR_TRUNCATE, " has ", envelope_.bytes, " bytes, but the destination only ", end_.bytes);
     } else if (end_.exact && envelope_.bytes != end_.bytes) {

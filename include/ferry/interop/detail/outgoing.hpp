@@ -36,6 +36,8 @@ class outgoing final : public transfer {
 
   void announce() {
     const engine_options& options = end_.engine->options;
+    if (failed()) end_.bytes = 0;
+    envelope_.failed = failed();
     envelope_.bytes = end_.bytes;
     envelope_.path = at_.via->route_to(at_.peer, end_.kind, end_.bytes, options.peer);
     const bool straight = envelope_.path.kind == mpi::route_kind::cuda_aware || end_.bytes == 0;

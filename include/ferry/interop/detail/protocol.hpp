@@ -20,12 +20,17 @@ namespace ferry::inline v1::detail::messaging {
 // The figures are from ping-pong between two ranks of Open MPI over shared memory, on an H100 with a Sapphire Rapids
 // host.
 
+/// Cutting smaller messages up gained nothing; chunks of 4 MiB were a tenth slower for 64 MiB.
 inline constexpr std::size_t largest_staged_chunk = mebibyte;
-inline constexpr std::size_t smallest_staged_chunk = 256 * kibibyte;
-inline constexpr std::size_t largest_ring = 12 * mebibyte;
-inline constexpr std::size_t upload_lag_bytes = 3 * mebibyte;
+/// With half of this the GPU writes to lines that the sender's core still holds, which cost a quarter; twice was 10%
+/// slower too.
+inline constexpr std::size_t largest_ring = 8 * mebibyte;
+/// The size of a core's own cache. With no lag 64 MiB took a fifth longer; twice as much gained nothing.
+inline constexpr std::size_t upload_lag_bytes = 2 * mebibyte;
+/// With one, MPI idles between chunks, which cost 4%.
 inline constexpr std::size_t posted_receives = 2;
-inline constexpr std::size_t sends_ahead = 4;
+/// As many as the receiver has posted, and as many again being downloaded.
+inline constexpr std::size_t sends_ahead = 2 * posted_receives;
 /// Ranks that share a GPU pay a time slice for each chunk: chunks of 4 MiB took twelve times as long.
 inline constexpr std::size_t ipc_chunk = 16 * mebibyte;
 inline constexpr std::size_t ipc_slots = 2;
@@ -42,9 +47,7 @@ constexpr std::size_t wanted_ring(std::size_t bytes, std::size_t budget) {
 
 constexpr std::size_t staged_chunk(std::size_t bytes, std::size_t budget) {
   const std::size_t ring = wanted_ring(bytes, budget);
-  const std::size_t chunk =
-      std::clamp(round_up(bytes / chunks_per_window, smallest_window), smallest_staged_chunk, largest_staged_chunk);
-  return std::min(chunk, bytes <= ring ? ring : ring / chunks_per_window);
+  return std::min(largest_staged_chunk, bytes <= ring ? ring : ring / chunks_per_window);
 }
 
 struct envelope {
@@ -52,7 +55,8 @@ struct envelope {
   std::uint32_t chunk_bytes = 0;  // unless IPC is agreed on
   std::int32_t data_tag = 0;      // even; replies use the next
   choice path;
-  std::uint8_t padding[6]{};
+  bool failed = false;  // before it began
+  std::uint8_t padding[5]{};
 };
 
 struct ipc_offer {

@@ -30,6 +30,9 @@ class transfer {
   bool step(mailboxes& boxes) noexcept {
     const std::size_t before = steps_;
     try {
+      // An MPI that is given a GPU's pointer expects that GPU to be current.
+      std::optional<pushed_context> current;
+      if (at_.via->cuda_aware && !end_.on_host() && !failed()) current.emplace(end_.gpu.handle);
       finished_ = advance(boxes);
     } catch (const mpi::error&) {
       fail(std::current_exception());
