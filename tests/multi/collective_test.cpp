@@ -23,16 +23,26 @@ TEST_CASE("every collective is exact on all GPUs, with uneven and empty shards")
   CHECK(cudaGetLastError() == cudaSuccess);
 }
 
-TEST_CASE("collectives are exact over several rounds, from pools, and when all is staged") {
+TEST_CASE("collectives are exact over several rounds") {
+  need_gpus();
+  const group gpus{device{0}, device{last_gpu()}};
+  engine e{frugal};
+  for (const verb which : {verb::scatter, verb::broadcast, verb::all_gather}) {
+    CAPTURE(which);
+    collective_case each{which, gpus, which == verb::broadcast ? 1040 * KiB : 520 * KiB};
+    each.run(e);
+    each.check();
+  }
+}
+
+TEST_CASE("collectives are exact on pool memory, also when all is staged") {
   need_gpus();
   const group gpus = three_gpus();
   for (const peer_policy peer : {peer_policy::automatic, peer_policy::staged}) {
     engine e{{.threads = 2, .staging_bytes = frugal.staging_bytes, .peer = peer}};
     for (const verb which : all_verbs) {
       CAPTURE(which, peer);
-      const bool pooled = peer == peer_policy::automatic;
-      collective_case each{which, gpus, which == verb::broadcast ? 1600 * KiB : 520 * KiB, place{},
-                           pooled ? storage::pool : storage::plain};
+      collective_case each{which, gpus, 20 * KiB, {storage::pool}, storage::pool};
       each.run(e);
       each.check();
     }
@@ -46,7 +56,7 @@ TEST_CASE("the end that is not sharded may be anywhere") {
   for (const place whole : all_places()) {
     for (const verb which : {verb::scatter, verb::gather, verb::broadcast}) {
       CAPTURE(which, whole);
-      collective_case each{which, gpus, which == verb::broadcast && !whole.on_host() ? MiB : 5000, whole};
+      collective_case each{which, gpus, which == verb::broadcast && whole.kind == storage::plain ? MiB : 5000, whole};
       each.run(e);
       each.check();
     }

@@ -70,9 +70,10 @@ TEST_CASE("a pipeline takes any memory, works in place, and needs no input") {
     CHECK(first_difference(copied.read(), content) == nowhere);
   }
   bytes filled(1000);
-  pipeline(gpus, inputs(), outputs(filled), [](chunk k, byte_output out) {
+  const auto fill_in = [](chunk k, byte_output out) {
     check_cuda(cudaMemsetAsync(out.data(), 7, out.size(), k.stream.get()), "cudaMemsetAsync");
-  });
+  };
+  pipeline(gpus, inputs(), outputs(filled), fill_in, e);
   CHECK(filled == bytes(1000, 7));
 }
 

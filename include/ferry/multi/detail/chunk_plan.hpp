@@ -19,15 +19,19 @@ struct pipeline_array {
 
 /// Each array's part of a chunk is aligned as `cudaMalloc` aligns.
 inline constexpr std::size_t chunk_alignment = 256;
-inline constexpr std::size_t most_slots = 8;
-inline std::size_t tune_slots = 4;
-inline std::size_t tune_up = 2;
-inline std::size_t tune_down = 2;
-inline constexpr std::size_t wanted_chunks = 16;
-inline constexpr std::size_t least_chunk_bytes = 4 * mebibyte;
-inline constexpr std::size_t most_chunk_bytes = 64 * mebibyte;
 
-/// Where the array after `arrays` starts in a slot that holds a chunk of `size` elements.
+// The figures are from sweeps on an H100 with a Sapphire Rapids host, from pageable memory. Bytes are of all arrays.
+
+/// One slot for each stream that copies. Eight were no faster.
+inline constexpr std::size_t most_slots = 4;
+/// The first upload and the last download overlap nothing. For 192 MiB, 4 to 16 chunks were alike, and 32 slower.
+inline constexpr std::size_t wanted_chunks = 16;
+/// Chunks of 4 MiB already took 40% longer than the best.
+inline constexpr std::size_t least_chunk_bytes = 8 * mebibyte;
+/// Chunks of 32 MiB were no faster, and those of 64 MiB up to a tenth slower.
+inline constexpr std::size_t most_chunk_bytes = 16 * mebibyte;
+
+/// The device memory for a chunk of `size` elements of `arrays`.
 constexpr std::size_t slot_bytes(std::span<const pipeline_array> arrays, std::size_t size) {
   std::size_t bytes = 0;
   for (const pipeline_array& array : arrays) bytes += round_up(size * array.element_bytes, chunk_alignment);
@@ -40,8 +44,8 @@ struct chunk_plan {
 };
 
 /// `chunk_size` is the caller's, or 0. `room` is the most device memory that one member may have.
-inline chunk_plan plan_chunks(std::span<const pipeline_array> arrays, std::size_t members, std::size_t chunk_size,
-                              std::size_t room) {
+constexpr chunk_plan plan_chunks(std::span<const pipeline_array> arrays, std::size_t members, std::size_t chunk_size,
+                                 std::size_t room) {
   const std::size_t total = arrays.front().size;
   std::size_t size = std::min(chunk_size, total);
   if (chunk_size == 0) {
@@ -49,13 +53,13 @@ inline chunk_plan plan_chunks(std::span<const pipeline_array> arrays, std::size_
     for (const pipeline_array& array : arrays) row_bytes += array.element_bytes;
     const std::size_t share = divide_up(total, members);
     size = std::clamp(share / wanted_chunks, least_chunk_bytes / row_bytes, most_chunk_bytes / row_bytes);
-    size = std::min(size, room / tune_slots / row_bytes);
+    size = std::min(size, room / most_slots / row_bytes);
     // Whole blocks of threads, and aligned addresses on the host.
     if (size >= chunk_alignment) size = round_down(size, chunk_alignment);
     size = std::clamp<std::size_t>(size, 1, share);
   }
   const std::size_t chunks_each = divide_up(divide_up(total, size), members);
-  return {size, std::min({tune_slots, chunks_each, room / slot_bytes(arrays, size)})};
+  return {size, std::min({most_slots, chunks_each, room / slot_bytes(arrays, size)})};
 }
 
 }  // namespace ferry::inline v1::detail

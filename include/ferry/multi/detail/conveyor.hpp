@@ -15,8 +15,9 @@ namespace ferry::inline v1::detail {
 /// and downloaded. A slot is filled again only after its last chunk has `left`.
 class conveyor {
  public:
-  /// A staged copy starts and ends slowly, and a second stream fills those gaps on the link.
-  static constexpr std::size_t streams_each_way = 4;
+  /// A staged copy starts and ends slowly, and a second stream fills those gaps on the link: it was a fifth faster,
+  /// and four were no better.
+  static constexpr std::size_t streams_each_way = 2;
 
   explicit conveyor(const bound_stream& member) : member_{member}, computed_{member} {
     for (std::size_t i = 0; i < 2 * streams_each_way; ++i) helpers_.emplace_back(member.gpu);
@@ -50,8 +51,8 @@ class conveyor {
   /// Each step queues its work on the stream that it is given.
   template <class Upload, class Compute, class Download>
   void queue(std::size_t turn, Upload&& upload, Compute&& compute, Download&& download) {
-    helper_stream& up = helpers_[turn % tune_up];
-    helper_stream& down = helpers_[streams_each_way + turn % tune_down];
+    helper_stream& up = helpers_[turn % streams_each_way];
+    helper_stream& down = helpers_[streams_each_way + turn % streams_each_way];
     upload(up.on);
     up.point.record();
     up.point.hold_back(member_);

@@ -31,6 +31,8 @@ class crew {
   [[nodiscard]] std::size_t members() const { return members_; }
   [[nodiscard]] std::size_t caller() const { return members_; }
   [[nodiscard]] bool has_caller() const { return stream(caller()).stream != nullptr; }
+  /// How many streams are the members' or the caller's.
+  [[nodiscard]] std::size_t owners() const { return members_ + (has_caller() ? 1 : 0); }
   [[nodiscard]] const bound_stream& stream(std::size_t number) const { return hands_[number].on; }
 
   /// The number of a helper on the GPU of `member`, which is created if need be.
@@ -39,6 +41,15 @@ class crew {
     hand& chosen = hands_[number];
     if (chosen.on.stream == nullptr) chosen.on = detail::bind(chosen.owned.emplace(stream(member).gpu));
     return number;
+  }
+
+  /// The first idle member on the GPU of `member`, if that is idle too, and so cannot stall it. Staged downloads from
+  /// one GPU were a tenth faster in turn than side by side, where each has a smaller window.
+  [[nodiscard]] std::size_t first_idle_beside(std::size_t member) const {
+    for (std::size_t i = 0; i < member; ++i) {
+      if (stream(i).gpu == stream(member).gpu && stream(i).idle()) return stream(member).idle() ? i : member;
+    }
+    return member;
   }
 
   void tie(std::size_t carrier, std::size_t owner) {

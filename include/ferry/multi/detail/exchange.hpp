@@ -28,6 +28,7 @@ class exchange {
   explicit exchange(const collective_call& call) : call_{call}, engine_{state_of(call.via)}, kept_{call.gpus} {
     kept_->legs.clear();
     streams().reset(call.stream ? std::optional{detail::bind(*call.stream)} : std::nullopt);
+    if (blocks()) refuse_capture("a blocking collective");
   }
 
   /// Adds a copy from member `from` to member `to`; one of them may be `whole`. With `passes_on`, the source is the
@@ -39,6 +40,7 @@ class exchange {
     if (from != whole && to != whole && copy.bytes >= helper_bytes) {
       carrier = streams().helper(from, (to + streams().members() - from) % streams().members());
     }
+    if (to == whole && blocks() && copy.path.kind == route_kind::staged) carrier = streams().first_idle_beside(from);
     tie(carrier, from, copy.path.src);
     tie(carrier, to, copy.path.dst);
     kept_->legs.push_back({copy, carrier, passes_on ? from : carrier});
@@ -47,21 +49,20 @@ class exchange {
   /// Queues the copies, at most `round_bytes` of each at a time.
   void run(std::size_t round_bytes = std::numeric_limits<std::size_t>::max()) {
     if (kept_->legs.empty()) return;
-    refuse_unless_capturable();
+    if (!blocks()) refuse_unless_capturable();
     // Twice the staging budget is some tens of chunks, of the thousand operations that a stream holds.
     round_bytes = std::min(round_bytes, 2 * engine_.options.staging_bytes);
-    const bool blocks = call_.returns == completion::finished;
     try {
       streams().run_tied([&] {
         for (std::size_t at = 0; queue_round(at, round_bytes);) at += round_bytes;
       });
-      if (!blocks) return;
+      if (!blocks()) return;
       for (const bound_stream& member : streams_of(call_.gpus)) {
         help_until(engine_, member.gpu, [&] { return member.finished(); });
       }
       call_.gpus.sync();
     } catch (...) {
-      if (blocks) clean_up_quietly([&] { call_.gpus.sync(); });
+      if (blocks()) clean_up_quietly([&] { call_.gpus.sync(); });
       throw;
     }
   }
@@ -81,6 +82,7 @@ class exchange {
   };
 
   crew& streams() { return kept_->streams; }
+  [[nodiscard]] bool blocks() const { return call_.returns == completion::finished; }
 
   /// With no stream of its own, the whole belongs to the members on its GPU, if it is in device memory.
   void tie(std::size_t carrier, std::size_t owner, const location& where) {
@@ -103,19 +105,18 @@ class exchange {
     return more;
   }
 
+  void refuse_capture(const char* what) {
+    for (std::size_t i = 0; i < streams().owners(); ++i) streams().stream(i).refuse_capture(what);
+  }
+
   void refuse_unless_capturable() {
-    const std::size_t count = streams().members() + (streams().has_caller() ? 1 : 0);
-    const auto refuse = [&](const char* what) {
-      for (std::size_t i = 0; i < count; ++i) streams().stream(i).refuse_capture(what);
-    };
-    if (call_.returns == completion::finished) return refuse("a blocking collective");
     const bool captured = streams().stream(0).capturing();
-    for (std::size_t i = 1; i < count; ++i) {
-      if (streams().stream(i).capturing() != captured) refuse("a collective with a stream outside the capture");
+    for (std::size_t i = 1; i < streams().owners(); ++i) {
+      if (streams().stream(i).capturing() != captured) refuse_capture("a collective with a stream outside the capture");
     }
     const auto replays = [](const leg& each) { return is_capturable(each.copy.path.kind); };
     if (captured && !std::all_of(kept_->legs.begin(), kept_->legs.end(), replays)) {
-      refuse("a collective with a copy that is staged or relayed");
+      refuse_capture("a collective with a copy that is staged or relayed");
     }
   }
 

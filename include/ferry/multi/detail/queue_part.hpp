@@ -15,11 +15,10 @@ inline void queue_part(engine_state& engine, const flat_copy& copy, const bound_
   }
 }
 
-inline bool tune_help = true;
 /// Works along with the staging workers of `gpu`, as a blocking copy does, until `done()` or until they have no work.
 template <class Done>
 void help_until(engine_state& engine, device gpu, Done&& done) {
-  if (!tune_help || engine.staging.pinned_bytes(gpu) == 0 || process::exiting) return;
+  if (engine.staging.pinned_bytes(gpu) == 0 || process::exiting) return;
   gpu_staging& staging = engine.staging.of(gpu);
   unsigned int turn = 0;
   for (backoff wait; staging.busy() && !done();) {
