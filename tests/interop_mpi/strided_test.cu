@@ -43,6 +43,20 @@ TEST_CASE("an mdspan travels in row-major order, after the stream's earlier work
   CHECK(flat == bytes{1, 2, 3, 4, 5, 6});
 }
 
+#ifdef FERRY_SIMULATED
+TEST_CASE("a strided send that has failed is no longer being packed") {
+  rank_fixture f{mpi::route_kind::staged};
+  memory grid{f.at(storage::pageable), grid_rows * grid_columns};
+  if (f.rank == 1) CHECK_THROWS_AS(f.pass(grid), mpi::error);
+  if (f.rank != 0) return;
+  gate producer{f.s};
+  const std::jthread opener{[&] { let_others_run(), let_others_run(), producer.open(); }};
+  sim::fail_call("cudaEventRecord", 1, cudaErrorUnknown);
+  CHECK_THROWS_AS(f.world.send(grid_columns_of(grid, 0, 3), 1, 0, f.s, f.via), cuda_error);
+  CHECK(f.s.ready());
+}
+#endif
+
 TEST_CASE("a message must fill an mdspan, and that must not alias itself") {
   rank_fixture f;
   const bytes content = pattern(grid_rows * grid_columns, 1);

@@ -62,22 +62,22 @@ class communicator {
   // The non-blocking forms. They move only while some thread is inside a call of this namespace.
 
   template <detail::messaging::message Src>
-  request isend(Src&& src, int to, int tag, stream_ref stream, engine& via = default_engine()) const {
+  [[nodiscard]] request isend(Src&& src, int to, int tag, stream_ref stream, engine& via = default_engine()) const {
     detail::messaging::check_outlives<Src>();
     const auto at = send_address(to, tag);
     return request{start_send(detail::messaging::end_of<source>(src, stream, via), at, false)};
   }
 
   template <detail::messaging::message Dst>
-  request irecv(Dst&& dst, int from, int tag, stream_ref stream, engine& via = default_engine()) const {
+  [[nodiscard]] request irecv(Dst&& dst, int from, int tag, stream_ref stream, engine& via = default_engine()) const {
     detail::messaging::check_outlives<Dst>();
     const auto at = receive_address(from, tag);
     return request{start_receive(detail::messaging::end_of<destination>(dst, stream, via), at)};
   }
 
   template <detail::messaging::message Src, detail::messaging::message Dst>
-  request isendrecv(Src&& src, int to, int send_tag, Dst&& dst, int from, int recv_tag, stream_ref stream,
-                    engine& via = default_engine()) const {
+  [[nodiscard]] request isendrecv(Src&& src, int to, int send_tag, Dst&& dst, int from, int recv_tag, stream_ref stream,
+                                  engine& via = default_engine()) const {
     detail::messaging::check_outlives<Src>();
     detail::messaging::check_outlives<Dst>();
     const auto target = send_address(to, send_tag);

@@ -36,7 +36,7 @@ class communicator;
 
 /// A message under way. Move-only, and for one thread at a time. The memory, the stream and the engine must stay valid
 /// until it has finished. The destructor cancels a receive that no message has matched, and otherwise waits.
-class [[nodiscard]] request {
+class request {
  public:
   /// Finished already.
   request() = default;
