@@ -67,7 +67,8 @@ TEST_CASE("many narrow rows are written to pinned memory by the workers") {
   need_gpus();
   const stream on{device{0}};
   const shape<2> face = rows_of(detail::rows_for_workers, 1, 2);
-  for (const auto& [src, dst] : {std::pair{storage::plain, storage::pinned}, {storage::pool, storage::registered}}) {
+  for (const auto& [src, dst] :
+       {std::pair{storage::plain, storage::pinned}, std::pair{storage::pool, storage::registered}}) {
     engine via{{.threads = 4, .staging_bytes = 256 * KiB}};
     const copy_case<std::uint8_t, 2> job{{src}, reversed(face), {dst}, face};
     ferry::copy_async(job.src(), job.dst(), on, via);

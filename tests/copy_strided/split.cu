@@ -31,7 +31,7 @@ TEST_CASE("a matrix in a read-only mapping is split by columns, and gathered aga
   std::array<std::uint32_t, 33> last_row{};
   ferry::copy(std::span{reinterpret_cast<std::uint32_t*>(weights.shard(2).data_handle()) + (rows - 1) * 33, 33},
               last_row);
-  CHECK(std::memcmp(last_row.data(), &matrix(rows - 1, 68), sizeof last_row) == 0);
+  CHECK(std::memcmp(last_row.data(), &file_content[file_content.size() - sizeof last_row], sizeof last_row) == 0);
   bytes gathered(file_content.size());
   ferry::gather(weights, cuda::std::mdspan{reinterpret_cast<float*>(gathered.data()), rows, columns}, gpus, via);
   CHECK(first_difference(gathered, file_content) == nowhere);

@@ -113,10 +113,7 @@ struct copy_case {
 /// The same on every run with one FERRY_SIM_SEED, which on a card only seeds this.
 class dice {
  public:
-  explicit dice(std::uint64_t salt) {
-    const char* const seed = std::getenv("FERRY_SIM_SEED");
-    bits_.seed(salt * 1000003 + (seed != nullptr ? std::strtoull(seed, nullptr, 10) : 0));
-  }
+  explicit dice(std::uint64_t salt) : bits_{salt * 1000003 + chosen_seed()} {}
 
   std::ptrdiff_t between(std::ptrdiff_t least, std::ptrdiff_t most) {
     return least + static_cast<std::ptrdiff_t>(bits_() % static_cast<std::uint64_t>(most - least + 1));
@@ -147,6 +144,11 @@ class dice {
   }
 
  private:
+  static std::uint64_t chosen_seed() {
+    const char* const seed = std::getenv("FERRY_SIM_SEED");
+    return seed != nullptr ? std::strtoull(seed, nullptr, 10) : 0;
+  }
+
   std::mt19937_64 bits_;
 };
 
