@@ -38,7 +38,7 @@ std::vector<std::size_t> shuffled(std::size_t count, std::mt19937& random) {
 }
 
 std::vector<piece> pieces_of(const batch_shape& shape, const std::uint8_t* src, std::uint8_t* dst) {
-  std::mt19937 random{1};
+  std::mt19937 random{shape.count};
   const auto from = shuffled(shape.count / shape.run, random);
   const auto to = shuffled(shape.count / shape.run, random);
   std::vector<piece> pieces;
@@ -98,7 +98,7 @@ void kv_row(row& out, bool up) {
   workspace& w = workspace::get();
   pinned_buffer<std::uint8_t> host(tensors * tensor_bytes, w.gpu);
   device_buffer<std::uint8_t> flat(host.size(), w.gpu);
-  std::mt19937 random{1};
+  std::mt19937 random{host.size()};
   const auto from = shuffled(blocks, random);
   const auto to = shuffled(blocks, random);
 

@@ -77,7 +77,7 @@ TEST_CASE("batches work with nothing left to pin, and with a full GPU", "[alone]
     CAPTURE(route);
     routed_batch batch{route, many_pieces};
     sim::cap_pinned_memory(0);
-    batch.copy_and_check(cudaStreamLegacy);
+    batch.copy_and_check(cudaStreamPerThread);
     const route_kind kind = route_of(batch.src, batch.dst, batch.via).kind;
     if (kind != route_kind::direct && kind != route_kind::peer) {
       check_throws_saying<std::bad_alloc>([&] { ferry::copy_batch_async(batch.pieces, s, batch.via); }, {"pinned"});
@@ -153,8 +153,11 @@ TEST_CASE("a batch leaves no context on a GPU that it does not name", "[alone]")
 TEST_CASE("a list whose upload was given up, as at exit, is not followed") {
   need_gpus();
   const stream s{device{0}};
-  routed_batch batch{{{storage::pinned}, {storage::plain}}, many_pieces};
-  batch.copy_and_check(cudaStreamLegacy);  // leaves this list in the staging memory
+  routed_batch batch{{{storage::pinned}, {storage::plain}}, detail::most_carried + 1, 4 * KiB};
+  // A blocking stream never counts as idle, so this leaves the same list all over the staging memory.
+  for (std::size_t at = 0; at < cramped.staging_bytes; at += detail::smallest_window) {
+    batch.copy_and_check(cudaStreamPerThread);
+  }
   gate stalled{s};
   ferry::copy_batch_async(batch.pieces, s, batch.via);
   detail::state_of(batch.via).staging.of(s.device()).cancel_all();

@@ -9,6 +9,7 @@ TEST_CASE("a batch reads its list at once, and its memory when the stream gets t
     const stream s{device{route.from.on_host() ? last_gpu() : route.from.gpu}};
     routed_batch batch{route, many_pieces};
     pinned_buffer<std::uint8_t> seen(batch.dst.size(), s.device());
+    const std::vector<piece> others = scattered(batch.src, batch.all.add(route.to, KiB), 3);
     batch.copy_and_check(s);
     for (const std::size_t count : {std::size_t{2}, many_pieces}) {
       CAPTURE(route, count);
@@ -21,7 +22,7 @@ TEST_CASE("a batch reads its list at once, and its memory when the stream gets t
       batch.pieces = pieces;
       ferry::copy_batch_async(batch.pieces, s, batch.via);
       // The next call must not take the memory that holds this one's list.
-      batch.pieces.assign(count, {});
+      batch.pieces = others;
       ferry::copy_batch_async(batch.pieces, s, batch.via);
       batch.dst.read_in_order(seen, s);
       batch.src.set_in_order(0, s);
@@ -31,6 +32,7 @@ TEST_CASE("a batch reads its list at once, and its memory when the stream gets t
 
       batch.all.expect_filled(batch.src, value);
       batch.all.expect(pieces);
+      batch.all.expect(others);
       batch.all.expect_filled(batch.src, 0);
       CHECK(first_difference(seen, batch.all.model_of(batch.dst)) == nowhere);
       CHECK(batch.all.as_expected());
