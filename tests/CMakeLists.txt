@@ -8,14 +8,26 @@ option(FERRY_UNITY_TESTS "Compile each test program as one file for each compile
 # What Catch2 exits with when it skipped every test.
 set(FERRY_SKIPPED 4)
 
+add_library(ferry_test_main STATIC support/main.cpp)
+target_link_libraries(ferry_test_main PUBLIC Catch2::Catch2)
+
 # ferry_add_test(name sources...): one body of Catch2 tests, as `test_<name>` for the card and `test_<name>_sim` for
 # every simulated node and seed. Tests tagged [alone] choose their own node, so they run once for each seed.
 function(ferry_add_test name)
   set(sources ${ARGN})
   if(FERRY_UNITY_TESTS)
     set(sources "")
+    set(mergeable "")
+    foreach(source IN LISTS ARGN)
+      get_property(own_definitions SOURCE "${source}" PROPERTY COMPILE_DEFINITIONS)
+      if(own_definitions)
+        list(APPEND sources "${source}")
+      else()
+        list(APPEND mergeable "${source}")
+      endif()
+    endforeach()
     foreach(extension cpp cu)
-      set(parts ${ARGN})
+      set(parts ${mergeable})
       list(FILTER parts INCLUDE REGEX "\\.${extension}$")
       list(TRANSFORM parts PREPEND "#include \"${CMAKE_CURRENT_SOURCE_DIR}/")
       list(TRANSFORM parts APPEND "\"  // NOLINT(bugprone-suspicious-include)\n")
@@ -29,7 +41,7 @@ function(ferry_add_test name)
   ferry_add_program(test_${name} ${sources})
   foreach(program IN LISTS ferry_programs)
     target_include_directories(${program} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-    target_link_libraries(${program} PRIVATE Catch2::Catch2WithMain)
+    target_link_libraries(${program} PRIVATE ferry_test_main)
   endforeach()
   set(ferry_programs ${ferry_programs} PARENT_SCOPE)
 
@@ -55,6 +67,9 @@ function(ferry_add_test name)
   endif()
 endfunction()
 
+set_source_files_properties(copy/per_thread_stream_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                                       CUDA_API_PER_THREAD_DEFAULT_STREAM)
+
 # These rooms share a program, because compiling the library is most of what each would cost.
 ferry_add_test(
   core
@@ -72,10 +87,8 @@ ferry_add_test(
   copy/fill_test.cpp
   copy/capture_test.cpp
   copy/legacy_stream_test.cpp
+  copy/per_thread_stream_test.cpp
   copy/stress_test.cpp)
-foreach(program IN LISTS ferry_programs)
-  target_sources(${program} PRIVATE copy/per_thread_stream_test.cpp)
-endforeach()
 
 file(GLOB rooms CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(room IN LISTS rooms)

@@ -1,5 +1,3 @@
-#define CUDA_API_PER_THREAD_DEFAULT_STREAM 1
-
 #include "copy/default_stream.hpp"
 
 TEST_CASE("stream 0 is the thread's own in a file that is compiled so") {

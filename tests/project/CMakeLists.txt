@@ -1,0 +1,35 @@
+# Checks of the project as a whole. Sanitizers would add nothing to them.
+if(FERRY_SANITIZERS)
+  return()
+endif()
+
+function(add_script_test name)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" "-DSOURCE_DIR=${PROJECT_SOURCE_DIR}" ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS project)
+endfunction()
+
+add_script_test(project.rooms -P "${CMAKE_CURRENT_SOURCE_DIR}/rooms.cmake")
+add_script_test(project.docs -P "${CMAKE_CURRENT_SOURCE_DIR}/docs.cmake")
+
+set(includes ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/include")
+list(TRANSFORM includes PREPEND -I)
+list(JOIN includes "$<SEMICOLON>" includes)
+add_script_test(project.misuse "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DFLAGS=${includes}" -P
+                "${CMAKE_CURRENT_SOURCE_DIR}/misuse.cmake")
+
+file(GLOB examples CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/*.cu")
+foreach(source IN LISTS examples)
+  cmake_path(GET source STEM name)
+  if(FERRY_BUILD_NATIVE)
+    add_script_test(example.${name}.card "-DPROGRAM=$<TARGET_FILE:${name}>" -P "${CMAKE_CURRENT_SOURCE_DIR}/example.cmake")
+    set_tests_properties(example.${name}.card PROPERTIES LABELS card RESOURCE_LOCK card SKIP_REGULAR_EXPRESSION
+                                                         "skipped: there is no GPU")
+  endif()
+  if(FERRY_BUILD_SIMULATED)
+    foreach(node pcie4 lying2)
+      add_script_test(example.${name}.${node} "-DPROGRAM=$<TARGET_FILE:${name}_sim>" -DSIMULATED=ON -P
+                      "${CMAKE_CURRENT_SOURCE_DIR}/example.cmake")
+      set_tests_properties(example.${name}.${node} PROPERTIES LABELS simulated ENVIRONMENT FERRY_SIM_NODE=${node})
+    endforeach()
+  endif()
+endforeach()

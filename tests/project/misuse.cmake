@@ -1,0 +1,25 @@
+# Each marked line of misuse.cpp gives exactly one error, and that says what is wrong.
+cmake_minimum_required(VERSION 3.25)
+
+set(source "${CMAKE_CURRENT_LIST_DIR}/misuse.cpp")
+execute_process(COMMAND "${COMPILER}" -std=c++20 -fsyntax-only -DMISUSE ${FLAGS} "${source}" ERROR_VARIABLE output)
+string(REPLACE ";" "," output "${output}")
+string(REGEX MATCHALL "error: [^\n]*" errors "${output}")
+file(READ "${source}" text)
+string(REGEX MATCHALL "// error: [^\n]*" expectations "${text}")
+
+# The compiler reports them in an order of its own.
+foreach(expected IN LISTS expectations)
+  string(REPLACE "// error: " "" expected "${expected}")
+  set(matching ${errors})
+  list(FILTER matching INCLUDE REGEX "ferry: .*${expected}")
+  if(NOT matching)
+    message(FATAL_ERROR "No error says '${expected}':\n${output}")
+  endif()
+  list(GET matching 0 error)
+  list(FIND errors "${error}" index)
+  list(REMOVE_AT errors ${index})
+endforeach()
+if(errors)
+  message(FATAL_ERROR "More errors than mistakes: ${errors}")
+endif()

@@ -1,0 +1,133 @@
+#!/usr/bin/env python3
+"""Shows that the tests have teeth: removes each ordering wait of the library in turn, and expects a test to fail.
+
+It builds a copy of the tree in which an environment variable switches any one wait off, so it compiles only once.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# A statement that makes a stream, or the host, wait for other work.
+WAIT = re.compile(
+    r"(?P<lead>^\s*|\) |\{ )"
+    r"(?P<call>(?:(?:detail::)?wait_for|add_wait"
+    r"|[\w:.>()*-]+(?:\.|->)(?:sync|hold_back|await_workers|help_until_done)|streams\(\)\.wait)\([^;]*\));"
+)
+
+SWITCH = """#pragma once
+#include <cstdio>
+#include <cstdlib>
+template <int Number>
+bool ferry_keeps_wait() {
+  static const bool keeps = [] {
+    if (const char* log = std::getenv("FERRY_WAIT_LOG")) {
+      std::FILE* file = std::fopen(log, "a");
+      std::fprintf(file, "%d\\n", Number);
+      std::fclose(file);
+    }
+    const char* removed = std::getenv("FERRY_REMOVED_WAIT");
+    return removed == nullptr || std::atoi(removed) != Number;
+  }();
+  return keeps;
+}
+"""
+
+
+@dataclass
+class Test:
+    name: str
+    command: list[str]
+    environment: dict[str, str]
+    seconds: float = 0.0
+    reaches: set[int] = field(default_factory=set)
+
+    def passes(self, extra: dict[str, str], timeout: float) -> bool:
+        environment = os.environ | self.environment | extra
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(self.command, env=environment, stdout=quiet, stderr=quiet, start_new_session=True) as run:
+            try:
+                return run.wait(timeout) == 0
+            except subprocess.TimeoutExpired:
+                os.killpg(run.pid, signal.SIGKILL)
+                return False
+
+
+def add_switches(headers: Path) -> list[str]:
+    """Rewrites the headers, and returns a description of each wait."""
+    waits: list[str] = []
+    (headers / "switch.hpp").write_text(SWITCH)
+    for path in sorted(headers.rglob("*")):
+        if not path.is_file() or "sim" in path.relative_to(headers).parts:
+            continue
+        lines = path.read_text().splitlines()
+        for index, line in enumerate(lines):
+            if found := WAIT.search(line):
+                switched = f"(::ferry_keeps_wait<{len(waits)}>() ? {found['call']} : void())"
+                lines[index] = line[: found.start("call")] + switched + line[found.end("call") :]
+                lines[0] = "#pragma once\n#include <ferry/switch.hpp>"
+                waits.append(f"{path.relative_to(headers)}:{index + 1}: {found['call']}")
+        path.write_text("\n".join(lines) + "\n")
+    return waits
+
+
+def build_tests(source: Path, build: Path, options: list[str]) -> list[Test]:
+    settings = ["-DFERRY_BUILD_NATIVE=OFF", "-DFERRY_WARNINGS_AS_ERRORS=OFF", "-DFERRY_TEST_NODES=pcie4;mesh8"]
+    subprocess.run(["cmake", "--preset", "test", "-B", build, *settings, *options], cwd=source, check=True)
+    listing = ["ctest", "--test-dir", str(build), "--show-only=json-v1", "-L", "simulated"]
+    listing += ["-E", "^(conformance|simulator|missing_wait|example|mpi_huge|mpi_ring)"]
+    subprocess.run(["cmake", "--build", build, "--parallel", str(os.cpu_count())], check=True)
+    tests = []
+    for entry in json.loads(subprocess.check_output(listing))["tests"]:
+        properties = {each["name"]: each["value"] for each in entry["properties"]}
+        environment = dict(setting.split("=", 1) for setting in properties.get("ENVIRONMENT", []))
+        tests.append(Test(entry["name"], [*entry["command"], "--abort"], environment))
+    return tests
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="a regular expression for the waits to try")
+    parser.add_argument("cmake_options", nargs="*", help="after --")
+    arguments = parser.parse_args()
+
+    work = ROOT / "build" / "remove_waits"
+    shutil.copytree(ROOT, work / "source", ignore=shutil.ignore_patterns("build", ".*"), dirs_exist_ok=True)
+    waits = add_switches(work / "source" / "include" / "ferry")
+    tests = build_tests(work / "source", work / "build", arguments.cmake_options)
+
+    log = work / "reached.txt"
+    for test in tests:
+        log.write_text("")
+        start = time.monotonic()
+        if not test.passes({"FERRY_WAIT_LOG": str(log)}, timeout=600):
+            sys.exit(f"{test.name} fails with every wait in place")
+        test.seconds = time.monotonic() - start
+        test.reaches = set(map(int, log.read_text().split()))
+    tests.sort(key=lambda test: test.seconds)
+
+    survivors = 0
+    for number, wait in enumerate(waits):
+        if not re.search(arguments.only, wait):
+            continue
+        removal = {"FERRY_REMOVED_WAIT": str(number)}
+        candidates = [test for test in tests if number in test.reaches]
+        catcher = next((test.name for test in candidates if not test.passes(removal, 30 + 5 * test.seconds)), None)
+        survivors += catcher is None
+        print(f"{wait}\n    {catcher or 'NO TEST'} fails without it", flush=True)
+    print(f"{len(waits)} waits, {survivors} that no test misses")
+    return 1 if survivors else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
