@@ -2,7 +2,10 @@
 
 #include <ferry/ferry.cuh>
 
+#include <cmath>
 #include <ctime>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "support/flat_comparison.hpp"
@@ -23,6 +26,19 @@ double cpu_percent(const std::function<void()>& work) {
   const std::clock_t start = std::clock();
   const double seconds = seconds_of(work);
   return 100 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / seconds;
+}
+
+/// The rest of an idle process's time is the driver's own threads'.
+double seconds_in_ferry_threads() {
+  double nanoseconds = 0;
+  for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+    std::string name;
+    double ran_for = 0;
+    std::ifstream{task.path() / "comm"} >> name;
+    if (name.starts_with("ferry-") && !(std::ifstream{task.path() / "schedstat"} >> ran_for)) return NAN;
+    nanoseconds += ran_for;
+  }
+  return nanoseconds / 1e9;
 }
 
 void pinned_allocation(row& out) {
@@ -50,8 +66,8 @@ void pinned_allocation(row& out) {
 
 void waiting(row& out) {
   workspace& w = workspace::get();
-  const byte_span src = first(w.pageable_src, 64 * MiB);
-  const byte_span dst = first(w.device_dst, 64 * MiB);
+  const byte_span src = first(w.pageable_src, 4 * MiB);
+  const byte_span dst = first(w.device_dst, 4 * MiB);
   const auto sleep = [] { std::this_thread::sleep_for(std::chrono::milliseconds{700}); };
   ferry::copy(src, dst, w.on);
 
@@ -66,7 +82,11 @@ void waiting(row& out) {
   ferry::launch(keep_busy, 1, 1, w.on, about_a_second);
   out.figure("blocking", cpu_percent([&] { ferry::copy(src, dst, w.on); }), "%", 5);
   out.require(w.holds_source(dst), "ferry");
+
+  sleep();
+  const double before = seconds_in_ferry_threads();
   out.figure("idle", cpu_percent(sleep), "%");
+  out.figure("idle_in_ferry_threads", (seconds_in_ferry_threads() - before) * 1e6, "us", 1);
 }
 
 void staging_memory(row& out) {

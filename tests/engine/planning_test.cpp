@@ -48,7 +48,7 @@ TEST_CASE("chunks cover a transfer in whole pieces, and never wrap round the win
     const auto direction = std::array{flow::upload, flow::download, flow::relay}[round % 3];
     const std::size_t window = (1 + random() % (std::size_t{1} << random() % 11)) * detail::smallest_window;
     const std::size_t size = 1 + random() % (window << random() % 8);
-    const detail::staging_plan plan = detail::plan_staging(direction, size, window, round % 2 == 0);
+    const detail::staging_plan plan = detail::plan_staging(direction, size, window, {round % 2 == 0, round % 5 == 0});
     CAPTURE(round, size, window);
     bool sound =
         plan.window_bytes <= window && plan.window_bytes % plan.piece_bytes == 0 && plan.piece_bytes % (16 * KiB) == 0;

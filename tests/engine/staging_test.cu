@@ -37,7 +37,8 @@ TEST_CASE("stalled streams hold up no other while the staging memory lasts") {
   need_independent_streams();
   engine e{{.threads = 1, .staging_bytes = 8 * MiB}};
   std::deque<round_trip> trips;
-  for (std::uint64_t i = 0; i < 5; ++i) trips.emplace_back(i);
+  // On an H100, four stalled streams with copies queued hold up a fifth, even in plain CUDA.
+  for (std::uint64_t i = 0; i < (simulated ? 5 : 3); ++i) trips.emplace_back(i);
   std::deque<gate> gates;
   for (round_trip& trip : trips) {
     if (&trip != &trips.back()) gates.emplace_back(trip.s);

@@ -18,10 +18,14 @@ inline constexpr std::size_t cached_download_bytes = 2 * mebibyte;
 
 /// The driver reads a pageable source during the call, and blocks for a pageable destination. Both keep ferry's rules
 /// when the stream is idle, for it then reaches the copy at once. Returns whether the copy was made in that way.
-inline bool try_small_copy(const flat_copy& copy, const bound_stream& stream, completion returns) {
+inline bool try_driver_staging(engine_state& engine, const flat_copy& copy, const bound_stream& stream,
+                               completion returns) {
   const bool uploads = copy.path.src.on_host();
   const bool blocks = returns == completion::finished;
-  if (copy.bytes >= (blocks ? small_blocking_bytes : uploads ? small_async_bytes : 0)) return false;
+  // On one CPU the driver's download is the faster at any size, by half.
+  const bool pays = blocks ? copy.bytes < small_blocking_bytes || (!uploads && engine.staging.has_one_cpu())
+                           : uploads && copy.bytes < small_async_bytes;
+  if (!pays) return false;
   if (stream.gpu != copy.gpu() || (!blocks && stream.capturing())) return false;
   const context_scope scope{stream};
   // A download is in order anyway, and asking only spares the driver's spinning; for the smallest, it costs too much.
@@ -37,7 +41,7 @@ inline bool try_small_copy(const flat_copy& copy, const bound_stream& stream, co
 }
 
 inline void run_staged(engine_state& engine, const flat_copy& copy, const bound_stream& stream, completion returns) {
-  if (try_small_copy(copy, stream, returns)) return;
+  if (try_driver_staging(engine, copy, stream, returns)) return;
   const bool managed = copy.path.src.kind == memory_kind::managed || copy.path.dst.kind == memory_kind::managed;
   const device gpu = managed ? stream.gpu : copy.gpu();
   if (copy.path.src.on_host()) {

@@ -12,12 +12,12 @@ namespace ferry::inline v1::detail {
 /// leaves the lane fit for the next.
 class passage {
  public:
-  passage(stager& workers, flow direction, std::size_t bytes, const bound_stream& stream, bool page_faults = false)
+  passage(stager& workers, flow direction, std::size_t bytes, const bound_stream& stream, staging_hints hints = {})
       : scope_{stream},
         workers_{workers},
         stream_{stream},
         lane_{workers.of(stream.gpu).take(direction, bytes, stream)},
-        plan_{plan_staging(direction, bytes, lane_.window_bytes, page_faults)},
+        plan_{plan_staging(direction, bytes, lane_.window_bytes, hints)},
         base_{lane_.base} {
     lane_.end = end();
     announce_arrival();

@@ -31,7 +31,8 @@ struct staged_request {
 inline void open_passage(std::optional<passage>& opened, engine_state& engine, const staged_request& request,
                          const bound_stream& stream) {
   try {
-    opened.emplace(engine.staging, request.direction, request.bytes, stream, request.page_faults);
+    opened.emplace(engine.staging, request.direction, request.bytes, stream,
+                   staging_hints{request.page_faults, request.returns == completion::finished});
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;
   }

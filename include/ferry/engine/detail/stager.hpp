@@ -41,6 +41,12 @@ class stager final : work_source {
     return *gpus_[index].visible;
   }
 
+  /// With a single CPU, workers can only take turns with the caller.
+  [[nodiscard]] bool has_one_cpu() {
+    if (cpus_ == 0) cpus_ = usable_cpus();
+    return options_.threads == 0 && cpus_ == 1;
+  }
+
   /// Call it after giving a lane work: one worker must be there to see the stream reach it.
   void announce() { workers_.wake(1); }
 
@@ -167,6 +173,7 @@ class stager final : work_source {
   std::unique_ptr<gpu_entry[]> gpus_;
   std::atomic<std::size_t> gpu_count_{0};  // publishes gpus_
   std::atomic<bool> stopped_{false};
+  std::atomic<int> cpus_{0};
   worker_pool workers_{*this};
 };
 

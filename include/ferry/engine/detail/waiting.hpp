@@ -29,10 +29,10 @@ class backoff {
     std::this_thread::yield();
   }
 
-  /// Oversleeps by at most a thirty-second of the wait; a long wait costs under 1% of a core.
+  /// Oversleeps by at most a thirty-second of the wait; a long wait costs about 1% of a core.
   [[nodiscard]] std::chrono::nanoseconds nap() const {
     using namespace std::chrono_literals;
-    return std::clamp<std::chrono::nanoseconds>(waited() / 32, 20us, 2ms);
+    return std::clamp<std::chrono::nanoseconds>(waited() / 32, 20us, 4ms);
   }
 
   /// Spins or sleeps once, and says whether it slept.

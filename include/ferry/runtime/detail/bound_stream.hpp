@@ -33,9 +33,9 @@ struct bound_stream : context {
 
   [[nodiscard]] bool capturing() const {
     const pushed_context pushed{handle};
-    cudaStreamCaptureStatus status{};
-    check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
-    return status != cudaStreamCaptureStatusNone;
+    CUstreamCaptureStatus status{};
+    driver().get_capture_status(gpu.get(), stream, &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
   /// Throws, and leaves the capture intact, if the stream is being captured into a graph.
@@ -45,7 +45,7 @@ struct bound_stream : context {
                      text("ferry: ", what, " cannot be captured into a graph, on ", gpu)};
   }
 
-  /// Unlike the handle, never reused.
+  /// Unlike the handle, never reused. Like `idle` and `finished`, it spoils a capture of the stream.
   [[nodiscard]] unsigned long long stream_id() const {
     const pushed_context pushed{handle};
     unsigned long long value = 0;

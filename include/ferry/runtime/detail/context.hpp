@@ -79,18 +79,17 @@ inline context any_context() {
 class context_scope {
  public:
   explicit context_scope(const context& where) : pushed_{where.handle} {
-    check(cudaThreadExchangeStreamCaptureMode(&mode_), "cudaThreadExchangeStreamCaptureMode", where.gpu.get());
+    driver_.swap_capture_mode(where.gpu.get(), &mode_);
   }
   explicit context_scope(device gpu) : context_scope{context_of(gpu)} {}
   context_scope(const context_scope&) = delete;
   context_scope& operator=(const context_scope&) = delete;
-  ~context_scope() {
-    if (cudaThreadExchangeStreamCaptureMode(&mode_) != cudaSuccess) forget_error();
-  }
+  ~context_scope() { driver_.swap_capture_mode.unchecked(&mode_); }
 
  private:
   pushed_context pushed_;
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+  const driver_api& driver_ = driver();
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 }  // namespace ferry::inline v1::detail

@@ -52,6 +52,9 @@ struct driver_api {
   driver_function<PFN_cuPointerGetAttributes_v7000> get_pointer_attributes{"cuPointerGetAttributes"};
   driver_function<PFN_cuMemGetAccess_v10020> get_mapping_access{"cuMemGetAccess"};
   driver_function<PFN_cuMemsetD32Async_v3020> memset_words{"cuMemsetD32Async"};
+  // The runtime has these two, but its versions add 0.15 µs to every blocking copy.
+  driver_function<PFN_cuStreamIsCapturing_v10000> get_capture_status{"cuStreamIsCapturing"};
+  driver_function<PFN_cuThreadExchangeStreamCaptureMode_v10010> swap_capture_mode{"cuThreadExchangeStreamCaptureMode"};
 };
 
 /// Every use of CUDA starts here, so this is also where a forked child is turned away, before it can touch a lock.

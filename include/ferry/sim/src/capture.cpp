@@ -171,5 +171,16 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   });
 }
 
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+  return driver_call(__func__, [&] { out(status) = CUstreamCaptureStatus(capture_status(*find_stream(handle))); });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return driver_call(__func__, no_context | cannot_fail, [&] {
+    require(out(mode) <= CU_STREAM_CAPTURE_MODE_RELAXED);
+    *mode = CUstreamCaptureMode(std::exchange(this_thread.capture_mode, cudaStreamCaptureMode(*mode)));
+  });
+}
+
 }  // extern "C"
 }  // namespace ferry::sim::detail
