@@ -35,6 +35,28 @@ TEST_CASE("collectives are exact over several rounds") {
   }
 }
 
+TEST_CASE("a large scatter or gather on one GPU is exact across shard ends, and follows a busy member") {
+  need_gpus();
+  const group gpus{std::vector(6, device{0})};
+  engine e{frugal};
+  for (const verb which : {verb::scatter, verb::gather}) {
+    CAPTURE(which);
+    collective_case each{which, gpus, 420 * KiB};
+    each.run(e);
+    each.check();
+    if (which == verb::scatter) continue;
+
+    gate stall{gpus.stream(5)};
+    each.sent[5].assign(each.src[5].size(), 9);
+    each.src[5].set_in_order(9, gpus.stream(5));
+    std::future<void> call = std::async(std::launch::async, [&] { each.run(e); });
+    let_others_run();
+    stall.open();
+    call.get();
+    each.check();
+  }
+}
+
 TEST_CASE("collectives are exact on pool memory, also when all is staged") {
   need_gpus();
   const group gpus = three_gpus();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/multi/detail/exchange.hpp>
+#include <ferry/multi/detail/shards_as_one.hpp>
 
 // Between one range, on the host or any GPU, and its consecutive parts on the members of a group.
 //
@@ -33,6 +34,10 @@ inline void move_shards(sharding way, byte_range whole, const shard_list& shards
   for_each_part(
       [&](std::size_t i, byte_range) { scatters ? require_apart(whole, shards[i]) : require_apart(shards[i], whole); });
 
+  const std::vector<bound_stream>& members = streams_of(call.gpus);
+  if (call.returns == completion::finished && can_stage_as_one(whole, shards, members)) {
+    return stage_as_one(scatters ? flow::upload : flow::download, whole, shards, members[0], state_of(call.via));
+  }
   exchange copies{call};
   for_each_part([&](std::size_t i, byte_range part) {
     scatters ? copies.add(exchange::whole, i, part.data(), shards[i])

@@ -43,15 +43,6 @@ class crew {
     return number;
   }
 
-  /// The first idle member on the GPU of `member`, if that is idle too, and so cannot stall it. Staged downloads from
-  /// one GPU were a tenth faster in turn than side by side, where each has a smaller window.
-  [[nodiscard]] std::size_t first_idle_beside(std::size_t member) const {
-    for (std::size_t i = 0; i < member; ++i) {
-      if (stream(i).gpu == stream(member).gpu && stream(i).idle()) return stream(member).idle() ? i : member;
-    }
-    return member;
-  }
-
   void tie(std::size_t carrier, std::size_t owner) {
     if (carrier == owner) return;
     const std::pair both{carrier, owner};

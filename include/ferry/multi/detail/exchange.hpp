@@ -40,7 +40,6 @@ class exchange {
     if (from != whole && to != whole && copy.bytes >= helper_bytes) {
       carrier = streams().helper(from, (to + streams().members() - from) % streams().members());
     }
-    if (to == whole && blocks() && copy.path.kind == route_kind::staged) carrier = streams().first_idle_beside(from);
     tie(carrier, from, copy.path.src);
     tie(carrier, to, copy.path.dst);
     kept_->legs.push_back({copy, carrier, passes_on ? from : carrier});
