@@ -1,0 +1,28 @@
+#pragma once
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+
+// One for each executable or shared library, whatever visibility it is built with.
+#define FERRY_DETAIL_PER_LIBRARY __attribute__((visibility("hidden")))
+// One for the process, as far as the dynamic linker is allowed to see to that. A second must be harmless.
+#define FERRY_DETAIL_PER_PROCESS __attribute__((visibility("default")))
+
+namespace ferry::inline v1::detail {
+
+/// Keeps the calling library loaded until the process exits. Threads and engines that outlive a `dlclose` still run
+/// its code, and its exit handlers would stop an engine that other libraries share.
+FERRY_DETAIL_PER_LIBRARY inline void stay_loaded() noexcept {
+  static constinit std::atomic<bool> done{false};
+  if (done.load(std::memory_order_relaxed) || done.exchange(true)) [[likely]]
+    return;
+  Dl_info unused{};
+  void* found = nullptr;
+  if (dladdr1(&done, &unused, &found, RTLD_DL_LINKMAP) == 0) return;
+  const char* const file = static_cast<const link_map*>(found)->l_name;  // empty for the executable
+  if (*file != '\0') dlopen(file, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+}  // namespace ferry::inline v1::detail
