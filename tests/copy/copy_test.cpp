@@ -30,6 +30,7 @@ struct claimed_range {
 
 static_assert(detail::outlives_call<std::span<int>> && detail::outlives_call<foreign_view> &&
               detail::outlives_call<std::string_view> && detail::outlives_call<std::vector<int>&>);
+static_assert(!detail::outlives_call<std::initializer_list<int>>);
 static_assert(!detail::outlives_call<std::vector<int>> && !detail::outlives_call<std::array<int, 2>> &&
               !detail::outlives_call<std::array<const int, 2>> && !detail::outlives_call<device_buffer<int>>);
 

@@ -129,6 +129,19 @@ TEST_CASE("a copy without a stream follows the default stream of each GPU involv
   }
 }
 
+TEST_CASE("a copy within the host follows the default stream, also on a thread that has only used ferry") {
+  need_gpus();
+  order_scene scene{{{storage::plain}, {storage::pinned}}, 64};
+  bytes received(64);
+  gate late{cudaStreamLegacy};
+  const std::jthread opener{[&] { let_others_run(), let_others_run(), late.open(); }};
+  std::thread{[&] {
+    ferry::copy_async(scene.src, scene.dst, nullptr, scene.via);
+    ferry::copy(scene.dst, received, scene.via);
+  }}.join();
+  CHECK(scene.all(received, 1));
+}
+
 TEST_CASE("a copy on a blocking stream follows the legacy stream") {
   need_gpus();
   order_scene scene{{{storage::pageable}, {storage::plain}}, 64};

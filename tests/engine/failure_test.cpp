@@ -67,7 +67,7 @@ TEST_CASE("workers have let go when a kernel faults in the middle of a transfer"
                   if (offset == 0) kill_context(s);
                 });
   late.open();
-  CHECK_THROWS_AS(s.sync(), cuda_error);
+  CHECK_THROWS_AS(check_cuda(cudaStreamSynchronize(s.get()), "cudaStreamSynchronize"), cuda_error);
   CHECK(busy == 0);
 }
 

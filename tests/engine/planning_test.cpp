@@ -83,7 +83,9 @@ TEST_CASE("a transfer waits for another stream only when the staging memory is u
   using action = detail::placement::action;
   constexpr std::size_t capacity = 128 * MiB;
   std::vector<detail::lane_summary> lanes;
-  const auto place_one = [&](std::size_t size) { return detail::place(flow::download, size, lanes, capacity); };
+  const auto place_one = [&](std::size_t size) {
+    return detail::place(flow::download, size, lanes, capacity, 0, true);
+  };
 
   std::size_t used = 0;
   for (auto next = place_one(64 * MiB); next.what == action::open; next = place_one(64 * MiB)) {
@@ -98,12 +100,19 @@ TEST_CASE("a transfer waits for another stream only when the staging memory is u
   CHECK(place_one(64 * MiB).lane == 2);
   lanes[2].taken = true;
   CHECK(place_one(64 * MiB).what == action::retry);
+  CHECK(detail::place(flow::download, 64 * MiB, lanes, capacity).what == action::join);  // an async call must return
   lanes[3].same_stream = true;
   CHECK(place_one(64 * MiB).lane == 3);
 
   lanes.clear();
   while (place_one(MiB).what == action::open) lanes.push_back({.offset = place_one(MiB).offset, .window_bytes = MiB});
   CHECK(lanes.size() == detail::lane_count);
+}
+
+TEST_CASE("a stream keeps its lane, unless it is too narrow for a download") {
+  const detail::lane_summary after_upload[] = {{.window_bytes = 32 * MiB, .same_stream = true}};
+  CHECK(detail::place(flow::upload, 1024 * MiB, after_upload, 128 * MiB).what == detail::placement::action::join);
+  CHECK(detail::place(flow::download, 1024 * MiB, after_upload, 128 * MiB).window_bytes == 64 * MiB);
 }
 
 TEST_CASE("new windows take turns round the staging memory") {

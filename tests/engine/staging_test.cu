@@ -103,6 +103,22 @@ TEST_CASE("staging stays within its budget, and can be queried and released") {
   }
 }
 
+TEST_CASE("releasing the staging memory holds up no other transfer while it waits") {
+  need_gpus();
+  need_independent_streams();
+  engine e{cramped};
+  round_trip stalled{1};
+  round_trip other{2};
+  gate late{stalled.s};
+  stalled.queue(e);
+  const std::jthread releaser{[&] { e.release_staging(); }};
+  let_others_run();
+  other.queue(e);
+  CHECK(other.is_exact());
+  late.open();
+  CHECK(stalled.is_exact());
+}
+
 TEST_CASE("an engine that is destroyed finishes its transfers first") {
   need_gpus();
   round_trip trip{1};

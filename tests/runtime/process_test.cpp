@@ -103,6 +103,7 @@ TEST_CASE("an engine works on after cudaDeviceReset", "[alone]") {
       CHECK(first_difference(b.read(), sent) == nowhere);
     }
     const stream outlives_reset{device{0}};
+    const std::vector<int, pinned_allocator<int>> pinned(3);
     REQUIRE(cudaDeviceReset() == cudaSuccess);
   }
 }

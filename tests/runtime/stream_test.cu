@@ -28,6 +28,13 @@ TEST_CASE("a stream_ref is made from any kind of stream") {
   CHECK(flags == cudaStreamNonBlocking);
 }
 
+TEST_CASE("a stream that has been moved from is refused, not taken for the default stream") {
+  need_gpus();
+  stream first{device{0}};
+  const stream second = std::move(first);
+  check_throws_saying<std::invalid_argument>([&] { first.sync(); }, {"moved from"});  // NOLINT(bugprone-use-after-move)
+}
+
 TEST_CASE("a stream waits for a stream or an event of any GPU") {
   need_gpus();
   for (const bool by_event : {false, true}) {

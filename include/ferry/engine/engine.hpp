@@ -66,7 +66,7 @@ inline detail::engine_state& detail::state_of(engine& owner) { return *owner.sta
 
 /// The engine of transfers that name none. It is never destroyed, and is shared by all libraries of the process.
 __attribute__((visibility("default"))) inline engine& default_engine() {
-  static auto* const shared = new engine;
+  static auto* const shared = (detail::stay_loaded(), new engine);
   return *shared;
 }
 

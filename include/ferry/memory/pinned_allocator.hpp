@@ -3,10 +3,41 @@
 #include <ferry/memory/detail/pinning.hpp>
 #include <ferry/memory/range.hpp>
 
-#include <memory>
-#include <new>
+#include <map>
+#include <mutex>
 
 namespace ferry::inline v1 {
+
+namespace detail {
+
+/// Owns the blocks that allocators have handed out as bare pointers.
+class lent_blocks {
+ public:
+  /// Exported, so that one library can free what another has allocated.
+  __attribute__((visibility("default"))) static lent_blocks& instance() {
+    static auto* const blocks = new lent_blocks;
+    return *blocks;
+  }
+
+  void* lend(pinned_block block) {
+    void* const data = block.get();
+    const std::scoped_lock lock{mutex_};
+    by_address_.emplace(data, std::move(block));
+    return data;
+  }
+
+  void take_back(void* data) {
+    std::unique_lock lock{mutex_};
+    const auto freed_outside_lock = by_address_.extract(data);
+    lock.unlock();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multimap<void*, pinned_block> by_address_;  // after a reset, an address can be lent a second time
+};
+
+}  // namespace detail
 
 /// Puts a standard container in pinned memory: `std::vector<float, ferry::pinned_allocator<float>>`.
 /// Each allocation is a driver call, and freeing waits for the GPU, so reserve once.
@@ -20,24 +51,15 @@ class pinned_allocator {
   constexpr pinned_allocator(const pinned_allocator<U>&) noexcept {}
 
   [[nodiscard]] T* allocate(std::size_t count) {
-    auto block = std::make_unique<detail::pinned_block>(detail::byte_count(count, sizeof(T)) + header_bytes,
-                                                        detail::any_context());
-    auto* const header = static_cast<detail::pinned_block**>(block->get());
-    *header = block.release();
-    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(header) + header_bytes);
+    const std::size_t bytes = std::max<std::size_t>(detail::byte_count(count, sizeof(T)), 1);
+    return static_cast<T*>(detail::lent_blocks::instance().lend({bytes, detail::any_context()}));
   }
 
   void deallocate(T* data, std::size_t) noexcept {
-    // The driver's memory is not mapped in a forked child, nor once the runtime has unloaded.
-    detail::clean_up_quietly(
-        [&] { delete *reinterpret_cast<detail::pinned_block**>(reinterpret_cast<std::byte*>(data) - header_bytes); });
+    detail::clean_up_quietly([&] { detail::lent_blocks::instance().take_back(data); });
   }
 
   friend constexpr bool operator==(const pinned_allocator&, const pinned_allocator&) = default;
-
- private:
-  /// Holds the block's owner, so that any allocator can free it; as long as the alignment that CUDA gives.
-  static constexpr std::size_t header_bytes = 256;
 };
 
 }  // namespace ferry::inline v1

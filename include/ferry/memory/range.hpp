@@ -39,13 +39,18 @@ auto* address_of(Range& range) {
 template <class Range>
 using element_t = std::remove_pointer_t<decltype(detail::address_of(std::declval<Range&>()))>;
 
+template <class Range>
+inline constexpr bool is_initializer_list = false;
+template <class T>
+inline constexpr bool is_initializer_list<std::initializer_list<T>> = true;
+
 /// Whether the elements outlive the range. Views outside the standard library do not say so, but are known by being
 /// trivially copyable and by not passing their own const on to the elements.
 template <class Range>
-concept view_like = std::ranges::enable_borrowed_range<Range> ||
-                    (std::is_trivially_copyable_v<Range> && !std::is_array_v<Range> && !requires {
-                      std::tuple_size<Range>::value;
-                    } && std::same_as<element_t<Range>, element_t<const Range>>);
+concept view_like =
+    std::ranges::enable_borrowed_range<Range> ||
+    (std::is_trivially_copyable_v<Range> && !std::is_array_v<Range> && !is_initializer_list<Range> &&
+     !requires { std::tuple_size<Range>::value; } && std::same_as<element_t<Range>, element_t<const Range>>);
 
 /// For `Range` deduced from a forwarding reference: whether the elements are still there after the call.
 template <class Range>

@@ -35,7 +35,7 @@ class stream {
  private:
   using handle = detail::owned<cudaStream_t, cudaStreamDestroy>;
 
-  [[nodiscard]] stream_ref ref() const { return get(); }
+  [[nodiscard]] stream_ref ref() const { return *this; }
 
   handle handle_;
 };

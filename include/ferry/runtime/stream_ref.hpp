@@ -14,6 +14,8 @@
 
 namespace ferry::inline v1 {
 
+class stream;
+
 namespace detail {
 
 enum class stream_zero { legacy, per_thread };
@@ -48,7 +50,9 @@ class stream_ref {
   /// From ferry's and CCCL's streams.
   template <detail::stream_with_get Stream, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
     requires(!std::same_as<Stream, stream_ref>)
-  stream_ref(const Stream& other) : handle_{resolve(other.get(), Zero)} {}
+  stream_ref(const Stream& other) : handle_{resolve(other.get(), Zero)} {
+    if (std::same_as<Stream, stream> && other.get() == nullptr) detail::reject("the stream has been moved from");
+  }
 
   /// From RMM's streams.
   template <detail::stream_with_value Stream, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>

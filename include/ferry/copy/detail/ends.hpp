@@ -63,7 +63,7 @@ inline void require_same_capture(const bound_stream& a, const bound_stream& b) {
 }
 
 /// The stream for a blocking verb that names none: a default stream, behind the default streams of all `gpus` that
-/// are not `no_gpu`. With no GPU involved it is that of the thread's context, and none if the thread has no context.
+/// are not `no_gpu`. With no GPU involved it is that of the current GPU, and none if that has no context.
 inline std::optional<bound_stream> default_stream_after(std::initializer_list<device> gpus, stream_zero zero) {
   std::optional<bound_stream> chosen;
   for (const device gpu : gpus) {
@@ -76,7 +76,8 @@ inline std::optional<bound_stream> default_stream_after(std::initializer_list<de
     for (const bound_stream& each : {*chosen, stream}) each.refuse_capture("a blocking copy");
     wait_for(*chosen, stream);
   }
-  if (!chosen && current_context() != nullptr) chosen = detail::bind(default_stream(zero));
+  if (!chosen && (current_context() != nullptr || has_primary_context(current_device())))
+    chosen = detail::bind(default_stream(zero));
   return chosen;
 }
 

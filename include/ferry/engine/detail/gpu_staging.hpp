@@ -39,17 +39,18 @@ class gpu_staging {
     summaries_.reserve(lane_count);
   }
 
-  /// Takes a lane for a transfer on `stream`. A lane is shared only
-  /// once its last transfer is wholly queued, so a stream never waits for work that is submitted after its own.
-  tenancy& take(flow direction, std::size_t bytes, const bound_stream& stream) {
+  /// Takes a lane for a transfer on `stream`. A lane is shared only once its last transfer is wholly queued, so a
+  /// stream never waits for work that is submitted after its own.
+  tenancy& take(flow direction, std::size_t bytes, const bound_stream& stream, bool caller_waits = false) {
     const unsigned long long stream_id = stream.stream_id();
-    const std::scoped_lock lock{admission_};
-    if (memory_.was_reset()) forget_context();
-    memory_.pin(stream, direction != flow::on_host);
     for (const backoff wait;;) {
+      std::unique_lock lock{admission_};
+      if (memory_.was_reset()) forget_context();
+      memory_.pin(stream, direction != flow::on_host);
       summarise(stream_id);
-      const placement choice = place(direction, bytes, summaries_, memory_.capacity(), rotation_);
+      const placement choice = place(direction, bytes, summaries_, memory_.capacity(), rotation_, caller_waits);
       if (choice.what == placement::action::retry) {
+        lock.unlock();
         if (wait.pause()) static_cast<void>(stream.finished());  // throws if the context has died
         continue;
       }
@@ -93,17 +94,16 @@ class gpu_staging {
     for (tenancy& lane : lanes_) lane.work.cancel_all();
   }
 
-  /// For a context that will never run again, nor set a flag.
-  void abandon() {
-    cancel_all();
-    for (tenancy& lane : lanes_) lane.flags.stream = lane.end.load();
+  void abandon_if_context_is_lost() {
+    if (memory_.context_is_lost()) abandon();
   }
 
-  /// Waits for the transfers so far, and gives the pinned memory back.
+  /// Waits for pending transfers, and gives the pinned memory back.
   void release() {
-    const std::scoped_lock lock{admission_};
-    for (const backoff wait; !std::all_of(open_.begin(), open_.end(), std::mem_fn(&tenancy::finished));) {
-      if (wait.pause() && !context_is_alive()) abandon();
+    std::unique_lock lock{admission_};
+    for (const backoff wait; !std::all_of(open_.begin(), open_.end(), std::mem_fn(&tenancy::finished)); lock.lock()) {
+      lock.unlock();
+      if (wait.pause()) abandon_if_context_is_lost();
     }
     open_.clear();
     memory_.unpin();
@@ -141,21 +141,16 @@ class gpu_staging {
     return lane;
   }
 
+  /// For a context that will never run again, nor set a flag.
+  void abandon() {
+    cancel_all();
+    for (tenancy& lane : lanes_) lane.flags.stream = lane.end.load();
+  }
+
   void forget_context() {
     abandon();
     open_.clear();
     memory_.unpin();
-  }
-
-  /// The transfers' own streams may have been destroyed, so this asks one that every context has.
-  [[nodiscard]] bool context_is_alive() const {
-    try {
-      if (memory_.was_reset()) return false;
-      static_cast<void>(bound_stream{memory_.owner(), cudaStreamPerThread}.finished());
-      return true;
-    } catch (const cuda_error& error) {
-      return !is_fatal(error.status());
-    }
   }
 
   staging_memory memory_;

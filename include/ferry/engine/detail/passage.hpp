@@ -16,7 +16,7 @@ class passage {
       : scope_{stream},
         workers_{workers},
         stream_{stream},
-        lane_{workers.of(stream.gpu).take(direction, bytes, stream)},
+        lane_{workers.of(stream.gpu).take(direction, bytes, stream, hints.caller_waits)},
         plan_{plan_staging(direction, bytes, lane_.window_bytes, hints)},
         base_{lane_.base} {
     lane_.end = end();
@@ -60,14 +60,15 @@ class passage {
     closed_ = true;
   }
 
-  /// Works along until the host's part is done. Throws if the context dies meanwhile.
-  void help_until_done() {
+  /// Works along until the host's part is done. Throws if its context, or that of the caller's stream, dies meanwhile.
+  void help_until_done(const bound_stream& callers) {
     try {
       for (backoff wait; lane_.work.busy();) {
         if (workers_.work_on(lane_.work)) {
           wait = {};
         } else if (wait.pause()) {
           static_cast<void>(stream_.finished());
+          if (callers.gpu != stream_.gpu) static_cast<void>(callers.finished());
         }
       }
     } catch (...) {

@@ -48,7 +48,7 @@ constexpr placement widest_gap(std::span<const lane_summary> lanes, std::size_t 
 /// Places a transfer. A new window starts at `rotation`, the end of the last one, if it fits there: the GPU is slow
 /// to write to memory that was read so recently that the workers' caches still hold it.
 constexpr placement place(flow direction, std::size_t bytes, std::span<const lane_summary> lanes, std::size_t capacity,
-                          std::size_t rotation = 0) {
+                          std::size_t rotation = 0, bool caller_waits = false) {
   const bool can_open = lanes.size() < lane_count;
   constexpr std::size_t fair_window = 8 * mebibyte;  // keeps most of the link's speed
   constexpr std::size_t most_laps = 64;              // more would fill the stream's queue, and block the caller
@@ -58,11 +58,12 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   const std::size_t least = std::min(ideal, round_up(bytes / most_laps, smallest_window));
 
   const placement gap = widest_gap(lanes, capacity);
+  // Half of the gap is left for the next stream, or a quarter while there is no other.
+  const bool alone = std::all_of(lanes.begin(), lanes.end(), [](const lane_summary& lane) { return lane.same_stream; });
+  const std::size_t share = round_down(gap.window_bytes / 4 * (alone ? 3 : 2), smallest_window);
   const auto can_have = [&](std::size_t size) { return can_open && gap.window_bytes >= size; };
   const auto open = [&](std::size_t at_least) {
-    // Half of the gap is left for the next stream.
-    const std::size_t share = std::max({round_down(gap.window_bytes / 2, smallest_window), at_least, smallest_window});
-    const std::size_t size = std::min({ideal, share, gap.window_bytes});
+    const std::size_t size = std::min({ideal, std::max({share, at_least, smallest_window}), gap.window_bytes});
     const bool rotates = rotation >= gap.offset && rotation + size <= gap.offset + gap.window_bytes;
     return placement{placement::action::open, 0, rotates ? rotation : gap.offset, size};
   };
@@ -83,11 +84,11 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   const auto moving = [&](const lane_summary& lane) { return lane.moving && lane.window_bytes >= fair; };
   const std::size_t usable = std::max(least, std::min(ideal, smallest_window));
 
-  if (const placement p = own(std::max(fair, ideal / 2)); found(p)) return p;
-  if (const placement p = own(fair); found(p) && !can_have(2 * ideal)) return p;
+  // A stream keeps its lane unless a new one would be a good deal wider.
+  if (const placement p = own(std::max(fair, can_open ? std::min(ideal, share) / 4 * 3 : 0)); found(p)) return p;
   if (can_have(fair)) return open(fair);
   if (const placement p = best(moving); found(p)) return p;
-  if (std::any_of(lanes.begin(), lanes.end(), moving)) return {};  // its thread will let go soon
+  if (caller_waits && std::any_of(lanes.begin(), lanes.end(), moving)) return {};  // its thread will let go
   if (const placement p = own(usable); found(p)) return p;
   if (can_have(usable)) return open(usable);
   if (const placement p = best([&](const lane_summary& lane) { return lane.window_bytes >= usable; }); found(p))

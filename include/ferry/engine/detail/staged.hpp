@@ -92,7 +92,7 @@ void stage(engine_state& engine, const staged_request& request, const bound_stre
     // A caller that blocks waits for the last pieces itself, and keeps the lane until then.
     if (request.direction != flow::upload && !blocks) through->await_workers(request.bytes);
     through->close();
-    if (blocks) through->help_until_done();
+    if (blocks) through->help_until_done(stream);
   });
   if (blocks && request.direction == flow::upload) stream.sync();
 }

@@ -27,15 +27,16 @@ class stager final : work_source {
     if (gpu_count_ == 0) return;
     clean_up_quietly([&] { release(); });
     {
-      const std::scoped_lock lock{living().mutex};
-      std::erase(living().stagers, this);
+      const std::scoped_lock lock{listed_in_->mutex};
+      std::erase(listed_in_->stagers, this);
     }
     workers_.stop();
   }
 
   /// Throws `out_of_memory` once the process is exiting, when there are no workers any more.
   gpu_staging& of(device gpu) {
-    if (stopped_) throw out_of_memory{smallest_window, "pinned host memory while the program exits"};
+    if (stopped_ || process::exiting)
+      throw out_of_memory{smallest_window, "pinned host memory while the program exits"};
     const auto index = static_cast<std::size_t>(gpu.get());
     if (index >= gpu_count_ || gpus_[index].visible == nullptr) create(index);
     return *gpus_[index].visible;
@@ -48,7 +49,10 @@ class stager final : work_source {
   }
 
   /// Call it after giving a lane work: one worker must be there to see the stream reach it.
-  void announce() { workers_.wake(1); }
+  void announce() {
+    if (stopped_) fail(cudaErrorCudartUnloading, "a staged copy", no_gpu);
+    workers_.wake(1);
+  }
 
   /// Moves one piece of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.
   bool work_on(lane& lane) {
@@ -77,12 +81,9 @@ class stager final : work_source {
   /// The stagers that have threads, which must hear of a dead context and of the exit.
   struct registry {
     registry() {
-      process::on_context_lost = [](int gpu) { living().tell([&](stager& each) { each.abandon(gpu); }); };
-      std::atexit([] {
-        if (process::forked) return;
-        process::exiting = true;
-        living().tell([](stager& each) { each.wind_down(); });
-      });
+      process::on_context_lost = [] {
+        living().tell([](stager& each) { each.for_each_gpu(std::mem_fn(&gpu_staging::abandon_if_context_is_lost)); });
+      };
     }
 
     template <class Tell>
@@ -95,7 +96,7 @@ class stager final : work_source {
     std::vector<stager*> stagers;
   };
 
-  static registry& living() {
+  FERRY_DETAIL_PER_PROCESS static registry& living() {
     static auto* const all = new registry;
     return *all;
   }
@@ -106,8 +107,15 @@ class stager final : work_source {
       const int gpus = driver().gpu_count;
       gpus_ = std::make_unique<gpu_entry[]>(static_cast<std::size_t>(gpus));
       workers_.start(options_.threads != 0 ? options_.threads : default_thread_count(usable_cpus(), gpus));
+      // Once for each engine, so that it runs before the destructor of any static that was made before this point.
+      std::atexit([] {
+        if (process::forked) return;
+        process::exiting = true;
+        living().tell([](stager& each) { each.wind_down(); });
+      });
       const std::scoped_lock registry_lock{living().mutex};
       living().stagers.push_back(this);
+      listed_in_ = &living();
       gpu_count_ = static_cast<std::size_t>(gpus);
     }
     gpu_entry& entry = gpus_[index];
@@ -148,11 +156,6 @@ class stager final : work_source {
 
   [[nodiscard]] bool pending() const override { return busy_gpus() != 0; }
 
-  void abandon(int gpu) {
-    if (gpu == no_gpu || static_cast<std::size_t>(gpu) >= gpu_count_) return;
-    if (gpu_staging* const staging = gpus_[static_cast<std::size_t>(gpu)].visible) staging->abandon();
-  }
-
   /// Static destructors are about to free what the workers copy. Transfers that are under way finish first; those
   /// behind a stalled stream are given up, with their gates open, so that the driver can shut down.
   void wind_down() {
@@ -170,6 +173,7 @@ class stager final : work_source {
 
   engine_options options_;
   std::mutex creation_;
+  registry* listed_in_ = nullptr;  // the library that destroys the engine may have another
   std::unique_ptr<gpu_entry[]> gpus_;
   std::atomic<std::size_t> gpu_count_{0};  // publishes gpus_
   std::atomic<bool> stopped_{false};

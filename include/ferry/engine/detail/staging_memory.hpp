@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/context_watch.hpp>
 #include <ferry/engine/detail/lane.hpp>
 #include <ferry/engine/detail/placement.hpp>
 #include <ferry/memory/detail/pinning.hpp>
@@ -14,6 +15,7 @@ namespace ferry::inline v1::detail {
 class staging_memory {
  public:
   explicit staging_memory(std::size_t budget) : budget_{budget}, flag_pages_{map_pages(sizeof(flag_array))} {
+    madvise(flag_pages_.get(), flag_bytes(), MADV_DONTFORK);  // a write after a fork must not move them
     flags_ = new (flag_pages_.get()) flag_array;
   }
 
@@ -26,20 +28,16 @@ class staging_memory {
   /// Thread-safe.
   [[nodiscard]] std::size_t pinned_bytes() const { return pinned_bytes_; }
 
-  /// The context that did the pinning. A reset of it unpins everything.
-  [[nodiscard]] const context& owner() const { return owner_; }
-  [[nodiscard]] bool was_reset() const {
-    if (!flag_pin_) return false;
-    unsigned long long id = 0;
-    const CUresult status = driver().get_context_id.unchecked(owner_.handle, &id);
-    if (status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT) return true;
-    check(status, "cuCtxGetId", owner_.gpu.get());  // a wrong yes would abandon transfers that are under way
-    return id != flag_pin_.get_deleter().context_id;
-  }
+  /// A reset of the context that did the pinning unpins everything.
+  [[nodiscard]] bool was_reset() const { return flag_pin_ && flag_pin_.get_deleter().was_reset(); }
+
+  /// Whether that context will never set a flag again. Thread-safe.
+  [[nodiscard]] bool context_is_lost() const { return watch_.is_lost(); }
 
   /// Throws `out_of_memory` if not even the least can be pinned.
   void pin(const context& where, bool with_windows) {
     if (!flag_pin_) {
+      watch_.watch(where);
       registration pin = register_range(flags_, flag_bytes(), where);
       device_flags_ = reinterpret_cast<CUdeviceptr>(device_address(flags_, where));
       flag_pin_ = std::move(pin);
@@ -87,6 +85,7 @@ class staging_memory {
   flag_array* flags_ = nullptr;
   CUdeviceptr device_flags_ = 0;
   context owner_;
+  context_watch watch_;
   std::atomic<std::size_t> pinned_bytes_{0};
 };
 

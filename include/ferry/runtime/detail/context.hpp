@@ -40,6 +40,14 @@ struct context {
     driver().get_context_id(gpu.get(), handle, &value);
     return value;
   }
+
+  /// A query that fails for another reason means no: a wrong yes would leak, or give up transfers that are under way.
+  [[nodiscard]] bool was_reset_since(unsigned long long earlier_id) const {
+    unsigned long long value = 0;
+    const CUresult status = driver().get_context_id.unchecked(handle, &value);
+    if (status == CUDA_SUCCESS) return value != earlier_id;
+    return status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT;
+  }
 };
 
 inline context context_of(CUcontext handle) {
@@ -64,13 +72,17 @@ inline context context_of(device gpu) {
   return {primary, gpu};
 }
 
+inline bool has_primary_context(device gpu) {
+  unsigned int flags = 0;
+  int active = 0;
+  driver().get_primary_state(gpu.get(), gpu.get(), &flags, &active);
+  return active != 0;
+}
+
 /// For work that needs some context but names no GPU: one that exists already, if there is any.
 inline context any_context() {
   for (int ordinal = 0; current_context() == nullptr && ordinal < driver().gpu_count; ++ordinal) {
-    unsigned int flags = 0;
-    int active = 0;
-    driver().get_primary_state(ordinal, ordinal, &flags, &active);
-    if (active != 0) return context_of(device{ordinal});
+    if (has_primary_context(device{ordinal})) return context_of(device{ordinal});
   }
   return context_of(current_device());
 }

@@ -13,9 +13,11 @@ struct release_in_context {
   release_in_context() = default;
   explicit release_in_context(const context& maker) : where{maker}, context_id{maker.id()} {}
 
+  [[nodiscard]] bool was_reset() const { return where.was_reset_since(context_id); }
+
   void operator()(Handle handle) const noexcept {
     clean_up_quietly([&] {
-      if (where.id() != context_id) return;
+      if (was_reset()) return;
       const context_scope scope{where};
       check(Release(handle), "releasing a handle", where.gpu.get());
     });

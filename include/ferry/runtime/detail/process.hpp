@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <pthread.h>
 
 #include <atomic>
@@ -8,11 +10,11 @@
 namespace ferry::inline v1::detail {
 
 /// What has happened to this process since it first used ferry.
-struct process {
+struct FERRY_DETAIL_PER_PROCESS process {
   static inline constinit std::atomic<bool> forked{false};
   static inline constinit std::atomic<bool> exiting{false};
-  /// Told of a GPU whose context has died, before the exception that reports it is thrown.
-  static inline constinit std::atomic<void (*)(int gpu)> on_context_lost{nullptr};
+  /// Told that some context has died, before the exception that reports it is thrown.
+  static inline constinit std::atomic<void (*)()> on_context_lost{nullptr};
 
   static void watch() {
     pthread_atfork(nullptr, nullptr, [] { forked = true; });
