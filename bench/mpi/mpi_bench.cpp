@@ -65,7 +65,7 @@ comparison ping_pong(rank_state& r, const mpi::communicator& world, std::size_t 
   const int other = 1 - r.rank;
   const byte_span in = r.dst.subspan(0, bytes);
   const byte_span out = r.rank == 0 ? r.src.subspan(0, bytes) : in;
-  const auto in_turn = [&r](auto send, auto receive) {
+  const auto in_turn = [&r](const auto& send, const auto& receive) {
     return [=, &r] {
       if (r.rank == 0) send(), receive();
       if (r.rank == 1) receive(), send();
