@@ -88,9 +88,9 @@ contender cub_batch(std::span<const piece> pieces) {
   };
   const auto scratch = std::make_shared<device_buffer<std::byte>>(batch(nullptr, 0), w.gpu);
   return {"CUB", [=, &w] {
-            check_cuda(
-                cudaMemcpyAsync(there->data(), list->words.data(), there->size_bytes(), cudaMemcpyDefault, w.on.get()),
-                "cudaMemcpyAsync");
+            check_cuda(cudaMemcpyAsync(static_cast<void*>(there->data()), static_cast<void*>(list->words.data()),
+                                       there->size_bytes(), cudaMemcpyDefault, w.on.get()),
+                       "cudaMemcpyAsync");
             batch(scratch->data(), scratch->size());
             check_cuda(cudaStreamSynchronize(w.on.get()), "cudaStreamSynchronize");
           }};

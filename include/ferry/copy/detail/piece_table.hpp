@@ -50,12 +50,10 @@ __host__ __device__ std::size_t piece_at(const Table& table, std::size_t first, 
   const std::size_t origin = table.offset_of(first) + first * gap;
   const std::size_t average = (table.offset_of(last) + last * gap - origin) / (last - first);
   const std::size_t guess = first + (position - origin) / average;
-  const auto narrow = [&](std::size_t probe) {
+  for (std::size_t step = 0; last - first > 1; ++step) {
+    const std::size_t probe = step < 2 ? guess + step : first + (last - first) / 2;
     if (probe > first && probe < last) (table.offset_of(probe) + probe * gap <= position ? first : last) = probe;
-  };
-  narrow(guess);
-  narrow(guess + 1);
-  while (last - first > 1) narrow(first + (last - first) / 2);
+  }
   return first;
 }
 
