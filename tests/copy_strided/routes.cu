@@ -78,6 +78,28 @@ TEST_CASE("many narrow rows are written to pinned memory by the workers") {
   }
 }
 
+TEST_CASE("the workers and the GPU share a long pinned column, in the order of the stream", "[alone]") {
+  need_gpus();
+  const stream on{device{0}};
+  engine via{{.threads = 4, .staging_bytes = MiB}};
+  constexpr std::ptrdiff_t rows = detail::rows_to_share + 1;
+  copy_case<std::uint8_t, 2> job{{storage::pinned}, rows_of(rows, 1, 64), {storage::plain}, rows_of(rows, 1, 1)};
+  pinned_buffer<std::uint8_t> seen(job.dst_block.size());
+  ferry::copy(job.src(), job.dst(), on, via);
+  CHECK(job.first_wrong() == nowhere);
+  CHECK(via.staging_bytes(device{0}) != 0);
+
+  gate late{on};
+  job.src_block.set_in_order(1, on);
+  ferry::copy_async(job.src(), job.dst(), on, via);
+  job.dst_block.read_in_order(seen, on);
+  let_others_run();
+  late.open();
+  on.sync();
+  std::ranges::fill(job.content, 1);
+  CHECK(first_difference(seen, job.expected()) == nowhere);
+}
+
 #ifdef FERRY_SIMULATED
 
 TEST_CASE("the calls of a strided copy do not grow with its rows, and allocate nothing") {

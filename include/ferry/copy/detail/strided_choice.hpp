@@ -3,6 +3,8 @@
 #include <ferry/copy/detail/strided_driver.hpp>
 #include <ferry/engine/detail/stager.hpp>
 
+#include <cstdlib>
+
 // Who moves a layout fastest where several can: the driver's 2D or 3D call, the kernel, or the staging workers.
 // The figures are from a sweep of widths and pitches on an H100 with a Sapphire Rapids host.
 
@@ -22,6 +24,10 @@ inline constexpr std::size_t narrow_row_bytes = 32;
 inline constexpr std::size_t sparse_pitch = 2048;
 /// The workers wrote parts of cache lines twice as fast as the kernel did, given this many rows.
 inline constexpr std::size_t rows_for_workers = 32768;
+/// Workers and a kernel together read 200,000 such rows up to 1.7 times as fast as a kernel; 131,072, or wider, no
+/// faster.
+inline constexpr std::size_t rows_to_share = 196608;
+inline constexpr std::size_t shared_row_bytes = 8;
 /// Not measured: a third of the twelve that did so.
 inline constexpr int threads_for_rows = 4;
 
@@ -42,13 +48,25 @@ constexpr bool driver_suits_pcie(const layout_pair& ends, flow direction) {
 }
 
 /// Only in place of the kernel: against the driver's call, the workers won on one host and lost on another.
-inline bool workers_suit_download(const layout_pair& ends, const engine_options& options) {
+inline bool workers_suit_download(const layout_pair& ends) {
   if (ends.dst.bytes() < rows_for_workers || (is_pitched(ends.src) && is_pitched(ends.dst))) return false;
   const layout pinned = unpacking(ends.dst).dst;
   const bool narrow = pinned.width < cache_line_bytes && pinned.rows() >= rows_for_workers;
   // A kernel that wrote single bytes across PCIe was up to eight times slower.
   const bool bytewise = pinned.rank != 0 && unit_of(ends) < sizeof(std::uint32_t);
-  if (!narrow && !bytewise) return false;
+  return narrow || bytewise;
+}
+
+/// Rows that cost a cache line each are bound by the requests in flight, of which the workers have their own.
+inline bool workers_help_upload(const layout_pair& ends) {
+  const auto apart = [](const axis& each) {
+    return std::abs(each.stride) >= static_cast<std::ptrdiff_t>(cache_line_bytes);
+  };
+  return ends.src.width <= shared_row_bytes && ends.src.rows() >= rows_to_share &&
+         std::ranges::all_of(ends.src.axes(), apart);
+}
+
+inline bool has_threads_for_rows(const engine_options& options) {
   static const int default_threads = default_thread_count(usable_cpus(), 1);
   return (options.threads != 0 ? options.threads : default_threads) >= threads_for_rows;
 }

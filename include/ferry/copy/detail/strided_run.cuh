@@ -46,6 +46,24 @@ inline strided_copy route_strided(engine_state& engine, const layout_pair& ends)
   return {ends, {src, dst, ends.src.bytes(), choose_route(from.where(), to.where(), engine.options.peer, link)}};
 }
 
+/// The `index`th of `count` slabs of a copy. It may be empty.
+inline strided_copy slab_of(strided_copy copy, std::size_t index, std::size_t count) {
+  const bool flat = copy.ends.src.rank == 0;
+  const std::size_t extent = flat ? copy.whole.bytes : copy.ends.src.axes().back().extent;
+  const std::size_t begin = std::min(extent, index * divide_up(extent, count));
+  const std::size_t size = std::min(extent - begin, divide_up(extent, count));
+  if (flat) {
+    copy.whole = copy.whole.part(begin, size);
+    return copy;
+  }
+  for (layout* end : {&copy.ends.src, &copy.ends.dst}) {
+    end->origin += begin * end->axes().back().stride;
+    end->axes().back().extent = size;
+  }
+  copy.whole.bytes = copy.ends.src.bytes();
+  return copy;
+}
+
 /// Between device memory, or managed memory, at both ends.
 inline void queue_between_gpus(const strided_copy& copy, const bound_stream& on) {
   const bool over_link = copy.path().kind == route_kind::peer;
@@ -64,21 +82,39 @@ inline void queue_over_pcie(const strided_copy& copy, const bound_stream& on) {
   launch_strided(ends, 0, copy.whole.bytes, bottleneck::pcie, on);
 }
 
+/// The workers pack one half of an upload while the GPU fetches the other.
+inline void queue_shared_upload(engine_state& engine, const strided_copy& copy, device gpu,
+                                const bound_stream& stream) {
+  engine.sides.beside(stream, gpu, [&](const bound_stream& side) {
+    stage_strided(engine, slab_of(copy, 0, 2).led_by_host(), flow::upload, gpu, stream, completion::queued);
+    queue_over_pcie(slab_of(copy, 1, 2), side);
+  });
+}
+
+/// For a copy with a pinned end. Returns false, with nothing queued, if the GPU had better do it alone, or must.
+inline bool try_with_workers(engine_state& engine, const strided_copy& copy, const bound_stream& stream,
+                             completion returns) try {
+  const bool uploads = copy.direction() == flow::upload;
+  const bool helps = uploads ? workers_help_upload(copy.ends) : workers_suit_download(copy.ends);
+  if (!helps || !has_threads_for_rows(engine.options) || stream.capturing()) return false;
+  const device gpu = copy.worker_for(stream);
+  uploads ? queue_shared_upload(engine, copy, gpu, stream)
+          : stage_strided(engine, copy.ends, flow::download, gpu, stream, returns);
+  return true;
+} catch (const out_of_memory&) {
+  return false;
+}
+
 /// For ends that one GPU reaches.
 inline void run_reachable(engine_state& engine, const strided_copy& copy, const bound_stream& stream,
                           completion returns) {
-  const device gpu = copy.worker_for(stream);
-  if (copy.path().dst.on_host() && workers_suit_download(copy.ends, engine.options) && !stream.capturing()) {
-    try {
-      return stage_strided(engine, copy.ends, flow::download, gpu, stream, returns);
-    } catch (const out_of_memory&) {  // the other ways need none
-    }
-  }
-  copy.require_replayable(stream, stream);
   const bool over_pcie = copy.path().src.on_host() || copy.path().dst.on_host();
-  engine.sides.on(stream, gpu, [&](const bound_stream& local) {
-    over_pcie ? queue_over_pcie(copy, local) : queue_between_gpus(copy, local);
-  });
+  if (!over_pcie || !try_with_workers(engine, copy, stream, returns)) {
+    copy.require_replayable(stream, stream);
+    engine.sides.on(stream, copy.worker_for(stream), [&](const bound_stream& local) {
+      over_pcie ? queue_over_pcie(copy, local) : queue_between_gpus(copy, local);
+    });
+  }
   if (returns == completion::finished) stream.sync();
 }
 

@@ -2,29 +2,10 @@
 
 #include <ferry/copy/strided.cuh>
 #include <ferry/multi/scatter.hpp>
-#include <ferry/multi/sharded_buffer.hpp>
 
 // One strided copy for each member of a group, on that member's stream.
 
 namespace ferry::inline v1::detail {
-
-/// The `index`th of `count` slabs of a copy. It may be empty.
-inline strided_copy slab_of(strided_copy copy, std::size_t index, std::size_t count) {
-  const bool flat = copy.ends.src.rank == 0;
-  const std::size_t extent = flat ? copy.whole.bytes : copy.ends.src.axes().back().extent;
-  const std::size_t begin = even_offset(extent, count, index);
-  const std::size_t size = even_offset(extent, count, index + 1) - begin;
-  if (flat) {
-    copy.whole = copy.whole.part(begin, size);
-    return copy;
-  }
-  for (layout* end : {&copy.ends.src, &copy.ends.dst}) {
-    end->origin += begin * end->axes().back().stride;
-    end->axes().back().extent = size;
-  }
-  copy.whole.bytes = copy.ends.src.bytes();
-  return copy;
-}
 
 /// Runs `ends_of(member)` for all members. The copies are worked out twice, so that no list need be allocated.
 template <class EndsOf>
