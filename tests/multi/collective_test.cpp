@@ -222,6 +222,11 @@ TEST_CASE("a collective that would not replay throws, and leaves the capture int
 
   graph_capture graph{first};
   check_throws_saying<cuda_error>([&] { pinned.queue(default_engine()); }, {"outside the capture"});
+  {
+    graph_capture another{second};
+    check_throws_saying<cuda_error>([&] { pinned.queue(default_engine()); }, {"outside the capture"});
+    another.end();
+  }
   second.wait(first);
   check_throws_saying<cuda_error>([&] { pinned.run(default_engine()); }, {"blocking"});
   check_throws_saying<cuda_error>([&] { scatter_async(source, mixed, gpus); }, {"staged"});

@@ -120,7 +120,15 @@ TEST_CASE("in steady state no call creates anything or waits for a whole GPU") {
   collective_case each{verb::all_to_all, gpus, 256 * KiB};
   const bytes in = pattern(50 * KiB, 1);
   bytes out(in.size());
-  for (int run = 0; run < 3; ++run) {
+  copy_by_pipeline(gpus, in, out, {}, e);
+  each.run(e);
+  {
+    // Side streams are created only when none is idle, so the most are needed while nothing moves.
+    gate stalls[] = {gate{gpus.stream(0)}, gate{gpus.stream(1)}, gate{gpus.stream(2)}};
+    each.queue(e);
+    each.queue(e);
+  }
+  for (int run = 0; run < 2; ++run) {
     sim::reset_counters();
     each.run(e);
     copy_by_pipeline(gpus, in, out, {}, e);

@@ -108,10 +108,19 @@ class exchange {
     for (std::size_t i = 0; i < streams().owners(); ++i) streams().stream(i).refuse_capture(what);
   }
 
+  static std::optional<unsigned long long> capture_of(const bound_stream& stream) {
+    if (!stream.capturing()) return std::nullopt;
+    const pushed_context pushed{stream.handle};
+    cudaStreamCaptureStatus status{};
+    unsigned long long id = 0;
+    stream.check(cudaStreamGetCaptureInfo(stream.stream, &status, &id), "cudaStreamGetCaptureInfo");
+    return id;
+  }
+
   void refuse_unless_capturable() {
-    const bool captured = streams().stream(0).capturing();
+    const std::optional<unsigned long long> captured = capture_of(streams().stream(0));
     for (std::size_t i = 1; i < streams().owners(); ++i) {
-      if (streams().stream(i).capturing() != captured) refuse_capture("a collective with a stream outside the capture");
+      if (capture_of(streams().stream(i)) != captured) refuse_capture("a collective with a stream outside the capture");
     }
     const auto replays = [](const leg& each) { return is_capturable(each.copy.path.kind); };
     if (captured && !std::all_of(kept_->legs.begin(), kept_->legs.end(), replays)) {
