@@ -88,7 +88,8 @@ ferry_add_test(
   copy/capture_test.cpp
   copy/legacy_stream_test.cpp
   copy/per_thread_stream_test.cpp
-  copy/stress_test.cpp)
+  copy/manual_test.cu
+  copy/stress_test.cu)
 
 file(GLOB rooms CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(room IN LISTS rooms)

@@ -153,6 +153,24 @@ TEST_CASE("a copy on a blocking stream follows the legacy stream") {
   CHECK(scene.all(scene.dst.read(), 3));
 }
 
+TEST_CASE("keep_alive frees a pooled buffer in the order of its own stream, after the other") {
+  need_gpus();
+  order_scene scene{{{storage::plain}, {storage::pinned}}, ring_size};
+  {
+    const stream owner{device{0}};
+    device_buffer<std::uint8_t> buffer(ring_size, owner);
+    ferry::fill(buffer, 3, owner);
+    const gate late{scene.dst_stream};
+    ferry::copy_async(buffer, scene.dst, scene.dst_stream, scene.via);
+    ferry::keep_alive(std::move(buffer), scene.dst_stream);
+    device_buffer<std::uint8_t> next(ring_size, owner);
+    ferry::fill_async(next, 4, owner);
+    let_others_run();
+  }
+  scene.dst_stream.sync();
+  CHECK(scene.all(scene.dst.read(), 3));
+}
+
 TEST_CASE("a pooled buffer at the end of a two-stream copy is not reused before the copy ends") {
   need_gpus();
   for (const bool move_assigned : {false, true}) {

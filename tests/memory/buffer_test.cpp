@@ -6,6 +6,8 @@
 namespace ferry::test {
 
 static_assert(std::ranges::contiguous_range<pinned_buffer<int>> && std::ranges::contiguous_range<managed_buffer<int>>);
+static_assert(!std::is_constructible_v<device_buffer<int>, std::size_t, int> &&
+              !std::is_constructible_v<device_buffer<int>, std::size_t, stream>);
 static_assert(!std::ranges::range<device_buffer<int>> && memory_range<device_buffer<int>>);
 static_assert(!std::is_copy_constructible_v<device_buffer<int>> && !std::is_copy_constructible_v<pinned_buffer<int>>);
 static_assert(std::is_nothrow_move_assignable_v<device_buffer<int>> &&

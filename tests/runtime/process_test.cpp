@@ -104,6 +104,8 @@ TEST_CASE("an engine works on after cudaDeviceReset", "[alone]") {
     }
     const stream outlives_reset{device{0}};
     const std::vector<int, pinned_allocator<int>> pinned(3);
+    const device_buffer<int> pooled(3, outlives_reset);
+    outlives_reset.sync();
     REQUIRE(cudaDeviceReset() == cudaSuccess);
   }
 }

@@ -2,7 +2,9 @@
 
 #include <ferry/memory/detail/buffer_base.hpp>
 #include <ferry/memory/detail/device_block.hpp>
+#include <ferry/memory/detail/resource.hpp>
 #include <ferry/memory/pool.hpp>
+#include <ferry/runtime/keep_alive.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
 namespace ferry::inline v1 {
@@ -26,7 +28,26 @@ class device_buffer : public detail::buffer_base<T, detail::device_block> {
                return detail::device_block{bytes, detail::pools::of(order), order};
              }} {}
 
+  /// From a CCCL or RMM resource, allocated and freed in the order of `stream`, with its GPU current. The buffer keeps
+  /// a temporary resource, and a copy of one that equals its copies, such as a `resource_ref`. Any other resource, and
+  /// one given by pointer, must outlive the buffer.
+  template <memory_resource Resource>
+  device_buffer(std::size_t size, stream_ref stream, Resource&& resource)
+      : base{size, [&](std::size_t bytes) {
+               auto held = detail::hold_resource(std::forward<Resource>(resource));
+               const detail::bound_stream order = detail::bind(stream);
+               return detail::device_block{detail::borrow(std::move(held), bytes, order), order};
+             }} {}
+
+  device_buffer(std::size_t, int) = delete;                    // 0 would be a stream: write ferry::device{0}
+  device_buffer(std::size_t, const ferry::stream&&) = delete;  // it would be gone before the buffer is freed
+
   [[nodiscard]] ferry::device device() const noexcept { return this->block().gpu(); }
+
+ private:
+  friend std::optional<detail::bound_stream> freeing_stream(const device_buffer& buffer, detail::keep_alive_tag) {
+    return buffer.block().order();
+  }
 };
 
 }  // namespace ferry::inline v1

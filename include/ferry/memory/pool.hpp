@@ -30,7 +30,7 @@ class pools {
   }
 
  private:
-  static pools& instance() {
+  FERRY_DETAIL_PER_PROCESS static pools& instance() {
     static auto* const all = new pools;
     return *all;
   }

@@ -13,6 +13,9 @@ namespace ferry::inline v1 {
 
 namespace detail {
 
+/// An owner that is freed in the order of a stream says which by `freeing_stream(owner, keep_alive_tag{})`.
+struct keep_alive_tag {};
+
 /// Destroys owners once their stream has passed them. It has a thread of its own because a destructor may call CUDA,
 /// which neither a host function nor a staging worker may do.
 class undertaker {
@@ -98,12 +101,22 @@ class undertaker {
 
 /// Takes `owner`, and destroys it on a thread of ferry's soon after `stream` has passed all work queued so far.
 /// Moving it must leave its elements where they are, as it does for a vector, a buffer or a smart pointer.
+/// A stream-ordered `device_buffer` is freed during the call instead, in its stream's order. Pass such a buffer by
+/// itself: inside another owner it would be freed at an unknown time, when its stream may be gone.
 template <class Owner>
 void keep_alive(Owner&& owner, stream_ref stream) {
   static_assert(!std::is_lvalue_reference_v<Owner> && !std::is_const_v<Owner>,
                 "ferry: keep_alive takes the owner over: pass it with std::move");
   const detail::bound_stream until = detail::bind(stream);
   until.refuse_capture("keep_alive");
+  if constexpr (requires { freeing_stream(owner, detail::keep_alive_tag{}); }) {
+    if (const auto order = freeing_stream(owner, detail::keep_alive_tag{})) {
+      order->refuse_capture("keep_alive");
+      detail::wait_for(*order, until);
+      const std::remove_cvref_t<Owner> freed{std::forward<Owner>(owner)};
+      return;
+    }
+  }
   detail::undertaker& holder = detail::undertaker::instance();
   holder.hold(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until);
 }
