@@ -25,7 +25,7 @@ struct engine_options {
 
 namespace detail {
 
-inline const engine_options& validated(const engine_options& options) {
+inline engine_options validated(const engine_options& options) {
   if (options.threads < 0 || options.threads > engine_options::max_threads) {
     reject("threads is ", options.threads, ", but must be from 0 to ", engine_options::max_threads);
   }

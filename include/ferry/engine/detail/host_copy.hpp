@@ -18,6 +18,7 @@ inline constexpr std::size_t cache_line_bytes = 64;
 inline void stream_lines(std::byte* dst, const std::byte* src, std::size_t bytes) {
   const std::byte* const end = src + bytes;
   for (; src != end; src += cache_line_bytes, dst += cache_line_bytes) {
+    __builtin_prefetch(src + 4 * kibibyte, 0, 2);  // the hardware's own stops at the end of each page
     asm volatile(
         "movdqu (%1), %%xmm0; movdqu 16(%1), %%xmm1; movdqu 32(%1), %%xmm2; movdqu 48(%1), %%xmm3;"
         "movntdq %%xmm0, (%0); movntdq %%xmm1, 16(%0); movntdq %%xmm2, 32(%0); movntdq %%xmm3, 48(%0)"
