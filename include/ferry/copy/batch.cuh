@@ -33,32 +33,32 @@ inline void copy_pieces(std::span<const piece> pieces, const batch_options& opti
 }  // namespace detail
 
 /// Copies when `stream` reaches this point. The pieces' memory must stay valid until it has passed it.
-template <class Target = FERRY_DETAIL_PIECE_TARGET>
+template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch_async(std::span<const piece> pieces, const batch_options& options, stream_ref stream,
                       engine& via = default_engine()) {
   detail::copy_pieces(pieces, options, {stream, detail::completion::queued}, detail::piece_kernels::of<Target>(), via);
 }
 
-template <class Target = FERRY_DETAIL_PIECE_TARGET>
+template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch_async(std::span<const piece> pieces, stream_ref stream, engine& via = default_engine()) {
   ferry::copy_batch_async<Target>(pieces, batch_options{}, stream, via);
 }
 
 /// Copies after earlier work on `stream`, which may be of any GPU, and returns when the bytes have arrived.
-template <class Target = FERRY_DETAIL_PIECE_TARGET>
+template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch(std::span<const piece> pieces, const batch_options& options, stream_ref stream,
                 engine& via = default_engine()) {
   detail::copy_pieces(pieces, options, {stream, detail::completion::finished}, detail::piece_kernels::of<Target>(),
                       via);
 }
 
-template <class Target = FERRY_DETAIL_PIECE_TARGET>
+template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch(std::span<const piece> pieces, stream_ref stream, engine& via = default_engine()) {
   ferry::copy_batch<Target>(pieces, batch_options{}, stream, via);
 }
 
 /// Copies after earlier work on the default stream of each GPU involved, and returns when the bytes have arrived.
-template <class Target = FERRY_DETAIL_PIECE_TARGET, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
+template <class Target = FERRY_DETAIL_TARGET, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_batch(std::span<const piece> pieces, engine& via = default_engine()) {
   detail::copy_pieces(pieces, {}, {std::nullopt, detail::completion::finished, Zero},
                       detail::piece_kernels::of<Target>(), via);

@@ -41,7 +41,7 @@ void copy_layers(std::span<const block_layer> layers, const SrcIndices& src_indi
 }  // namespace detail
 
 /// Copies when `stream` reaches this point. The layers' memory must stay valid until it has passed it.
-template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_PIECE_TARGET>
+template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_TARGET>
 void copy_blocks_async(std::span<const block_layer> layers, const SrcIndices& src_indices,
                        const DstIndices& dst_indices, const block_options& options, stream_ref stream,
                        engine& via = default_engine()) {
@@ -50,7 +50,7 @@ void copy_blocks_async(std::span<const block_layer> layers, const SrcIndices& sr
 }
 
 /// Copies after earlier work on `stream`, which may be of any GPU, and returns when the bytes have arrived.
-template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_PIECE_TARGET>
+template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_TARGET>
 void copy_blocks(std::span<const block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, stream_ref stream, engine& via = default_engine()) {
   detail::copy_layers(layers, src_indices, dst_indices, options, {stream, detail::completion::finished},
@@ -58,7 +58,7 @@ void copy_blocks(std::span<const block_layer> layers, const SrcIndices& src_indi
 }
 
 /// Copies after earlier work on the default stream of each GPU involved, and returns when the bytes have arrived.
-template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_PIECE_TARGET,
+template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_TARGET,
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_blocks(std::span<const block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, engine& via = default_engine()) {

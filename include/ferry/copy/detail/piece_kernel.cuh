@@ -1,14 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/piece_table.hpp>
-
-// The GPUs that the file being compiled is built for. Only ever a default template argument, which gives files that
-// disagree different kernels, so that the linker cannot choose for them.
-#ifdef __CUDA_ARCH_LIST__
-#define FERRY_DETAIL_PIECE_TARGET ::ferry::detail::piece_target<__CUDA_ARCH_LIST__>
-#else
-#define FERRY_DETAIL_PIECE_TARGET ::ferry::detail::piece_target<>
-#endif
+#include <ferry/runtime/detail/kernel_handle.cuh>
 
 namespace ferry::inline v1::detail {
 
@@ -147,9 +140,6 @@ __device__ void move_tiles(const Table& table, const piece_job& job) {
   }
 }
 
-template <int... Architectures>
-struct piece_target {};
-
 /// An upload that is given up when the program exits leaves stale addresses in the table, and a stale stamp after them.
 template <class Target>
 __global__ void __launch_bounds__(piece_block_threads)
@@ -171,9 +161,9 @@ struct piece_kernels {
             move_carried_pieces<Target, few_carried>};
   }
 
-  void (*listed)(piece_table, std::uintptr_t, piece_job);
-  void (*carried)(carried_table<most_carried>, piece_job);
-  void (*few)(carried_table<few_carried>, piece_job);
+  kernel_handle<piece_table, std::uintptr_t, piece_job> listed;
+  kernel_handle<carried_table<most_carried>, piece_job> carried;
+  kernel_handle<carried_table<few_carried>, piece_job> few;
 };
 
 }  // namespace ferry::inline v1::detail

@@ -76,12 +76,9 @@ class piece_mover {
  private:
   /// Loading a kernel waits for stalled streams, so the first call does all of it.
   void load_kernels(const context& where) const {
-    call_.lease.load_once(reinterpret_cast<const void*>(call_.kernels.listed), where, [&] {
+    call_.lease.load_once(call_.kernels.listed.address(), where, [&] {
       const context_scope scope{where};
-      const auto load = [&](auto kernel) {
-        cudaFuncAttributes unused{};
-        check(cudaFuncGetAttributes(&unused, kernel), "cudaFuncGetAttributes", where.gpu.get());
-      };
+      const auto load = [&](auto kernel) { check(kernel.load(), "cudaFuncGetAttributes", where.gpu.get()); };
       load(call_.kernels.listed);
       load(call_.kernels.carried);
       load(call_.kernels.few);
@@ -135,7 +132,7 @@ class piece_mover {
   }
 
   template <std::size_t Capacity>
-  void launch_carrying(void (*kernel)(carried_table<Capacity>, piece_job), const piece_job& job,
+  void launch_carrying(const kernel_handle<carried_table<Capacity>, piece_job>& kernel, const piece_job& job,
                        const bound_stream& on) const {
     const table_part& all = job.part;
     carried_table<Capacity> carried{};
@@ -149,10 +146,10 @@ class piece_mover {
   }
 
   template <class Kernel, class... Table>
-  void start(Kernel kernel, piece_job job, const bound_stream& on, const Table&... table) const {
+  void start(const Kernel& kernel, piece_job job, const bound_stream& on, const Table&... table) const {
     const piece_grid grid = grid_for(job.part, group_.route().within_gpu(), call_.max_sms);
     job.tile = grid.tile;
-    launch_on(kernel, grid.thread_blocks, piece_block_threads, on, table..., job);
+    kernel.launch(grid.thread_blocks, piece_block_threads, on, table..., job);
   }
 
   const batch_call& call_;

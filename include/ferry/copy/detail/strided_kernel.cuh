@@ -136,7 +136,7 @@ __device__ __forceinline__ void move_word(const strided_job& job, std::uintptr_t
 }
 
 /// One kernel for all units, since the first launch of each kernel blocks behind a waiting stream.
-template <class Job>
+template <class Job, class Target>
 __global__ void __launch_bounds__(strided_threads)
     strided_kernel(const Job job, std::uintptr_t src, std::uintptr_t dst, std::uint64_t blocks, word_end whole) {
   for (std::uint64_t block = blockIdx.x; block < blocks; block += gridDim.x) {
@@ -149,6 +149,8 @@ __global__ void __launch_bounds__(strided_threads)
     }
   }
 }
+
+static kernel_build strided_build{strided_kernel<strided_job, FERRY_DETAIL_TARGET>, FERRY_DETAIL_TARGET{}};
 
 /// What limits a kernel's speed.
 enum class bottleneck { gpu_memory, pcie };
@@ -165,8 +167,9 @@ inline void launch_strided(const layout_pair& ends, std::size_t offset, std::siz
   };
   const word_end whole = has_words(ends.dst) ? word_end::dst : has_words(ends.src) ? word_end::src : word_end::neither;
   const std::size_t grid = std::min(job.blocks(), limit == bottleneck::pcie ? blocks_that_fill_pcie : INT_MAX);
-  launch_on(strided_kernel<strided_job>, static_cast<unsigned int>(grid), strided_threads, on, job, ends.src.origin,
-            ends.dst.origin, job.blocks(), whole);
+  const auto kernel = decltype(strided_build)::choose(strided_kernel<strided_job, FERRY_DETAIL_TARGET>, on);
+  kernel.launch(static_cast<unsigned int>(grid), strided_threads, on, job, ends.src.origin, ends.dst.origin,
+                job.blocks(), whole);
 }
 
 }  // namespace ferry::inline v1::detail

@@ -33,13 +33,19 @@ struct launch_origins {
   std::uintptr_t at[capacity];
 };
 
-template <class Box>
+template <class Box, class Target>
 __global__ void __launch_bounds__(strided_threads)
     halo_kernel(const Box* __restrict__ boxes, const halo_block* __restrict__ blocks, const launch_origins origins) {
   const halo_block block = blocks[blockIdx.x];
   const Box& box = boxes[block.box];
   move_block(box.job, origins.at[box.src.origin] + box.src.offset, origins.at[box.dst.origin] + box.dst.offset,
              block.within_box);
+}
+
+static kernel_build halo_build{halo_kernel<halo_box, FERRY_DETAIL_TARGET>, FERRY_DETAIL_TARGET{}};
+
+inline auto halo_kernel_for(const context& where) {
+  return decltype(halo_build)::choose(halo_kernel<halo_box, FERRY_DETAIL_TARGET>, where);
 }
 
 /// Copies on one GPU that do not depend on each other.
@@ -63,16 +69,15 @@ class halo_moves {
     gpu_boxes_ = uploaded(boxes_, on);
     gpu_blocks_ = uploaded(blocks_, on);
     const context_scope scope{on};
-    cudaFuncAttributes attributes{};
-    on.check(cudaFuncGetAttributes(&attributes, halo_kernel<halo_box>), "cudaFuncGetAttributes");
+    on.check(halo_kernel_for(on).load(), "cudaFuncGetAttributes");
   }
 
   void queue(std::span<const std::uintptr_t> origins, const bound_stream& on) const {
     for (const launch& each : launches_) {
       launch_origins named{};
       for (std::size_t slot = 0; slot < each.origins.size(); ++slot) named.at[slot] = origins[each.origins[slot]];
-      launch_on(halo_kernel<halo_box>, static_cast<unsigned int>(each.blocks), strided_threads, on, gpu_boxes_.data(),
-                gpu_blocks_.data() + each.first_block, named);
+      halo_kernel_for(on).launch(static_cast<unsigned int>(each.blocks), strided_threads, on, gpu_boxes_.data(),
+                                 gpu_blocks_.data() + each.first_block, named);
     }
   }
 

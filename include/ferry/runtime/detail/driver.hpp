@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
 #include <ferry/runtime/error.hpp>
 
 #include <cudaTypedefs.h>
@@ -63,6 +64,7 @@ inline const driver_api& driver() {
     throw cuda_error{cudaErrorInitializationError,
                      "ferry: CUDA cannot be used in a child that was forked after its first use; call exec first"};
   }
+  stay_loaded();
   static const driver_api api;
   return api;
 }
