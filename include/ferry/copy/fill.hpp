@@ -2,6 +2,7 @@
 
 #include <ferry/copy/detail/ends.hpp>
 #include <ferry/engine/detail/staged.hpp>
+#include <ferry/engine/detail/trace.hpp>
 
 #include <algorithm>
 #include <array>
@@ -59,6 +60,7 @@ void fill(std::span<std::byte> range, const T& element, std::optional<stream_ref
   std::array<std::byte, sizeof(T)> value;
   std::memcpy(value.data(), std::addressof(element), sizeof(T));
   const allocation target = allocation_of(range.data(), range.size());
+  const trace_range traced{"fill", {.dst = target.where()}, range.size()};
   const auto on = stream ? std::optional{detail::bind(*stream)} : default_stream_after({target.gpu}, zero);
   if (!on) return fill_part(range.data(), 0, range.size(), value);
   if (target.on_host()) {

@@ -2,6 +2,7 @@
 
 #include <ferry/copy/detail/piece_mover.cuh>
 #include <ferry/engine/detail/through_host.hpp>
+#include <ferry/engine/detail/trace.hpp>
 
 // Runs the groups of a plan, one after another, each on its route.
 
@@ -107,7 +108,19 @@ inline void relay_group(const batch_call& call, const batch_group& group, const 
                            [&](const bound_stream& other) { relay(piece_mover{call, group, other}, other); });
 }
 
+inline traced_transfer as_traced(const batch_group& group) {
+  const batch_route& path = group.route();
+  const auto end = [&](device gpu) {
+    if (gpu.get() != no_gpu) return location{memory_kind::device, gpu};
+    return location{path.unstaged() ? memory_kind::pinned : memory_kind::pageable};
+  };
+  std::size_t bytes = group.bytes();
+  for (const piece& run : group.large_runs()) bytes += run.bytes;
+  return {"batch", path.kind, end(path.src_gpu), end(path.dst_gpu), bytes};
+}
+
 inline void run_group(const batch_call& call, const batch_group& group, const bound_stream& on) {
+  const trace_range traced{[&] { return as_traced(group); }};
   const route_kind kind = group.route().kind;
   if (kind == route_kind::host) return run_host_group(call, group, on);
   if (kind == route_kind::staged) return run_staged_group(call, group, on);

@@ -122,6 +122,7 @@ inline void run(engine_state& engine, const strided_copy& copy, const bound_stre
   const layout_pair& ends = copy.ends;
   if (ends.src.rank == 0) return run(engine, copy.whole, stream, returns);
   if (returns == completion::finished) stream.refuse_capture("a blocking copy");
+  const trace_range traced{"strided copy", copy.path(), copy.whole.bytes};
   if (copy.path().kind == route_kind::host) return run_strided_on_host(engine, ends, stream, returns);
   if (copy.path().kind == route_kind::through_host) {
     return relay_through_host(engine, ends.src.bytes(), copy.whole.gpu(), copy.whole.dst_gpu(), stream, returns,

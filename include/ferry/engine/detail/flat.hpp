@@ -3,6 +3,7 @@
 #include <ferry/engine/detail/flat_staged.hpp>
 #include <ferry/engine/detail/through_host.hpp>
 #include <ferry/engine/detail/through_peer.hpp>
+#include <ferry/engine/detail/trace.hpp>
 
 // Routes a flat copy, and runs it on its route.
 
@@ -28,6 +29,7 @@ constexpr bool is_capturable(route_kind kind) { return kind == route_kind::direc
 
 inline void run(engine_state& engine, const flat_copy& copy, const bound_stream& stream, completion returns) {
   if (returns == completion::finished) stream.refuse_capture("a blocking copy");
+  const trace_range traced{"copy", copy.path, copy.bytes};
   switch (copy.path.kind) {
     case route_kind::none:
       return;
