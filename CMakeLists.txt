@@ -5,6 +5,8 @@ project(
   DESCRIPTION "Transfers between the host and the GPUs of one node"
   LANGUAGES CXX)
 
+find_package(CUDAToolkit 12.6 REQUIRED)
+find_package(Threads REQUIRED)
 include(cmake/ferry_toolkit.cmake)
 
 # The headers without a CUDA runtime: simulated programs bring their own.
@@ -13,13 +15,18 @@ add_library(ferry::headers ALIAS ferry_headers)
 set_target_properties(ferry_headers PROPERTIES EXPORT_NAME headers FERRY_INCLUDE_DIR "${PROJECT_SOURCE_DIR}/include")
 target_include_directories(ferry_headers INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(ferry_headers INTERFACE cxx_std_20)
-target_link_libraries(ferry_headers INTERFACE ferry::toolkit_headers Threads::Threads)
+target_link_libraries(ferry_headers INTERFACE ferry::toolkit_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(ferry INTERFACE)
 add_library(ferry::ferry ALIAS ferry)
 target_link_libraries(ferry INTERFACE ferry::headers ferry::cuda_runtime)
 
 include(cmake/ferry_simulation.cmake)
+
+option(FERRY_INSTALL "Install ferry's headers and CMake package" ${PROJECT_IS_TOP_LEVEL})
+if(FERRY_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/development.cmake)

@@ -1,7 +1,8 @@
 # What ferry takes from the CUDA Toolkit of the machine that it is used on.
 
-find_package(CUDAToolkit 12.6 REQUIRED)
-find_package(Threads REQUIRED)
+option(FERRY_ENABLE_NVTX "Show ferry's transfers in Nsight" OFF)
+find_path(FERRY_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+mark_as_advanced(FERRY_NVTX_INCLUDE_DIR)
 
 if(NOT TARGET ferry::toolkit_headers)
   add_library(ferry::toolkit_headers INTERFACE IMPORTED)
@@ -12,6 +13,14 @@ if(NOT TARGET ferry::toolkit_headers)
       target_include_directories(ferry::toolkit_headers INTERFACE "${directory}/cccl")
     endif()
   endforeach()
+
+  if(FERRY_ENABLE_NVTX)
+    if(NOT FERRY_NVTX_INCLUDE_DIR)
+      message(FATAL_ERROR "FERRY_ENABLE_NVTX needs nvtx3/nvToolsExt.h: set FERRY_NVTX_INCLUDE_DIR to its folder")
+    endif()
+    target_include_directories(ferry::toolkit_headers INTERFACE "${FERRY_NVTX_INCLUDE_DIR}")
+    target_compile_definitions(ferry::toolkit_headers INTERFACE FERRY_ENABLE_NVTX=1)
+  endif()
 
   # The same flavour of the runtime that CMake links for the consumer's .cu files.
   add_library(ferry::cuda_runtime INTERFACE IMPORTED)

@@ -1,0 +1,26 @@
+# The installed package, and its tarball. Nothing in it is compiled, or names a path of this machine.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/ferry")
+
+install(DIRECTORY include/ferry DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS ferry ferry_headers EXPORT ferry-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(EXPORT ferry-targets NAMESPACE ferry:: DESTINATION "${package_dir}")
+
+configure_package_config_file(cmake/ferry-config.cmake.in ferry-config.cmake INSTALL_DESTINATION "${package_dir}"
+                              PATH_VARS CMAKE_INSTALL_INCLUDEDIR NO_SET_AND_CHECK_MACRO)
+# Until 1.0, a new minor version may break programs.
+write_basic_package_version_file(ferry-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+install(FILES "${PROJECT_BINARY_DIR}/ferry-config.cmake" "${PROJECT_BINARY_DIR}/ferry-config-version.cmake"
+              cmake/ferry_simulation.cmake cmake/ferry_toolkit.cmake DESTINATION "${package_dir}")
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME "ferry-${PROJECT_VERSION}")
+  set(CPACK_SOURCE_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "/[.]git/" "^${PROJECT_SOURCE_DIR}/build/" "^${PROJECT_BINARY_DIR}/")
+  set(CPACK_VERBATIM_VARIABLES ON)
+  include(CPack)
+endif()
