@@ -41,6 +41,8 @@ class device_buffer : public detail::buffer_base<T, detail::device_block> {
 
   device_buffer(std::size_t, int) = delete;                    // 0 would be a stream: write ferry::device{0}
   device_buffer(std::size_t, const ferry::stream&&) = delete;  // it would be gone before the buffer is freed
+  template <memory_resource Resource>
+  device_buffer(std::size_t, const ferry::stream&&, Resource&&) = delete;
 
   [[nodiscard]] ferry::device device() const noexcept { return this->block().gpu(); }
 

@@ -105,10 +105,12 @@ std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t byt
   if (bytes == 0) return {};
   if constexpr (!ordered_resource<Resource>) order.refuse_capture("allocating from a resource that takes no stream");
   const context_scope scope{order};
+  const unsigned long long context_id = order.id();
   void* const data = detail::allocate_from(*resource, bytes, order.stream);
   if (data == nullptr) throw out_of_memory{bytes, text("a memory resource on ", order.gpu)};
-  const auto give_back = [resource = std::move(resource), bytes, order](void* memory) noexcept {
+  const auto give_back = [resource = std::move(resource), bytes, order, context_id](void* memory) noexcept {
     clean_up_quietly([&] {
+      if (order.was_reset_since(context_id)) return;  // the stream is gone, and the resource knows no other
       const context_scope again{order};
       detail::return_to(*resource, memory, bytes, order);
     });
