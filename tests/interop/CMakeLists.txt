@@ -22,7 +22,6 @@ if(FERRY_BUILD_NATIVE)
   if(rmm_FOUND)
     add_executable(test_rmm rmm_test.cpp)
     target_include_directories(test_rmm PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-    # RMM first: it may need a later CCCL than the toolkit's, and brings it.
     target_link_libraries(test_rmm PRIVATE rmm::rmm ferry::ferry ferry_test_main)
     add_test(NAME rmm.card COMMAND test_rmm)
     set_tests_properties(rmm.card PROPERTIES LABELS card SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600

@@ -16,7 +16,7 @@ class trace_range {
  public:
   /// `describe()` gives the `traced_transfer`, and is called only if there is a tracer.
   template <class Describe>
-  explicit trace_range(Describe&& describe) : tracer_{tracer::current.load(std::memory_order_acquire)} {
+  explicit trace_range(const Describe& describe) : tracer_{tracer::current.load(std::memory_order_acquire)} {
     if (tracer_ != nullptr) [[unlikely]]
       tracer_->begin(describe());
   }

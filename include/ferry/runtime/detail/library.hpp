@@ -1,7 +1,6 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <atomic>
 
@@ -18,11 +17,9 @@ FERRY_DETAIL_PER_LIBRARY inline void stay_loaded() noexcept {
   static constinit std::atomic<bool> done{false};
   if (done.load(std::memory_order_relaxed) || done.exchange(true)) [[likely]]
     return;
-  Dl_info unused{};
-  void* found = nullptr;
-  if (dladdr1(&done, &unused, &found, RTLD_DL_LINKMAP) == 0) return;
-  const char* const file = static_cast<const link_map*>(found)->l_name;  // empty for the executable
-  if (*file != '\0') dlopen(file, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  Dl_info library{};
+  if (dladdr(&done, &library) == 0) return;
+  if (dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) dlerror();  // the executable
 }
 
 }  // namespace ferry::inline v1::detail
