@@ -52,6 +52,8 @@ TEST_CASE("a captured strided copy replays with new data, or is refused with not
       CAPTURE(src, dst, columns);
       face_case job{src, rows_of(9, columns, columns + 2), dst, rows_of(9, columns, columns + 1)};
       CHECK(group_graph{on, [&] { ferry::copy(job.src(), job.dst(), on.stream(0), via); }}.refused);
+      const stream outside{device{0}};
+      CHECK(group_graph{on, [&] { ferry::copy_async(job.src(), job.dst(), outside, on.stream(0), via); }}.refused);
       const group_graph graph{on, [&] { ferry::copy_async(job.src(), job.dst(), on.stream(0), via); }};
       const route_kind way = route_of(job.src(), job.dst(), via).kind;
       CHECK(graph.refused != (way == route_kind::peer || (way == route_kind::direct && src.gpu + dst.gpu == 0)));

@@ -30,7 +30,8 @@ inline void copy_between(const layout_pair& ends, stream_ref src_stream, stream_
   bound_stream carrier = detail::bind(src_stream);
   bound_stream other = detail::bind(dst_stream);
   if (copy.worker_for(carrier) != carrier.gpu && copy.worker_for(other) == other.gpu) std::swap(carrier, other);
-  for (const bound_stream& each : {carrier, other}) copy.require_replayable(carrier, each);
+  require_same_capture(carrier, other);
+  copy.require_replayable(carrier, carrier);
   fork_join(other, carrier, [&] { run(engine, copy, carrier, completion::queued); });
 }
 

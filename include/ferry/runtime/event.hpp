@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/detail/owned.hpp>
+#include <ferry/runtime/detail/event_base.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
 #include <chrono>
@@ -12,43 +12,14 @@ struct event_options {
 };
 
 /// Owns an event. Move-only. It is recorded on streams of its own GPU, and streams of any GPU may wait for it.
-class event {
+class event : public detail::event_base {
  public:
   explicit event(ferry::device gpu, event_options options = {})
-      : handle_{detail::make_owned<handle>(detail::context_of(gpu), [&](cudaEvent_t* created) {
-          detail::check(cudaEventCreateWithFlags(created, options.timing ? cudaEventDefault : cudaEventDisableTiming),
-                        "cudaEventCreateWithFlags", gpu.get());
-        })} {}
-
-  [[nodiscard]] cudaEvent_t get() const noexcept { return handle_.get(); }
-  [[nodiscard]] ferry::device device() const noexcept { return context().gpu; }
+      : event_base{detail::create_event(detail::context_of(gpu),
+                                        options.timing ? cudaEventDefault : cudaEventDisableTiming)} {}
 
   /// From now on the event stands for all that `stream` has been given so far.
-  void record(stream_ref stream) {
-    const detail::bound_stream in = detail::bind(stream);
-    if (in.gpu != device()) detail::reject("an event of ", device(), " cannot be recorded on a stream of ", in.gpu);
-    const detail::pushed_context pushed{in.handle};
-    in.check(cudaEventRecord(get(), in.stream), "cudaEventRecord");
-  }
-
-  /// Blocks until the latest record has been reached.
-  void sync() const {
-    const detail::context_scope scope{context()};
-    detail::check(cudaEventSynchronize(get()), "cudaEventSynchronize", device().get());
-  }
-
-  /// Whether the latest record has been reached. True if there is none.
-  [[nodiscard]] bool ready() const {
-    const detail::context_scope scope{context()};
-    return detail::check_finished(cudaEventQuery(get()), "cudaEventQuery", device().get());
-  }
-
- private:
-  using handle = detail::owned<cudaEvent_t, cudaEventDestroy>;
-
-  [[nodiscard]] const detail::context& context() const noexcept { return handle_.get_deleter().where; }
-
-  handle handle_;
+  void record(stream_ref stream) { record_on(detail::bind(stream)); }
 };
 
 /// Waits for two timing events of one GPU, and returns the GPU's time between them.

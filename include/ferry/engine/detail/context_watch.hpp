@@ -11,9 +11,7 @@ namespace ferry::inline v1::detail {
 class context_watch {
  public:
   void watch(const context& where) {
-    auto event = make_owned<probe>(where, [&](cudaEvent_t* created) {
-      check(cudaEventCreateWithFlags(created, cudaEventDisableTiming), "cudaEventCreateWithFlags", where.gpu.get());
-    });
+    owned_event event = create_event(where, cudaEventDisableTiming);
     const std::scoped_lock lock{mutex_};
     event_.swap(event);
   }
@@ -38,10 +36,8 @@ class context_watch {
   }
 
  private:
-  using probe = owned<cudaEvent_t, cudaEventDestroy>;
-
   mutable std::mutex mutex_;
-  probe event_;
+  owned_event event_;
 };
 
 }  // namespace ferry::inline v1::detail

@@ -40,25 +40,33 @@ inline bool try_driver_staging(engine_state& engine, const flat_copy& copy, cons
   return true;
 }
 
+/// Stages between a flat host range and whatever `gpu_side` reaches. An upload only reads `host`.
+template <class GpuSide>
+void stage_flat(engine_state& engine, staged_request request, const bound_stream& stream, std::byte* host,
+                GpuSide gpu_side) {
+  const bool uploads = request.direction == flow::upload;
+  const bool large = request.bytes >= cached_download_bytes;
+  const bool untouched = request.page_faults = !uploads && large && looks_untouched(host, request.bytes);
+  const auto host_part = [=](std::size_t offset, std::size_t bytes, std::byte* slot) {
+    if (uploads) return copy_to_slot(slot, host + offset, bytes);
+    if (untouched) prefault(host + offset, bytes);
+    // A page that the kernel has just cleared is in the cache.
+    if (large && !untouched) return stream_copy(host + offset, slot, bytes);
+    std::memcpy(host + offset, slot, bytes);
+  };
+  stage(engine, request, stream, host_part, gpu_side);
+}
+
 inline void run_staged(engine_state& engine, const flat_copy& copy, const bound_stream& stream, completion returns) {
   if (try_driver_staging(engine, copy, stream, returns)) return;
   const bool managed = copy.path.src.kind == memory_kind::managed || copy.path.dst.kind == memory_kind::managed;
   const device gpu = managed ? stream.gpu : copy.gpu();
   if (copy.path.src.on_host()) {
-    const auto fill = [src = copy.src](std::size_t offset, std::size_t bytes, std::byte* slot) {
-      copy_to_slot(slot, src + offset, bytes);
-    };
-    return stage(engine, {flow::upload, copy.bytes, gpu, returns}, stream, fill, upload_to(copy.dst));
+    stage_flat(engine, {flow::upload, copy.bytes, gpu, returns}, stream, const_cast<std::byte*>(copy.src),
+               upload_to(copy.dst));
+  } else {
+    stage_flat(engine, {flow::download, copy.bytes, gpu, returns}, stream, copy.dst, download_from(copy.src));
   }
-  const bool large = copy.bytes >= cached_download_bytes;
-  const bool untouched = large && looks_untouched(copy.dst, copy.bytes);
-  const auto drain = [dst = copy.dst, large, untouched](std::size_t offset, std::size_t bytes, const std::byte* slot) {
-    if (untouched) prefault(dst + offset, bytes);
-    // A page that the kernel has just cleared is in the cache.
-    if (large && !untouched) return stream_copy(dst + offset, slot, bytes);
-    std::memcpy(dst + offset, slot, bytes);
-  };
-  stage(engine, {flow::download, copy.bytes, gpu, returns, untouched}, stream, drain, download_from(copy.src));
 }
 
 inline void run_on_host(engine_state& engine, const flat_copy& copy, const bound_stream& stream, completion returns) {

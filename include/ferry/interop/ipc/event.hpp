@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/interop/detail/identity.hpp>
+#include <ferry/runtime/detail/event_base.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
 namespace ferry::inline v1::ipc {
@@ -23,62 +24,41 @@ class event_handle {
 
 /// An event that processes share. Move-only. `stream.wait(event)` waits for the latest record that any of them has
 /// made so far, so the process that records must tell the one that waits when it has done so.
-class event {
+class event : public detail::event_base {
  public:
   /// A new event. It must outlive those that are opened from it.
   explicit event(ferry::device gpu)
-      : owned_{detail::make_owned<owner>(detail::context_of(gpu), [&](cudaEvent_t* created) {
-          detail::check(cudaEventCreateWithFlags(created, cudaEventInterprocess | cudaEventDisableTiming),
-                        "cudaEventCreateWithFlags", gpu.get());
-        })} {
-    const detail::context_scope scope{context()};
+      : event_base{detail::create_event(detail::context_of(gpu), cudaEventInterprocess | cudaEventDisableTiming)} {
+    const detail::context_scope scope{where()};
     detail::check(cudaIpcGetEventHandle(&name_.handle_, get()), "cudaIpcGetEventHandle", gpu.get());
     name_.format_ = event_handle::this_format;
     name_.process_ = detail::process_token();
   }
 
   /// Opens another process's event, to be recorded on streams of `gpu`. Streams of any GPU may wait for it.
-  event(const event_handle& name, ferry::device gpu) : name_{name} {
-    if (name.format_ != event_handle::this_format) detail::reject("these bytes are not the handle of an ipc::event");
-    if (name.process_ == detail::process_token()) {
-      detail::reject("the event was made by this process, which cannot open it: use the original");
-    }
-    owned_ = detail::make_owned<owner>(detail::context_of(gpu), [&](cudaEvent_t* opened) {
-      detail::check(cudaIpcOpenEventHandle(opened, name.handle_), "cudaIpcOpenEventHandle", gpu.get());
-    });
-  }
+  event(const event_handle& name, ferry::device gpu) : event_base{open(name, gpu)}, name_{name} {}
 
   [[nodiscard]] event_handle handle() const noexcept { return name_; }
-  [[nodiscard]] cudaEvent_t get() const noexcept { return owned_.get(); }
-  [[nodiscard]] ferry::device device() const noexcept { return context().gpu; }
 
   /// From now on the event stands, in every process, for all that `stream` has been given so far.
   void record(stream_ref stream) {
     const detail::bound_stream in = detail::bind(stream);
-    if (in.gpu != device()) detail::reject("an ipc::event of ", device(), " cannot mark a stream of ", in.gpu);
     in.refuse_capture("the record of an ipc::event");
     const detail::context_scope scope{in};
-    in.check(cudaEventRecord(get(), in.stream), "cudaEventRecord");
-  }
-
-  /// Blocks until the latest record has been reached.
-  void sync() const {
-    const detail::context_scope scope{context()};
-    detail::check(cudaEventSynchronize(get()), "cudaEventSynchronize", device().get());
-  }
-
-  /// Whether the latest record has been reached. True if there is none.
-  [[nodiscard]] bool ready() const {
-    const detail::context_scope scope{context()};
-    return detail::check_finished(cudaEventQuery(get()), "cudaEventQuery", device().get());
+    record_on(in);
   }
 
  private:
-  using owner = detail::owned<cudaEvent_t, cudaEventDestroy>;
+  static detail::owned_event open(const event_handle& name, ferry::device gpu) {
+    if (name.format_ != event_handle::this_format) detail::reject("these bytes are not the handle of an ipc::event");
+    if (name.process_ == detail::process_token()) {
+      detail::reject("the event was made by this process, which cannot open it: use the original");
+    }
+    return detail::make_owned<detail::owned_event>(detail::context_of(gpu), [&](cudaEvent_t* opened) {
+      detail::check(cudaIpcOpenEventHandle(opened, name.handle_), "cudaIpcOpenEventHandle", gpu.get());
+    });
+  }
 
-  [[nodiscard]] const detail::context& context() const noexcept { return owned_.get_deleter().where; }
-
-  owner owned_;
   event_handle name_;
 };
 

@@ -23,14 +23,6 @@ inline bool can_stage_as_one(byte_range whole, const shard_list& shards, const s
 inline void stage_as_one(flow direction, byte_range whole, const shard_list& shards, const bound_stream& stream,
                          engine_state& engine) try {
   const bool uploads = direction == flow::upload;
-  const bool untouched = !uploads && looks_untouched(whole.data(), whole.size());
-  const auto host_part = [=](std::size_t offset, std::size_t bytes, std::byte* slot) {
-    std::byte* const there = whole.data() + offset;
-    if (uploads) return copy_to_slot(slot, there, bytes);
-    if (!untouched) return stream_copy(there, slot, bytes);
-    prefault(there, bytes);
-    std::memcpy(there, slot, bytes);
-  };
   const auto gpu_part = [&](std::size_t offset, std::size_t bytes, std::byte* slot, const bound_stream& on) {
     for (std::size_t i = 0, start = 0; i < shards.size(); start += shards[i++].size()) {
       const std::size_t begin = std::max(offset, start);
@@ -41,7 +33,7 @@ inline void stage_as_one(flow direction, byte_range whole, const shard_list& sha
       queue_copy(uploads ? in_shard : in_slot, uploads ? in_slot : in_shard, end - begin, on);
     }
   };
-  stage(engine, {direction, whole.size(), stream.gpu, completion::finished, untouched}, stream, host_part, gpu_part);
+  stage_flat(engine, {direction, whole.size(), stream.gpu, completion::finished}, stream, whole.data(), gpu_part);
 } catch (...) {
   clean_up_quietly([&] { stream.sync(); });
   throw;

@@ -40,4 +40,12 @@ Owned make_owned(const context& where, Create&& create) {
   return Owned{handle, release};
 }
 
+using owned_event = owned<cudaEvent_t, cudaEventDestroy>;
+
+inline owned_event create_event(const context& where, unsigned int flags) {
+  return make_owned<owned_event>(where, [&](cudaEvent_t* created) {
+    check(cudaEventCreateWithFlags(created, flags), "cudaEventCreateWithFlags", where.gpu.get());
+  });
+}
+
 }  // namespace ferry::inline v1::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <ferry/runtime/detail/bound_stream.hpp>
+#include <ferry/runtime/detail/owned.hpp>
+
+namespace ferry::inline v1::detail {
+
+/// What local and shared events have in common.
+class event_base {
+ public:
+  [[nodiscard]] cudaEvent_t get() const noexcept { return handle_.get(); }
+  [[nodiscard]] ferry::device device() const noexcept { return where().gpu; }
+
+  /// Blocks until the latest record has been reached.
+  void sync() const {
+    const context_scope scope{where()};
+    check(cudaEventSynchronize(get()), "cudaEventSynchronize", device().get());
+  }
+
+  /// Whether the latest record has been reached. True if there is none.
+  [[nodiscard]] bool ready() const {
+    const context_scope scope{where()};
+    return check_finished(cudaEventQuery(get()), "cudaEventQuery", device().get());
+  }
+
+ protected:
+  explicit event_base(owned_event handle) : handle_{std::move(handle)} {}
+
+  [[nodiscard]] const context& where() const noexcept { return handle_.get_deleter().where; }
+
+  void record_on(const bound_stream& in) {
+    if (in.gpu != device()) reject("an event of ", device(), " cannot be recorded on a stream of ", in.gpu);
+    const pushed_context pushed{in.handle};
+    in.check(cudaEventRecord(get(), in.stream), "cudaEventRecord");
+  }
+
+ private:
+  owned_event handle_;
+};
+
+}  // namespace ferry::inline v1::detail
