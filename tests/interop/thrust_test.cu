@@ -217,8 +217,15 @@ TEST_CASE("the pool allocator puts a vector in ferry's pool") {
 
   thrust::device_vector<int, pool_allocator<int>> vector(2, allocator);
   CHECK(detail::allocation_of(vector.data().get(), 1).pool == detail::pools::existing(device{0}));
-  ferry::fill_async(vector, 5, s);
-  vector.resize(3);
+  {
+    gate stalled{s};
+    const std::jthread opener{[&] {
+      let_others_run();
+      stalled.open();
+    }};
+    ferry::fill_async(vector, 5, s);
+    vector.resize(3);
+  }
   CHECK(holds(vector, {5, 5, 0}));
 
   using bare = uninitialized_allocator<int, pool_allocator<int>>;
