@@ -146,7 +146,7 @@ bool topology(std::size_t bytes, bool json) {
 }
 
 int main(int argc, char** argv) try {
-  std::size_t bytes = example::simulated ? 64 << 10 : 64 << 20;
+  std::optional<std::size_t> bytes;
   bool json = false;
   for (const std::string_view argument : std::span{argv + 1, argv + argc}) {
     if (argument == "--help" || argument == "-h") {
@@ -158,12 +158,14 @@ int main(int argc, char** argv) try {
     }
     if (argument == "--json") {
       json = true;
+    } else if (bytes) {
+      throw std::invalid_argument{"too many arguments; see --help"};
     } else {
       bytes = example::parse_size(argument);
     }
   }
   example::introduce_node(json ? stderr : stdout);
-  const bool right = topology(bytes, json);
+  const bool right = topology(bytes.value_or(example::simulated ? 64 << 10 : 64 << 20), json);
   (json ? std::cerr : std::cout) << (right ? "All data arrived intact.\n" : "WRONG: some data did not arrive.\n");
   return right ? 0 : 1;
 } catch (const std::exception& error) {

@@ -7,6 +7,12 @@ namespace {
 
 __global__ void write_indices(int* out, int offset) { out[threadIdx.x] = static_cast<int>(threadIdx.x) + offset; }
 
+struct local_type {
+  int value;
+};
+
+__global__ void write_value(int* out, local_type given) { *out = given.value; }
+
 struct stream_with_value {
   [[nodiscard]] cudaStream_t value() const { return handle; }
   cudaStream_t handle;
@@ -88,8 +94,9 @@ TEST_CASE("launch uses the stream's GPU, whichever is current, and is checked") 
   std::vector<int> seen(4);
   ferry::launch(write_indices, 1, 4, s, out.data(), short{10});
   ferry::launch(write_indices, 0, 4, s, out.data(), 99);
+  ferry::launch(write_value, 1, 1, s, out.data(), local_type{7});
   ferry::copy(out, seen, s);
-  CHECK(seen == std::vector{10, 11, 12, 13});
+  CHECK(seen == std::vector{7, 11, 12, 13});
   CHECK(current_device() == device{0});
 
   check_throws_saying<cuda_error>([&] { ferry::launch(write_indices, 1, 4096, s, out.data(), 0); },

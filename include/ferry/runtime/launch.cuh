@@ -9,9 +9,9 @@ namespace ferry::inline v1 {
 
 /// Launches `kernel` on the stream's own GPU, whichever is current, and throws if the launch is refused.
 /// A grid with no blocks does nothing, so that empty ranges need no special case.
+/// It is static, like the runtime's own launch, because only the runtime of the kernel's own library knows it.
 template <class... Params, class... Args>
-FERRY_DETAIL_PER_LIBRARY void launch(void (*kernel)(Params...), dim3 grid, dim3 block, stream_ref stream,
-                                     Args&&... args) {
+static void launch(void (*kernel)(Params...), dim3 grid, dim3 block, stream_ref stream, Args&&... args) {
   constexpr bool fits = std::invocable<void (*)(Params...), Args...>;
   static_assert(fits, "ferry: the arguments do not fit the kernel's parameters");
   if constexpr (fits) {
