@@ -118,6 +118,37 @@ TEST_CASE("messages to one rank that are all under way do not mix, and one wait 
   }
 }
 
+TEST_CASE("making a communicator drives pending messages") {
+  rank_fixture f;
+  memory data = f.on_gpu(pattern(staged_size, f.rank));
+  mpi::request sent;
+  if (f.rank == 0) sent = f.world.isend(data, 1, 0, f.s, f.via);
+  if (f.rank == 1) f.pass(data);
+  const mpi::communicator second{MPI_COMM_WORLD};
+  sent.wait();
+  CHECK(first_difference(data.read(), pattern(staged_size, f.rank == 1 ? 0 : f.rank)) == nowhere);
+}
+
+TEST_CASE("messages are lent half of the staging memory, and never touch a lane that is in use") {
+  using detail::gpu_staging;
+  constexpr std::size_t window = detail::smallest_window;
+  const stream s{device{gpu_of(world_rank())}};
+  const detail::bound_stream on = detail::bind(s);
+  const detail::context_scope scope{on};
+  gpu_staging staging{9 * window};  // the flags take a part of one
+  std::vector<gpu_staging::tenancy*> lanes;
+  while (gpu_staging::tenancy* const lane = staging.try_open(window, window, on)) lanes.push_back(lane);
+  CHECK(lanes.size() == 4);
+  for (gpu_staging::tenancy* lane : lanes) lane->lent = false, lane->taken = false;
+
+  lanes.clear();
+  for (std::size_t used = 0; used < 8 * window; used += lanes.back()->window_bytes)
+    lanes.push_back(&staging.take(detail::flow::relay, window, on));
+  for (gpu_staging::tenancy* lane : lanes) lane->end = 3, lane->taken = false;  // queued, and not reached
+  CHECK(staging.try_open(window, window, on) == nullptr);
+  for (const gpu_staging::tenancy* lane : lanes) CHECK((lane->stream_id == on.stream_id() && lane->base == 0));
+}
+
 TEST_CASE("a request that is dropped finishes its send, or cancels its receive") {
   rank_fixture f;
   memory data = f.on_gpu(pattern(200 * KiB, f.rank));

@@ -116,5 +116,60 @@ TEST_CASE("a message follows a default stream, and a stream of another GPU") {
   CHECK(current_device() == f.s.device());
 }
 
+TEST_CASE("a blocking send follows its own thread's default stream, whichever thread drives it", "[.threads]") {
+  namespace messaging = detail::messaging;
+  rank_fixture f;
+  const device_guard guard{f.s.device()};
+  memory data = f.on_gpu(bytes(ordered_size, 1));
+  bytes seen(ordered_size);
+  // The two halves of `send`, so that another thread is sure to drive it in between.
+  const auto channel = std::make_shared<messaging::channel>(MPI_COMM_SELF, mpi::communicator_options{});
+  const messaging::address self{channel, channel->envelopes.get(), 0, 0};
+  messaging::progress_loop& loop = messaging::progress_loop::instance();
+  const stream_ref own{cudaStreamPerThread};
+  f.world.sendrecv(data, f.rank, 0, seen, f.rank, 0, f.s, f.via);  // pins
+  gate producer{own};
+  data.set_in_order(2, own);
+  const auto sent = loop.start<messaging::outgoing>(
+      messaging::locate_end(std::as_bytes(data.subspan(0, ordered_size)), own, f.via), self, true);
+  const auto received =
+      loop.start<messaging::incoming>(messaging::locate_end(std::as_bytes(std::span{seen}), f.s, f.via), self);
+  std::async(std::launch::async, drive_for_a_while).get();
+  producer.open();
+  loop.wait(received.get());
+  CHECK(first_difference(seen, bytes(ordered_size, 2)) == nowhere);
+}
+
+#ifdef FERRY_SIMULATED
+TEST_CASE("a blocking send behind a stalled stream blocks no other thread, even if it lacks memory or fails",
+          "[.threads]") {
+  for (const bool fails : {false, true}) {
+    rank_fixture f{mpi::route_kind::staged};
+    memory data = f.on_gpu(bytes(ordered_size));
+    if (f.rank == 1 && fails) CHECK_THROWS_AS(f.pass(data), mpi::error);
+    if (f.rank == 1 && !fails) f.pass(data);
+    if (f.rank != 0) continue;
+    gate producer{f.s};
+    fails ? sim::fail_call("cudaEventRecord", 1, cudaErrorUnknown) : sim::cap_pinned_memory(0);
+    const std::jthread opener{[&] { drive_for_a_while(), drive_for_a_while(), producer.open(); }};
+    if (fails) CHECK_THROWS_AS(f.pass(data), cuda_error);
+    if (!fails) CHECK(f.pass(data).bytes == ordered_size);
+    CHECK(f.s.ready());
+    sim::cap_pinned_memory(SIZE_MAX);
+  }
+}
+#endif
+
+TEST_CASE("a send that is dropped after MPI_Finalize waits for its downloads") {
+  rank_fixture f;
+  const memory data = f.on_gpu(bytes(64));
+  bytes seen(64);
+  f.world.sendrecv(data, f.rank, 0, seen, f.rank, 0, f.s, f.via);  // pins
+  gate copier{detail::messaging::gpu_port::of(detail::state_of(f.via), detail::bind(f.s)).owned_out};
+  mpi::request sent = f.world.isend(data, f.rank, 0, f.s, f.via);
+  drive_for_a_while();
+  CHECK(waits_when_dropped(std::move(sent), copier));
+}
+
 }  // namespace
 }  // namespace ferry::test

@@ -1,5 +1,5 @@
-// Stands between ferry and the real MPI, through its profiling interface, to act as one that takes GPU pointers or has
-// each rank on a node of its own.
+// Stands between ferry and the real MPI, through its profiling interface, to act as one that takes GPU pointers, has
+// each rank on a node of its own, or has been finalised.
 
 #include <map>
 
@@ -38,6 +38,12 @@ using namespace ferry::test;
 extern "C" {
 
 int MPIX_Query_cuda_support() { return pretend.cuda_aware ? 1 : 0; }
+
+int MPI_Finalized(int* ended) {
+  const int code = PMPI_Finalized(ended);
+  if (pretend.finalized) *ended = 1;
+  return code;
+}
 
 int MPI_Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* result) {
   if (pretend.separate_nodes) return PMPI_Comm_split(comm, world_rank(), key, result);

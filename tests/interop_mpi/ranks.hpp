@@ -13,6 +13,7 @@ namespace ferry::test {
 struct pretence {
   bool cuda_aware = false;
   bool separate_nodes = false;
+  bool finalized = false;
   int gpu_pointers_taken = 0;
 };
 inline pretence pretend;
@@ -63,6 +64,20 @@ inline void drive_for_a_while() {
     for (int round = 0; round < 20; ++round) mpi::progress();
     let_others_run();
   }
+}
+
+/// Whether a request that is destroyed after `MPI_Finalize` waits for the work that `stalled` holds back.
+inline bool waits_when_dropped(mpi::request message, gate& stalled) {
+  std::atomic<bool> opened{false};
+  const std::jthread opener{[&] {
+    for (int i = 0; i < 4; ++i) let_others_run();
+    opened = true;
+    stalled.open();
+  }};
+  pretend.finalized = true;
+  message = {};
+  pretend.finalized = false;
+  return opened;
 }
 
 }  // namespace ferry::test

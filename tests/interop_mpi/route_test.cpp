@@ -74,6 +74,15 @@ TEST_CASE("between nodes, MPI is given GPU pointers only if every rank's takes t
 }
 
 #ifdef FERRY_SIMULATED
+TEST_CASE("a mapping stays open only if its link has passed the test") {
+  rank_fixture f{mpi::route_kind::ipc};
+  if (f.rank > 1 || last_gpu() == 0) return;
+  memory data{{storage::plain, 1 - f.rank}, pattern(KiB, 1)};  // no message has gone this way yet
+  const std::size_t before = sim::live_allocations().device;
+  const bool passed = f.pass(data).route.kind == mpi::route_kind::ipc;
+  if (f.rank == 1) CHECK(sim::live_allocations().device == before + (passed ? 1 : 0));
+}
+
 TEST_CASE("in steady state a message allocates nothing, and IPC keeps off the host") {
   for (const mpi::route_kind route : plain_routes) {
     rank_fixture f{route};

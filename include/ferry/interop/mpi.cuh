@@ -21,9 +21,36 @@ class packed_view final : public packed_copy {
     }
   }
 
+  packed_view(const packed_view&) = delete;
+  packed_view& operator=(const packed_view&) = delete;
+  ~packed_view() override {
+    if (last_use_) clean_up_quietly([&] { last_use_->sync(); });
+  }
+
   [[nodiscard]] std::byte* data() const { return host_ ? host_.get() : static_cast<std::byte*>(device_.get()); }
 
-  void pack(cudaStream_t on) { queue({view_, view_.packed_at(address_at(data()))}, on); }
+  void pack(const bound_stream& on) {
+    first_failure failure;  // a pack that fails may have queued a part
+    failure.attempt([&] { queue({view_, view_.packed_at(address_at(data()))}, on.stream); });
+    failure.attempt([&] { keep_until_now(on); });
+    failure.rethrow();
+  }
+
+  /// Keeps it `in_use` until the stream has done what it has been given so far.
+  void keep_until_now(const bound_stream& on) {
+    try {
+      last_use_.emplace(on.gpu).record(on.stream);
+    } catch (...) {
+      clean_up_quietly([&] { on.sync(); });
+      throw;
+    }
+  }
+
+  bool in_use() override {
+    if (last_use_ && last_use_->ready()) last_use_.reset();
+    return last_use_.has_value();
+  }
+
   void unpack(cudaStream_t on) override { queue({view_.packed_at(address_at(data())), view_}, on); }
 
  private:
@@ -35,7 +62,24 @@ class packed_view final : public packed_copy {
   engine_state& engine_;
   std::unique_ptr<std::byte[]> host_;
   device_block device_;
+  std::optional<event> last_use_;
 };
+
+template <role Role>
+void make_packed_view(message_end& end) {
+  const bool on_host = end.on_host();
+  const auto packed = std::make_shared<packed_view>(end.view, on_host, end.stream, *end.engine);
+  end.packed = packed;
+  end.data = packed->data();
+  end.kind = on_host ? memory_kind::pageable : memory_kind::device;
+  end.pool = on_host ? nullptr : pools::of(end.stream);
+  end.gpu = end.stream;
+  if constexpr (Role == role::source) {
+    packed->pack(end.stream);
+  } else if (!on_host && end.stream.stream == cudaStreamPerThread) {
+    packed->keep_until_now(end.stream);  // another thread would free it on a stream that does not follow the allocation
+  }
+}
 
 /// `view` is as `layout_of` made it.
 inline message_end locate_view(layout view, role side, stream_ref stream, engine& via) {
@@ -46,18 +90,10 @@ inline message_end locate_view(layout view, role side, stream_ref stream, engine
   end.exact = true;
   if (packing(view).src.rank == 0) return end;
 
-  const bool on_host = end.on_host();
   end.data = nullptr;
   end.bytes = view.bytes();
-  end.prepare([&] {
-    const auto packed = std::make_shared<packed_view>(view, on_host, end.stream, *end.engine);
-    end.packed = packed;
-    end.data = packed->data();
-    end.kind = on_host ? memory_kind::pageable : memory_kind::device;
-    end.pool = on_host ? nullptr : pools::of(end.stream);
-    end.gpu = end.stream;
-    if (side == role::source) packed->pack(end.stream.stream);
-  });
+  end.view = view;
+  end.make_packed = side == role::source ? make_packed_view<role::source> : make_packed_view<role::destination>;
   return end;
 }
 

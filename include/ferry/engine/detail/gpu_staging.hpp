@@ -29,6 +29,7 @@ class gpu_staging {
     std::atomic<std::uint32_t> base{0};  // of the last transfer
     std::atomic<std::uint32_t> end{0};   // the stream's counter once it has passed that
     std::atomic<bool> taken{false};
+    std::atomic<bool> lent{false};  // by `try_open`
 
     [[nodiscard]] bool finished() const { return !taken && !work.busy() && has_reached(flags.stream, end); }
   };
@@ -62,6 +63,41 @@ class gpu_staging {
       chosen.taken = true;
       return chosen;
     }
+  }
+
+  /// Lends a new lane for as long as the borrower likes, with a window of `least` to `wanted` bytes. If none can be had
+  /// at once this returns null, and no lane has changed. Its counters never move, so no copy waits for it.
+  tenancy* try_open(std::size_t least, std::size_t wanted, const context& where) {
+    constexpr unsigned long long no_stream = ~0ULL;
+    const std::unique_lock lock{admission_, std::try_to_lock};
+    if (!lock) return nullptr;
+    if (memory_.was_reset()) forget_context();
+    memory_.pin(where, true);
+    summarise(no_stream);
+    std::size_t left = lendable_bytes();
+    std::size_t loans = 0;
+    for (const tenancy* lane : open_) {
+      if (!lane->lent) continue;
+      left -= lane->window_bytes;
+      ++loans;
+    }
+    placement gap = widest_gap(summaries_, memory_.capacity());
+    if (least > std::min(left, gap.window_bytes) || loans == lane_count / 2 || open_.size() == lane_count)
+      return nullptr;
+    const std::size_t share = loans == 0 ? left : round_down(left / 2, smallest_window);
+    gap.window_bytes = std::max(least, std::min({wanted, share, gap.window_bytes}));
+    tenancy& chosen = open(gap);
+    chosen.stream_id = no_stream;
+    chosen.base = chosen.end.load();
+    chosen.lent = true;
+    chosen.taken = true;
+    return &chosen;
+  }
+
+  /// What all loans together may have: half of the windows, which leaves copies the rest.
+  [[nodiscard]] std::size_t lendable_bytes() const {
+    const std::size_t windows = pinned_bytes() / smallest_window;
+    return windows < 2 ? 0 : divide_up(windows, 2) * smallest_window;
   }
 
   /// Calls `visit(lane&)` on the lanes that have work for the host, from the `turn`th on, until it returns true.

@@ -10,6 +10,14 @@ extern "C" __attribute__((weak)) int MPIX_Query_cuda_support();  // NOLINT(reada
 
 namespace ferry::inline v1::detail::messaging {
 
+inline void require_intracommunicator(MPI_Comm ranks) {
+  require_mpi();
+  if (ranks == MPI_COMM_NULL) reject("the communicator is MPI_COMM_NULL");
+  int is_inter = 0;
+  check_mpi(MPI_Comm_test_inter(ranks, &is_inter), "MPI_Comm_test_inter");
+  if (is_inter != 0) reject("an intercommunicator cannot be used: merge it first");
+}
+
 /// A duplicate of the user's communicator, whose errors are returned.
 class private_comm {
  public:
@@ -29,11 +37,11 @@ class private_comm {
   MPI_Comm comm_ = MPI_COMM_NULL;
 };
 
-/// What a communicator and its pending messages share. Making one is collective.
+/// What a communicator and its pending messages share. Making one is collective, and blocks in MPI.
 class channel {
  public:
   channel(MPI_Comm original, const mpi::communicator_options& chosen)
-      : options{chosen}, envelopes{checked(original)}, collectives{original}, data{original} {
+      : options{chosen}, envelopes{original}, collectives{original}, data{original} {
     int* limit = nullptr;
     int found = 0;
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&limit), &found);
@@ -78,15 +86,6 @@ class channel {
   };
 
   [[nodiscard]] const member& member_at(int other) const { return members_[static_cast<std::size_t>(other)]; }
-
-  static MPI_Comm checked(MPI_Comm original) {
-    require_mpi();
-    if (original == MPI_COMM_NULL) reject("the communicator is MPI_COMM_NULL");
-    int is_inter = 0;
-    check_mpi(MPI_Comm_test_inter(original, &is_inter), "MPI_Comm_test_inter");
-    if (is_inter != 0) reject("an intercommunicator cannot be used: merge it first");
-    return original;
-  }
 
   [[nodiscard]] int lowest_rank_on_node() const {
     MPI_Comm node = MPI_COMM_NULL;

@@ -118,11 +118,6 @@ class collective {
   std::exception_ptr failure_;
 };
 
-inline void require_apart(const message_end& src, const message_end& dst) {
-  if (src.bytes == 0 || dst.bytes == 0 || src.data == nullptr || dst.data == nullptr) return;
-  require_disjoint(src.data, src.bytes, dst.data, dst.bytes);
-}
-
 /// Down a binomial tree.
 inline void broadcast(const std::shared_ptr<channel>& via, message_end data, int root) {
   const int size = via->size;

@@ -25,8 +25,6 @@ struct gpu_port {
   bound_stream out = detail::bind(owned_out);
   bound_stream in = detail::bind(owned_in);
   std::vector<event> spare_events;
-  std::size_t lent_bytes = 0;  // of staging memory
-  std::size_t lent_lanes = 0;
 };
 
 /// A point in a stream that the host polls for. Its event is borrowed, so that steady state creates none.

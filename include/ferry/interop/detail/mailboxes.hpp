@@ -73,6 +73,8 @@ class mailboxes {
   opened open(std::uint64_t sender, const ipc_offer& offer, std::span<std::byte> dst, cudaMemPool_t dst_pool,
               const bound_stream& on) {
     inbox& in = inboxes_[{sender, offer.outbox, on.id()}];
+    proof& known = in.by_pool[dst_pool];
+    if (known.lost_data) return {nullptr, reason::loses_data};
     try {
       if (!in.mapping && !in.refused) in.mapping = open_mapping(offer.handle, on);
     } catch (const cuda_error& error) {
@@ -82,11 +84,13 @@ class mailboxes {
     if (!in.mapping) return {nullptr, reason::cannot_open};
 
     const auto* const slots = static_cast<const std::byte*>(in.mapping.get());
-    proof& known = in.by_pool[dst_pool];
     const std::size_t bytes = std::min(dst.size(), outbox::pattern_bytes);
-    if (!known.lost_data && known.bytes < bytes) {
+    if (known.bytes < bytes) {
       known = {bytes, !pattern_arrives(slots + outbox::pattern_offset, dst.first(bytes), on)};
     }
+    in.used = in.used || !known.lost_data;
+    // Closing waits for the GPU. But while it is open so is peer access, and the program's own copies take the link.
+    if (!in.used) in.mapping.reset();
     return {known.lost_data ? nullptr : slots, reason::loses_data};
   }
 
@@ -99,6 +103,7 @@ class mailboxes {
   struct inbox {
     ipc_mapping mapping;
     bool refused = false;
+    bool used = false;                       // by a message, which may still be under way
     std::map<cudaMemPool_t, proof> by_pool;  // a pool has access rights of its own
   };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/ends.hpp>
+#include <ferry/copy/detail/layout_overlap.hpp>
 #include <ferry/engine/engine.hpp>
 #include <ferry/interop/mpi/error.hpp>
 
@@ -9,11 +10,13 @@
 
 namespace ferry::inline v1::detail::messaging {
 
-/// The contiguous copy in which a strided message travels.
+/// The contiguous copy in which a strided message travels. Its destructor waits while it is `in_use`.
 struct packed_copy {
   virtual ~packed_copy() = default;
   /// Queues the copy from it to the user's elements.
   virtual void unpack(cudaStream_t on) = 0;
+  /// Whether the user's stream has yet to do something that must come before it is freed.
+  virtual bool in_use() = 0;
 };
 
 /// This rank's end of a message: checked and located, with nothing sent yet.
@@ -28,7 +31,18 @@ struct message_end {
   bool exact = false;  // a shorter message is an error too
   /// CUDA has failed already. The message still takes place, without its data, or the other rank would wait for ever.
   std::exception_ptr failure;
+  // Only for a strided message, whose `data` is null until `pack_for` has made the copy.
+  layout view;
+  void (*make_packed)(message_end&) = nullptr;
   std::shared_ptr<packed_copy> packed;
+
+  /// Where the user's elements lie.
+  [[nodiscard]] layout elements() const { return view.rank != 0 ? view : layout{address_at(data), bytes}; }
+
+  /// The first step that allocates or queues anything, so it follows all checks. It acts only once.
+  void pack_for(int peer) {
+    if (make_packed != nullptr && peer != MPI_PROC_NULL) prepare([&] { std::exchange(make_packed, nullptr)(*this); });
+  }
 
   [[nodiscard]] bool on_host() const { return kind == memory_kind::pageable || kind == memory_kind::pinned; }
 
@@ -67,6 +81,15 @@ inline message_end locate_end(std::span<const std::byte> range, stream_ref strea
     end.gpu = elsewhere ? context_of(home.gpu) : end.stream;
   });
   return end;
+}
+
+inline void require_apart(const message_end& src, const message_end& dst) {
+  if (src.bytes == 0 || dst.bytes == 0) return;
+  const layout from = src.elements();
+  const layout to = dst.elements();
+  if (!overlap(from, to)) return;
+  reject("source (", src.bytes, " bytes at ", static_cast<const void*>(pointer_to(from.origin)), ") and destination (",
+         dst.bytes, " bytes at ", static_cast<const void*>(pointer_to(to.origin)), ") overlap");
 }
 
 enum class role { source, destination };

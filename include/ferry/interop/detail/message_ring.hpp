@@ -1,9 +1,10 @@
 #pragma once
 
-#include <ferry/interop/detail/gpu_port.hpp>
+#include <ferry/engine/engine.hpp>
 #include <ferry/interop/detail/protocol.hpp>
 
 #include <memory>
+#include <optional>
 
 namespace ferry::inline v1::detail::messaging {
 
@@ -18,13 +19,18 @@ class message_ring {
   message_ring(const message_ring&) = delete;
   message_ring& operator=(const message_ring&) = delete;
 
-  /// Whether there is memory to go on with. Call it while no chunk is under way: it trades pageable for pinned.
-  bool prepare(engine_state& engine, gpu_port& port, std::size_t bytes, std::size_t chunk_bytes) {
+  /// Whether it has pinned memory, after one more try for it. Call it, and `prepare`, while no chunk is under way.
+  bool try_pinned(engine_state& engine, const context& where, std::size_t bytes, std::size_t chunk_bytes) {
+    chunk_bytes_ = std::min(chunk_bytes, bytes);
+    if (lane_ == nullptr && !hopeless_) borrow(engine, where, bytes);
+    return lane_ != nullptr;
+  }
+
+  /// Whether there is memory to go on with. It trades pageable for pinned.
+  bool prepare(engine_state& engine, const context& where, std::size_t bytes, std::size_t chunk_bytes) {
     // About what a pageable chunk would lose to a pinned one over a large message's worth of chunks.
     constexpr std::chrono::milliseconds patience{5};
-    chunk_bytes_ = std::min(chunk_bytes, bytes);
-    if (lane_ == nullptr && !hopeless_) borrow(engine, port, bytes);
-    if (lane_ != nullptr || hopeless_) return true;
+    if (try_pinned(engine, where, bytes, chunk_bytes) || hopeless_) return true;
     if (!wanting_) wanting_.emplace();
     return wanting_->waited() > patience;
   }
@@ -47,48 +53,25 @@ class message_ring {
   void give_back() {
     pageable_.reset();
     if (lane_ == nullptr) return;
-    port_->lent_bytes -= lane_->window_bytes;
-    --port_->lent_lanes;
+    lane_->lent = false;
     std::exchange(lane_, nullptr)->taken = false;
   }
 
  private:
-  static constexpr std::size_t lendable(std::size_t pinned) {
-    const std::size_t windows = pinned / smallest_window;
-    return windows < 2 ? 0 : divide_up(windows, 2) * smallest_window;
-  }
-
-  void borrow(engine_state& engine, gpu_port& port, std::size_t bytes) {
-    const device gpu = port.in.gpu;
+  void borrow(engine_state& engine, const context& where, std::size_t bytes) {
     const std::size_t least = round_up(chunk_bytes_, smallest_window);
-    const auto most = [&] { return lendable(engine.staging.pinned_bytes(gpu)); };
-    std::size_t wanted = wanted_ring(bytes, engine.options.staging_bytes);
-    if (port.lent_lanes != 0) {
-      hopeless_ = least > most();
-      if (port.lent_bytes + least > most() || port.lent_lanes == lane_count / 2) return;
-      wanted = std::min(wanted, round_down((most() - port.lent_bytes) / 2, smallest_window));
-    }
     try {
-      // The lane's counters never move, so the engine takes it for stalled, and no copy waits for it.
-      const context_scope scope{port.in};
-      gpu_staging::tenancy& lane = engine.staging.of(gpu).take(flow::relay, std::max(wanted, least), port.in);
-      const bool vacant = !lane.work.busy() && has_reached(lane.flags.stream, lane.base);
-      if (!vacant || lane.window_bytes < least || port.lent_bytes + lane.window_bytes > most()) {
-        hopeless_ = vacant && port.lent_lanes == 0;
-        lane.taken = false;
-        return;
-      }
-      lane_ = &lane;
-      port_ = &port;
-      port.lent_bytes += lane.window_bytes;
-      ++port.lent_lanes;
+      const context_scope scope{where};
+      gpu_staging& staging = engine.staging.of(where.gpu);
+      lane_ = staging.try_open(least, wanted_ring(bytes, engine.options.staging_bytes), where);
+      // With no windows yet, another thread is pinning them.
+      hopeless_ = staging.pinned_bytes() >= smallest_window && least > staging.lendable_bytes();
     } catch (const out_of_memory&) {
       hopeless_ = true;
     }
   }
 
   gpu_staging::tenancy* lane_ = nullptr;
-  gpu_port* port_ = nullptr;
   std::size_t chunk_bytes_ = 0;
   std::unique_ptr<std::byte[]> pageable_;
   std::optional<backoff> wanting_;

@@ -47,13 +47,20 @@ class outgoing final : public transfer {
     envelope_op_.send(&envelope_, sizeof envelope_, at_.peer, at_.tag, at_.envelopes);
     enter(phase::awaits_stream);
     if (failed()) return;
-    // The user's own stream orders the downloads for free; asking whether it is idle is a tenth of a small message.
-    if (alone_ && by_ring() && end_.gpu.handle == end_.stream.handle) {
+    if (can_copy_on_users_stream()) {
       copier_ = end_.stream;
+      copier_is_users_ = true;
       return;
     }
     mark_earlier_work();
     if (by_ring() || by_ipc()) copier_ = port().out;
+  }
+
+  /// That orders the downloads for free; asking whether it is idle is a tenth of a small message. But any thread may
+  /// queue them, to which the per-thread stream is another one; and a download into pageable memory would block.
+  bool can_copy_on_users_stream() {
+    return alone_ && by_ring() && end_.gpu.handle == end_.stream.handle && end_.stream.stream != cudaStreamPerThread &&
+           ring_.try_pinned(*end_.engine, end_.gpu, envelope_.bytes, chunk_bytes());
   }
 
   void offer(mailboxes& boxes) {

@@ -23,14 +23,11 @@ class progress_loop {
     return *shared;
   }
 
-  /// The envelope has been posted when this returns. Null for `MPI_PROC_NULL`.
+  /// The envelope has been posted when this returns. Null for `MPI_PROC_NULL`, which cannot fail.
   template <class Transfer, class... Rest>
   handle start(message_end end, address at, Rest... rest) {
-    if (at.peer == MPI_PROC_NULL) {
-      if (end.packed) end.stream.sync();
-      if (end.failure) std::rethrow_exception(end.failure);
-      return nullptr;
-    }
+    if (at.peer == MPI_PROC_NULL) return nullptr;
+    end.pack_for(at.peer);
     const std::scoped_lock lock{mutex_};
     if (pending_.size() == pending_.capacity()) pending_.reserve(2 * pending_.size() + 1);
     transfer* const message = new (memory_.allocate(block_bytes)) Transfer{std::move(end), std::move(at), rest...};
@@ -46,12 +43,27 @@ class progress_loop {
   }
 
   void wait(const transfer* message) {
+    drive_until([&](bool& moved) { return round(message, moved); });
+  }
+
+  /// A barrier that drives messages, to go before MPI's blocking collectives, which do not.
+  void meet(MPI_Comm ranks) {
+    operation barrier;
+    barrier.enter_barrier(ranks);
+    drive_until([&](bool& moved) { return round(nullptr, moved) && barrier.finished(); });
+  }
+
+ private:
+  static constexpr std::size_t block_bytes = std::max(sizeof(outgoing), sizeof(incoming));
+
+  template <class Round>
+  static void drive_until(Round is_last) {
     // Longer than a chunk takes over shared memory, where MPI copies only while both ranks are inside it.
     constexpr std::chrono::microseconds busy_time{200};
     // A chunk on a slow network, which naps would slow further.
     constexpr std::chrono::milliseconds awake_time{20};
     bool moved = false;
-    for (backoff idle; !round(message, moved);) {
+    for (backoff idle; !is_last(moved);) {
       if (moved) idle = {};
       const std::chrono::nanoseconds waited = idle.waited();
       if (waited < busy_time) continue;
@@ -59,9 +71,6 @@ class progress_loop {
       waited < awake_time ? backoff::spin() : static_cast<void>(idle.pause());
     }
   }
-
- private:
-  static constexpr std::size_t block_bytes = std::max(sizeof(outgoing), sizeof(incoming));
 
   bool round(const transfer* awaited, bool& moved) {
     const std::scoped_lock lock{mutex_};

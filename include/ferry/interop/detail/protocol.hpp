@@ -75,6 +75,8 @@ class operation {
     check_mpi(MPI_Irecv(data, static_cast<int>(bytes), MPI_BYTE, from, tag, on, &request_), "MPI_Irecv");
   }
 
+  void enter_barrier(MPI_Comm on) { check_mpi(MPI_Ibarrier(on, &request_), "MPI_Ibarrier"); }
+
   /// True if there is none. `result` is written by the call that sees it finish.
   bool finished(MPI_Status* result = MPI_STATUS_IGNORE) {
     int flag = 1;

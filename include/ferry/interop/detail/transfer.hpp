@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/interop/detail/channel.hpp>
+#include <ferry/interop/detail/gpu_port.hpp>
 #include <ferry/interop/detail/mailboxes.hpp>
 #include <ferry/interop/detail/message_end.hpp>
 #include <ferry/interop/detail/message_ring.hpp>
@@ -33,7 +34,7 @@ class transfer {
       // An MPI that is given a GPU's pointer expects that GPU to be current.
       std::optional<pushed_context> current;
       if (at_.via->cuda_aware && !end_.on_host() && !failed()) current.emplace(end_.gpu.handle);
-      finished_ = advance(boxes);
+      if (!over_) over_ = advance(boxes);
     } catch (const mpi::error&) {
       fail(std::current_exception());
       abandon();
@@ -42,6 +43,7 @@ class transfer {
       if (failed()) abandon();
       fail(std::current_exception());
     }
+    finished_ = over_ && !is_used_by_users_stream();
     if (finished_) release();
     return finished_ || steps_ != before;
   }
@@ -76,12 +78,12 @@ class transfer {
 
   [[nodiscard]] bool failed() const { return end_.failure != nullptr; }
 
-  /// Copies that are queued still use the ring and the user's memory.
+  /// Copies that are queued still use the ring and the user's memory. A port's stream is soon done with them.
   void fail(const std::exception_ptr& why) {
     if (failed()) return;
     end_.failure = why;
     ++steps_;
-    if (copier_.stream != nullptr) clean_up_quietly([&] { copier_.sync(); });
+    if (copier_.stream != nullptr && !copier_is_users_) clean_up_quietly([&] { copier_.sync(); });
   }
 
   /// Notes what the user's stream has been given so far. Work that is queued later does not hold the message up.
@@ -125,7 +127,7 @@ class transfer {
 
   /// Whether another chunk can start, as far as the ring is concerned.
   bool ring_has_room() {
-    if (started_ == done_ && !ring_.prepare(*end_.engine, port(), envelope_.bytes, chunk_bytes())) return false;
+    if (started_ == done_ && !ring_.prepare(*end_.engine, end_.gpu, envelope_.bytes, chunk_bytes())) return false;
     return started_ - done_ < ring_.slots();
   }
 
@@ -147,6 +149,7 @@ class transfer {
   operation offer_op_;
   operation answer_op_;
   bound_stream copier_;  // the stream of its copies, once there are any
+  bool copier_is_users_ = false;
   message_ring ring_;
   std::size_t started_ = 0;  // chunks
   std::size_t done_ = 0;
@@ -159,12 +162,19 @@ class transfer {
       each.wire.abandon();
       each.receipt.abandon();
     }
-    finished_ = true;
+    over_ = true;
+  }
+
+  /// A message that ends early may have left work there. That stream may be stalled, so it is polled.
+  bool is_used_by_users_stream() noexcept {
+    bool used = false;
+    clean_up_quietly([&] {
+      used = (end_.packed && end_.packed->in_use()) || (failed() && copier_is_users_ && !copier_.finished());
+    });
+    return used;
   }
 
   void release() noexcept {
-    // The user's stream may still be packing.
-    if (failed() && end_.packed) clean_up_quietly([&] { end_.stream.sync(); });
     clean_up_quietly([&] {
       earlier_work_.clear();
       for (slot& each : slots_) each.copied.clear();
@@ -177,6 +187,7 @@ class transfer {
   std::array<slot, most_slots> slots_;
   checkpoint earlier_work_;
   gpu_port* port_ = nullptr;
+  bool over_ = false;  // as far as MPI is concerned
   bool finished_ = false;
 };
 

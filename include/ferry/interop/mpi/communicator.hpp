@@ -16,9 +16,13 @@ class communicator {
   using any_counts = std::optional<counts>;
 
  public:
-  /// Collective. Its messages never match those of `ranks` itself. It may outlive `MPI_Finalize`.
-  explicit communicator(MPI_Comm ranks, const communicator_options& options = {})
-      : channel_{std::make_shared<detail::messaging::channel>(ranks, options)} {}
+  /// Collective. Its messages never match those of `ranks` itself. It may outlive `MPI_Finalize`; before
+  /// that, its last copy must be destroyed on a thread that may call MPI.
+  explicit communicator(MPI_Comm ranks, const communicator_options& options = {}) {
+    detail::messaging::require_intracommunicator(ranks);
+    progress_loop::instance().meet(ranks);
+    channel_ = std::make_shared<detail::messaging::channel>(ranks, options);
+  }
   // With no move, none is ever empty.
   communicator(const communicator&) = default;
   communicator& operator=(const communicator&) = default;
@@ -85,6 +89,7 @@ class communicator {
     end in = detail::messaging::end_of<destination>(dst, stream, via);
     end out = detail::messaging::end_of<source>(src, stream, via);
     if (to != MPI_PROC_NULL && from != MPI_PROC_NULL) detail::messaging::require_apart(out, in);
+    out.pack_for(to);  // before the receive is posted, in case it throws
     handle received = start_receive(std::move(in), origin);
     return request{std::move(received), start_send(std::move(out), target, false)};
   }

@@ -35,7 +35,8 @@ namespace mpi {
 class communicator;
 
 /// A message under way. Move-only, and for one thread at a time. The memory, the stream and the engine must stay valid
-/// until it has finished. The destructor cancels a receive that no message has matched, and otherwise waits.
+/// until it has finished. The destructor cancels a receive that no message has matched, and otherwise waits;
+/// so it must run on a thread that may call MPI.
 class request {
  public:
   /// Finished already.
