@@ -6,7 +6,7 @@ function(_ferry_add_simulated_runtime include_dir)
   # One translation unit builds several times faster than its parts. It defines both flavours of the default stream.
   set(text "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n")
   foreach(source IN LISTS sources)
-    string(APPEND text "#include \"${source}\"\n")
+    string(APPEND text "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
   endforeach()
   set(whole "${CMAKE_BINARY_DIR}/ferry_simulated/runtime.cpp")
   file(CONFIGURE OUTPUT "${whole}" CONTENT "${text}" @ONLY)

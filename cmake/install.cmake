@@ -11,7 +11,7 @@ install(EXPORT ferry-targets NAMESPACE ferry:: DESTINATION "${package_dir}")
 
 configure_package_config_file(cmake/ferry-config.cmake.in ferry-config.cmake INSTALL_DESTINATION "${package_dir}"
                               PATH_VARS CMAKE_INSTALL_INCLUDEDIR NO_SET_AND_CHECK_MACRO)
-# Until 1.0, a new minor version may break programs.
+# No release breaks a program.
 write_basic_package_version_file(ferry-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES "${PROJECT_BINARY_DIR}/ferry-config.cmake" "${PROJECT_BINARY_DIR}/ferry-config-version.cmake"
               cmake/ferry_simulation.cmake cmake/ferry_toolkit.cmake DESTINATION "${package_dir}")

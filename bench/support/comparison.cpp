@@ -66,9 +66,8 @@ void row::compare(const comparison& what) {
   std::vector<std::vector<double>> times(count);
   for (int turn = 0; turn < turns; ++turn) {
     for (std::size_t i = 0; i < count; ++i) {
-      for (double spent = 0; spent < what.seconds_each / turns; spent += times[i].back()) {
-        times[i].push_back(time_once(what, what.contenders[i]));
-      }
+      double spent = 0;
+      while (spent < what.seconds_each / turns) spent += times[i].emplace_back(time_once(what, what.contenders[i]));
     }
   }
   verify_all();

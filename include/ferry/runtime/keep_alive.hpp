@@ -27,7 +27,9 @@ class undertaker {
 
   void hold(std::shared_ptr<void> owner, const bound_stream& until) {
     std::unique_lock lock{mutex_};
-    held& entry = waiting_.emplace_back(held{std::move(owner), this, {}});
+    held& entry = waiting_.emplace_back();
+    entry.owner = std::move(owner);
+    entry.holder = this;
     entry.position = std::prev(waiting_.end());
     lock.unlock();
 
