@@ -132,6 +132,9 @@ TEST_CASE("a batch tells apart the mappings of one reservation", "[alone]") {
   ferry::copy_batch(up);
   ferry::copy_batch(down);
   CHECK(first_difference(back.read(), src.read()) == nowhere);
+
+  const std::array across{up[1], piece{src.data(), reinterpret_cast<void*>(base + mapping - 8), 16}};
+  check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch(across); }, {"begin on GPU 0", "end on GPU 1"});
 }
 
 TEST_CASE("a batch leaves no context on a GPU that it does not name", "[alone]") {

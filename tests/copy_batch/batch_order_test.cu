@@ -1,3 +1,5 @@
+#include <catch2/generators/catch_generators.hpp>
+
 #include "scene.cuh"
 #include "support/capture.hpp"
 
@@ -82,9 +84,10 @@ TEST_CASE("a stalled batch holds up no other stream's") {
 
 TEST_CASE("a batch with no stream follows the default stream of every GPU in it") {
   need_gpus();
+  const storage kind = GENERATE(storage::plain, simulated ? storage::managed : storage::pool);
   scene all;
   const memory& dst = all.add({storage::plain, 0}, 8 * KiB);
-  memory& src = all.add({storage::plain, last_gpu()}, 4 * KiB);
+  memory& src = all.add({kind, last_gpu()}, 4 * KiB);
   const memory& host = all.add({storage::pinned}, 4 * KiB);
   const std::vector<piece> pieces{{host.data(), dst.data() + 4 * KiB, 4 * KiB}, {src.data(), dst.data(), 4 * KiB}};
   engine via{cramped};

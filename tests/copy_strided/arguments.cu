@@ -3,6 +3,18 @@
 namespace ferry::test {
 namespace {
 
+struct every_other : cuda::std::default_accessor<int> {
+  static int& access(int* data, std::size_t index) { return data[2 * index]; }
+};
+static_assert(!detail::is_plain_accessor<every_other>);
+#if CCCL_VERSION >= 3000000
+static_assert(detail::is_plain_accessor<cuda::restrict_accessor<cuda::std::aligned_accessor<int, 16>>>);
+static_assert(!detail::is_plain_accessor<cuda::restrict_accessor<every_other>>);
+#endif
+#if CCCL_VERSION >= 3001000
+static_assert(detail::is_plain_accessor<cuda::device_accessor<cuda::std::default_accessor<int>>>);
+#endif
+
 TEST_CASE("bad layouts are rejected with their values, and nothing is written") {
   need_gpus();
   const stream on{device{0}};

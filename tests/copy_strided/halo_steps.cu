@@ -1,3 +1,5 @@
+#include <ferry/multi/sharded_array.cuh>
+
 #include "halo_grid.hpp"
 #include "support/gate.hpp"
 #include "support/process.hpp"
@@ -113,6 +115,42 @@ TEST_CASE("each step uses the arrays that were bound when it started, also in a 
     two_steps();
     gpus.sync();
     check_both(5);
+  }
+}
+
+TEST_CASE("a halo step that was started outside a capture is not joined inside it") {
+  need_gpus();
+  const group gpus = group_of(1);
+  const ring_field field{gpus};
+  auto view = field.views[0];
+  const halo_field single = view;
+  view = field.shapes[0].view<float>(nullptr);  // the field has a copy
+  halo_plan plan{gpus, ring_field::grid_for(gpus), {single}};
+  plan.start();
+  CHECK(group_graph{gpus, [&] { plan.join(); }}.refused);
+  plan.join();
+  gpus.sync();
+  CHECK(field.first_wrong() == nowhere);
+}
+
+TEST_CASE("streams in two different captures are refused, and both captures stay intact") {
+  need_gpus();
+  const stream a{device{0}};
+  const stream b{device{0}};
+  const group gpus{a, b};
+  const ring_field field{gpus};
+  halo_plan plan{gpus, ring_field::grid_for(gpus), {field.views}};
+  sharded_array<float, 2> parts({10, 10}, 0, gpus);
+  for (const stream* each : {&a, &b}) {
+    REQUIRE(cudaStreamBeginCapture(each->get(), cudaStreamCaptureModeRelaxed) == cudaSuccess);
+  }
+  CHECK_THROWS_AS(plan.start(), cuda_error);
+  CHECK_THROWS_AS(ferry::scatter_async(field.views[0], parts, gpus), cuda_error);
+  CHECK_THROWS_AS(ferry::copy_async(field.views[0], field.views[1], a, b), cuda_error);
+  for (const stream* each : {&a, &b}) {
+    cudaGraph_t graph = nullptr;
+    REQUIRE(cudaStreamEndCapture(each->get(), &graph) == cudaSuccess);
+    cudaGraphDestroy(graph);
   }
 }
 

@@ -73,6 +73,25 @@ TEST_CASE("shards that are larger than the staging memory go in rounds") {
   }
 }
 
+TEST_CASE("a round that holds one row of a pinned matrix is shared with the workers", "[alone]") {
+  if (ran_alone({})) return;
+  need_gpus();
+  constexpr std::size_t columns = 200'000;
+  engine via{{.threads = 4, .staging_bytes = MiB}};
+  const group gpus = group_of(1);
+  pinned_buffer<double> source(16 * columns);
+  std::vector<double> expected(2 * columns);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    source.data()[i / columns * 8 + i % columns * 16] = expected[i] = static_cast<double>(i);
+  }
+  sharded_array<double, 2> parts({2, columns}, 0, gpus);
+  const shape<2> sparse{{2, columns}, {8, 16}, 0};
+  ferry::scatter(sparse.view<double>(reinterpret_cast<std::uint8_t*>(source.data())), parts, gpus, via);
+  std::vector<double> arrived(expected.size());
+  ferry::copy(std::span{parts.shard(0).data_handle(), arrived.size()}, arrived, via);
+  CHECK((arrived == expected));
+}
+
 TEST_CASE("the whole of a split is ordered by its own stream, or by the members on its GPU") {
   need_gpus();
   engine via{small_engine()};

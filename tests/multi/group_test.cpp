@@ -29,6 +29,28 @@ TEST_CASE("a group uses the streams that it is given, and sync waits for them al
   each.check();
 }
 
+template <class... Args>
+concept makes_group = requires { group{std::declval<Args>()...}; };
+template <class Group>
+concept takes_literal_zero = requires { Group{0}; };
+
+static_assert(makes_group<stream&, const stream&, stream_ref, cudaStream_t>);
+static_assert(makes_group<std::array<stream, 2>&> && makes_group<std::span<stream>>);
+static_assert(makes_group<std::vector<stream_ref>>);
+static_assert(!makes_group<stream> && !makes_group<stream&, stream>);
+static_assert(!makes_group<std::array<stream, 2>> && !makes_group<std::vector<stream>>);
+static_assert(!takes_literal_zero<group>);
+
+TEST_CASE("an all-to-all refuses counts that the host cannot read") {
+  need_gpus();
+  const group gpus{device{0}};
+  sharded_buffer<int> src(1, gpus);
+  sharded_buffer<int> dst(1, gpus);
+  const device_buffer<std::size_t> counts(1, device{0});
+  check_throws_saying<std::invalid_argument>([&] { all_to_all(src, dst, std::span{counts.data(), 1}, gpus); },
+                                             {"counts", "GPU 0"});
+}
+
 TEST_CASE("a group refuses to be empty, or to name what does not exist") {
   need_gpus();
   using bad = std::invalid_argument;

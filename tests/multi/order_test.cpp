@@ -84,6 +84,62 @@ TEST_CASE("the end that is not sharded follows its own stream, or else the membe
   }
 }
 
+TEST_CASE("a shard that is in place is ordered as if it had been copied") {
+  need_gpus();
+  const group gpus{device{0}};
+  const stream own{device{0}};
+  const memory whole{{storage::plain}, KiB};
+  const std::array shards{whole.subspan(0, KiB)};
+  for (const verb which : {verb::scatter, verb::gather, verb::broadcast}) {
+    CAPTURE(which);
+    const bool gathers = which == verb::gather;
+    gate producer{gathers ? gpus.stream(0) : own};
+    if (which == verb::scatter) scatter_async(whole, shards, own, gpus);
+    if (which == verb::broadcast) broadcast_async(whole, shards, own, gpus);
+    if (gathers) gather_async(shards, whole, gpus, own);
+    const stream_ref consumer = gathers ? own : gpus.stream(0);
+    let_others_run();
+    CHECK_FALSE(consumer.ready());
+    producer.open();
+    consumer.sync();
+  }
+
+  gate producer{gpus.stream(0)};
+  std::future<void> call = std::async(std::launch::async, [&] { all_gather(shards, shards, gpus); });
+  CHECK(call.wait_for(std::chrono::milliseconds{20}) == std::future_status::timeout);
+  producer.open();
+  call.get();
+}
+
+TEST_CASE("a broadcast from one of its shards follows that shard's member, in any memory") {
+  need_gpus();
+  const group gpus = three_gpus();
+  const stream own{device{0}};
+  engine e{frugal};
+  for (const storage kind : {storage::plain, storage::pinned, simulated ? storage::managed : storage::pool}) {
+    for (const bool has_stream : {false, true}) {
+      CAPTURE(kind, has_stream);
+      std::deque<memory> shards;
+      for (std::size_t i = 0; i < 3; ++i) shards.emplace_back(place{kind, gpus.device(i).get()}, bytes(KiB));
+      broadcast(shards[0], shards, gpus, e);      // proving a link blocks
+      shards[0].set_in_order(0, gpus.stream(0));  // and so does loading the kernel of a memset
+      gate producer{gpus.stream(0)};
+      shards[0].set_in_order(7, gpus.stream(0));
+      has_stream ? broadcast_async(shards[0], shards, own, gpus, e) : broadcast_async(shards[0], shards, gpus, e);
+      shards[0].set_in_order(9, gpus.stream(0));
+      static_cast<void>(gpus.stream(2).ready());
+      let_others_run();
+      producer.open();
+      for (const std::size_t i : {2, 1}) {
+        gpus.stream(i).sync();
+        CHECK(shards[i].read() == bytes(KiB, 7));
+      }
+      gpus.sync();
+      own.sync();
+    }
+  }
+}
+
 TEST_CASE("with one member stalled, the other shards of a scatter still arrive") {
   need_gpus();
   need_independent_streams();

@@ -90,6 +90,27 @@ inline allocation allocation_of(const void* data, std::size_t bytes) {
   return found;
 }
 
+/// The same for a range that one GPU's kernel is to touch. The mappings of a reservation may be on different GPUs.
+inline allocation allocation_for_kernel(const void* data, std::size_t bytes) {
+  constexpr std::size_t smallest_mapping = std::size_t{2} << 20U;
+  const allocation found = allocation_of(data, bytes);
+  const std::uintptr_t last = found.inside + bytes - 1;
+  const bool in_one_mapping = found.pool != nullptr || found.inside / smallest_mapping == last / smallest_mapping;
+  if (found.kind != memory_kind::device || in_one_mapping || driver().gpu_count == 1) return found;
+  const allocation end = allocation_at(last);
+  if (end.kind == memory_kind::device && end.gpu != found.gpu) {
+    reject(bytes, " bytes at ", data, " begin on ", found.gpu, " and end on ", end.gpu);
+  }
+  return found;
+}
+
+/// A list that the call itself reads, so not one that only a GPU can.
+inline void require_host_list(const void* data, std::size_t size, const char* what) {
+  require_addressable(data, size, what);
+  const allocation memory = allocation_at(reinterpret_cast<std::uintptr_t>(data));
+  if (memory.kind == memory_kind::device) reject(what, " is on ", memory.gpu, ", but is read by the host");
+}
+
 /// The address by which the GPU of `from` knows pinned memory. For registered memory it need not be the host's.
 inline std::byte* device_address(const void* pinned, const context& from) {
   const pushed_context pushed{from.handle};

@@ -18,6 +18,7 @@ class block_sizes {
     if (counts && counts->size() != members_ * members_) {
       reject("there are ", counts->size(), " counts, but a group of ", members_, " needs ", members_ * members_);
     }
+    if (counts) require_host_list(counts->data(), counts->size_bytes(), "the list of counts");
     const std::size_t first = src[0].size() / element_bytes;
     if (!counts && first % members_ != 0) {
       reject("shard 0 of the source has ", first, " elements, which cannot be cut into ", members_, " equal blocks");

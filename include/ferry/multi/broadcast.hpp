@@ -85,6 +85,9 @@ inline void broadcast_bytes(byte_range src, const shard_list& dst, std::size_t e
   borrowed<islands> plan{call.gpus};
   plan->form(src, dst, state_of(call.via));
   exchange copies{call};
+  for (std::size_t i = 0; i < dst.size(); ++i) {
+    if (dst[i].data() == src.data()) copies.whole_is_shard_of(i);
+  }
   plan->for_each([&](std::span<const std::size_t> island) {
     const std::size_t size = island.size();
     for (std::size_t i = 0; i < size; ++i) {

@@ -21,6 +21,19 @@ concept list_of = requires(const Range& range) {
   std::end(range);
 };
 
+/// As deduced from a forwarding reference: an rvalue whose destructor may destroy a stream.
+template <class T>
+concept owning_temporary = !std::is_trivially_destructible_v<T>;
+
+/// An element of a braced list of streams.
+struct lasting_stream {
+  template <std::convertible_to<stream_ref> Stream, stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
+    requires(!owning_temporary<Stream>)
+  lasting_stream(Stream&& given) : ref(given) {}
+
+  stream_ref ref;
+};
+
 const std::vector<bound_stream>& streams_of(const group& gpus);
 attachments& kept_in(const group& gpus);
 
@@ -59,8 +72,18 @@ class group {
     for (const stream_ref each : streams) members_.push_back(detail::bind(each));
     require_members();
   }
-  group(std::initializer_list<stream_ref> streams) : group{std::vector<stream_ref>(streams)} {}
-  group(std::vector<ferry::stream>&&) = delete;  // they would be gone at once
+  group(std::initializer_list<detail::lasting_stream> streams) {
+    for (const detail::lasting_stream each : streams) members_.push_back(detail::bind(each.ref));
+    require_members();
+  }
+
+  /// The streams would be gone at once.
+  template <detail::list_of<stream_ref> Streams>
+    requires detail::owning_temporary<Streams> &&
+                 detail::owning_temporary<std::iter_value_t<decltype(std::begin(std::declval<Streams&>()))>>
+  explicit group(Streams&&) = delete;
+  /// Write `ferry::device{0}`, or `cudaStream_t{}` for the default stream.
+  group(std::initializer_list<int>) = delete;
 
   group(group&&) noexcept = default;
   group& operator=(group&&) noexcept = default;

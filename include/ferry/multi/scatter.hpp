@@ -28,11 +28,13 @@ inline void move_shards(sharding way, byte_range whole, const shard_list& shards
   if (scatters) shards.require_no_overlap();
   const auto for_each_part = [&](auto&& visit) {
     for (std::size_t i = 0, at = 0; i < shards.size(); at += shards[i++].size()) {
-      if (whole.data() + at != shards[i].data()) visit(i, whole.subspan(at, shards[i].size()));
+      visit(i, whole.subspan(at, shards[i].size()));
     }
   };
-  for_each_part(
-      [&](std::size_t i, byte_range) { scatters ? require_apart(whole, shards[i]) : require_apart(shards[i], whole); });
+  for_each_part([&](std::size_t i, byte_range part) {
+    if (part.data() == shards[i].data()) return;
+    scatters ? require_apart(whole, shards[i]) : require_apart(shards[i], whole);
+  });
 
   const std::vector<bound_stream>& members = streams_of(call.gpus);
   if (call.returns == completion::finished && can_stage_as_one(whole, shards, members)) {

@@ -42,8 +42,9 @@ class batch_locator {
       hint = found;
     }
     if (hint.memory == &pageable_ || hint.covers(address, bytes)) return hint;
-    // It is only partly pinned, or goes on in the next mapping, or runs past its allocation, which throws.
-    return {.memory = allocation_of(reinterpret_cast<void*>(address), bytes).on_host() ? &pageable_ : hint.memory};
+    // It is only partly pinned, or goes on in the next mapping, or else this throws.
+    return {.memory =
+                allocation_for_kernel(reinterpret_cast<void*>(address), bytes).on_host() ? &pageable_ : hint.memory};
   }
 
  private:

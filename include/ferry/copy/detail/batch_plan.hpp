@@ -33,6 +33,7 @@ class batch_plan {
     locator_.clear();
     links_.clear();
     shifts_.clear();
+    managed_homes_.clear();
     used_groups_ = 0;
   }
 
@@ -75,6 +76,11 @@ class batch_plan {
 
   /// Valid until the next call.
   batch_group& group_for(const allocation& from, const allocation& to) {
+    for (const allocation* end : {&from, &to}) {
+      if (end->kind == memory_kind::managed && std::ranges::count(managed_homes_, end->gpu) == 0) {
+        managed_homes_.push_back(end->gpu);
+      }
+    }
     const batch_route route = route_between(from, to);
     for (batch_group& group : groups()) {
       if (group.route() == route) return group;
@@ -85,6 +91,9 @@ class batch_plan {
   }
 
   [[nodiscard]] std::span<batch_group> groups() { return std::span{groups_}.first(used_groups_); }
+
+  /// The GPUs that allocated the managed memory of the call, which the routes need not name.
+  [[nodiscard]] std::span<const device> managed_homes() const { return managed_homes_; }
 
  private:
   struct piece_run {
@@ -143,15 +152,9 @@ class batch_plan {
   std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
   std::pmr::map<std::pair<const allocation*, const allocation*>, link_state> links_{&nodes_};
   std::pmr::map<std::pair<const allocation*, device>, std::uintptr_t> shifts_{&nodes_};
+  std::vector<device> managed_homes_;
   std::vector<batch_group> groups_;
   std::size_t used_groups_ = 0;
 };
-
-/// A list that the call itself reads, so not one that only a GPU can.
-inline void require_host_list(const void* data, std::size_t size, const char* what) {
-  require_addressable(data, size, what);
-  const allocation memory = allocation_at(reinterpret_cast<std::uintptr_t>(data));
-  if (memory.kind == memory_kind::device) reject(what, " is on ", memory.gpu, ", but is read by the host");
-}
 
 }  // namespace ferry::inline v1::detail

@@ -156,14 +156,16 @@ struct batch_order {
   stream_zero zero = {};
 };
 
-inline std::optional<bound_stream> default_stream_for(std::span<const batch_group> groups, stream_zero zero) {
+inline std::optional<bound_stream> default_stream_for(batch_plan& plan, stream_zero zero) {
   device first{no_gpu};
-  for (const batch_group& group : groups) {
-    for (const device gpu : {group.route().src_gpu, group.route().dst_gpu}) {
-      if (first.get() == no_gpu) first = gpu;
-      if (gpu != first) default_stream_after({first, gpu}, zero);
-    }
+  const auto follow = [&](device gpu) {
+    if (first.get() == no_gpu) first = gpu;
+    if (gpu != first) default_stream_after({first, gpu}, zero);
+  };
+  for (const batch_group& group : plan.groups()) {
+    for (const device gpu : {group.route().src_gpu, group.route().dst_gpu}) follow(gpu);
   }
+  for (const device gpu : plan.managed_homes()) follow(gpu);
   return default_stream_after({first}, zero);
 }
 
@@ -178,7 +180,7 @@ void run_batch(engine_state& engine, piece_kernels kernels, int max_sms, const b
   const std::span<batch_group> groups = call.lease.plan().groups();
   if (groups.empty()) return;
   for (batch_group& group : groups) group.close();
-  if (!stream) stream = default_stream_for(groups, order.zero);
+  if (!stream) stream = default_stream_for(call.lease.plan(), order.zero);
   if (!stream) return copy_on_cpu(groups.front());
   run_groups(call, groups, *stream);
 }

@@ -56,9 +56,9 @@ byte_ends checked_ends(Src& src, Dst& dst) {
   return {from.data(), const_cast<std::byte*>(to.data()), from.size()};
 }
 
-/// A graph cannot wait for work outside it, so two streams of one transfer are both captured or neither is.
+/// A graph cannot wait for work outside it, so two streams of one transfer are in the same capture, or in none.
 inline void require_same_capture(const bound_stream& a, const bound_stream& b) {
-  if (a.capturing() == b.capturing()) return;
+  if (a.capture_id() == b.capture_id()) return;
   for (const bound_stream& each : {a, b}) each.refuse_capture("a copy whose other stream is outside the capture");
 }
 

@@ -2,6 +2,7 @@
 
 #include <ferry/copy/detail/ends.hpp>
 #include <ferry/copy/detail/layout_overlap.hpp>
+#include <ferry/copy/detail/plain_accessor.hpp>
 
 #include <cuda/std/mdspan>
 #include <utility>
@@ -20,12 +21,10 @@ concept mdspan_like = requires(const View& view) { detail::binds_to_mdspan(view)
 /// Says in one line what is wrong with an mdspan type, as `check_elements` does.
 template <class View>
 consteval bool check_view() {
-  using element = typename View::element_type;
   constexpr bool strided = View::is_always_strided();
-  constexpr bool plain = std::is_convertible_v<typename View::data_handle_type, element*> &&
-                         std::is_lvalue_reference_v<typename View::reference>;
+  constexpr bool plain = is_plain_accessor<typename View::accessor_type>;
   static_assert(strided, "ferry: the mdspan's layout must be strided");
-  static_assert(plain, "ferry: the mdspan's accessor must give plain references to memory");
+  static_assert(plain, "ferry: the mdspan's accessor must give plain references to memory: use one of CCCL's");
   static_assert(View::rank() <= max_rank, "ferry: the mdspan's rank must be 8 at most");
   return strided && plain && View::rank() <= max_rank;
 }

@@ -39,14 +39,16 @@ inline strided_copy route_strided(engine_state& engine, const layout_pair& ends)
   std::byte* const src = pointer_to(ends.src.origin);
   std::byte* const dst = pointer_to(ends.dst.origin);
   if (ends.src.rank == 0) return {ends, route_copy(engine, src, dst, ends.src.width)};
-  const auto locate = [](const layout& end) { return allocation_of(pointer_to(end.begin()), end.end() - end.begin()); };
+  const auto locate = [](const layout& end) {
+    return allocation_for_kernel(pointer_to(end.begin()), end.end() - end.begin());
+  };
   const allocation from = locate(ends.src);
   const allocation to = locate(ends.dst);
   const auto link = [&] { return engine.links.between(from, to); };
   return {ends, {src, dst, ends.src.bytes(), choose_route(from.where(), to.where(), engine.options.peer, link)}};
 }
 
-/// The `index`th of `count` slabs of a copy. It may be empty.
+/// The `index`th of `count` slabs of a copy. It may be empty, or have fewer axes.
 inline strided_copy slab_of(strided_copy copy, std::size_t index, std::size_t count) {
   const bool flat = copy.ends.src.rank == 0;
   const std::size_t extent = flat ? copy.whole.bytes : copy.ends.src.axes().back().extent;
@@ -60,7 +62,8 @@ inline strided_copy slab_of(strided_copy copy, std::size_t index, std::size_t co
     end->origin += begin * end->axes().back().stride;
     end->axes().back().extent = size;
   }
-  copy.whole.bytes = copy.ends.src.bytes();
+  copy.ends = fused(copy.ends);  // an axis of extent 1 could not be cut again
+  copy.whole = {pointer_to(copy.ends.src.origin), pointer_to(copy.ends.dst.origin), copy.ends.src.bytes(), copy.path()};
   return copy;
 }
 

@@ -31,12 +31,17 @@ class exchange {
     if (blocks()) refuse_capture("a blocking collective");
   }
 
+  /// Says that the whole is the shard of `member` as well, so that whoever touches it is tied to that member.
+  void whole_is_shard_of(std::size_t member) { holder_ = member; }
+
   /// Adds a copy from member `from` to member `to`; one of them may be `whole`. With `passes_on`, the source is the
-  /// destination of a copy that was added for `from` earlier.
+  /// destination of a copy that was added for `from` earlier. A copy onto itself moves nothing, but is ordered as any.
   void add(std::size_t from, std::size_t to, const std::byte* src, byte_range dst, bool passes_on = false) {
-    if (dst.empty() || src == dst.data()) return;
-    const flat_copy copy = route_copy(engine_, src, dst.data(), dst.size());
+    if (dst.empty()) return;
+    empty_ = false;
     std::size_t carrier = from == whole ? to : from;
+    if (src == dst.data()) return tie(carrier, from == whole ? from : to, allocation_of(src, dst.size()).where());
+    const flat_copy copy = route_copy(engine_, src, dst.data(), dst.size());
     if (from != whole && to != whole && copy.bytes >= helper_bytes) {
       carrier = streams().helper(from, (to + streams().members() - from) % streams().members());
     }
@@ -47,7 +52,7 @@ class exchange {
 
   /// Queues the copies, at most `round_bytes` of each at a time.
   void run(std::size_t round_bytes = std::numeric_limits<std::size_t>::max()) {
-    if (kept_->legs.empty()) return;
+    if (empty_) return;
     if (!blocks()) refuse_unless_capturable();
     // Twice the staging budget is some tens of chunks, of the thousand operations that a stream holds.
     round_bytes = std::min(round_bytes, 2 * engine_.options.staging_bytes);
@@ -86,6 +91,7 @@ class exchange {
   /// With no stream of its own, the whole belongs to the members on its GPU, if it is in device memory.
   void tie(std::size_t carrier, std::size_t owner, const location& where) {
     if (owner != whole) return streams().tie(carrier, owner);
+    if (holder_ != whole) streams().tie(carrier, holder_);
     if (streams().has_caller()) return streams().tie(carrier, streams().caller());
     for (std::size_t i = 0; where.kind == memory_kind::device && i < streams().members(); ++i) {
       if (streams().stream(i).gpu == where.device) streams().tie(carrier, i);
@@ -108,19 +114,11 @@ class exchange {
     for (std::size_t i = 0; i < streams().owners(); ++i) streams().stream(i).refuse_capture(what);
   }
 
-  static std::optional<unsigned long long> capture_of(const bound_stream& stream) {
-    if (!stream.capturing()) return std::nullopt;
-    const pushed_context pushed{stream.handle};
-    cudaStreamCaptureStatus status{};
-    unsigned long long id = 0;
-    stream.check(cudaStreamGetCaptureInfo(stream.stream, &status, &id), "cudaStreamGetCaptureInfo");
-    return id;
-  }
-
   void refuse_unless_capturable() {
-    const std::optional<unsigned long long> captured = capture_of(streams().stream(0));
+    const std::optional<unsigned long long> captured = streams().stream(0).capture_id();
     for (std::size_t i = 1; i < streams().owners(); ++i) {
-      if (capture_of(streams().stream(i)) != captured) refuse_capture("a collective with a stream outside the capture");
+      if (streams().stream(i).capture_id() != captured)
+        refuse_capture("a collective with a stream outside the capture");
     }
     const auto replays = [](const leg& each) { return is_capturable(each.copy.path.kind); };
     if (captured && !std::all_of(kept_->legs.begin(), kept_->legs.end(), replays)) {
@@ -131,6 +129,8 @@ class exchange {
   const collective_call& call_;
   engine_state& engine_;
   borrowed<kept> kept_;
+  std::size_t holder_ = whole;
+  bool empty_ = true;
 };
 
 }  // namespace ferry::inline v1::detail

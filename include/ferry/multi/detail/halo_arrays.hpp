@@ -54,7 +54,7 @@ class halo_arrays {
         reject("field ", &field - fields.data(), " has ", field.count_, " arrays for a group of ", members_.size());
       }
       for (std::size_t member = 0; member < field.count_; ++member) {
-        offered_.push_back(field.layout_of_(field.views_, member));
+        offered_.push_back(field.layout_at(member));
         check_last(members_[member].gpu);
       }
     }
@@ -69,7 +69,7 @@ class halo_arrays {
     const std::size_t wanted = alignment(last / members_.size());
     if (array.origin % wanted != 0) refuse("is not aligned to ", wanted, " bytes");
     if (aliases_itself(array)) refuse("has two indices that lead to the same element");
-    const allocation found = allocation_of(pointer_to(array.begin()), array.end() - array.begin());
+    const allocation found = allocation_for_kernel(pointer_to(array.begin()), array.end() - array.begin());
     if (found.kind != memory_kind::managed && found.gpu != gpu) refuse("is in ", found.where(), ", not in ", gpu);
     for (std::size_t i = 0; i < last; ++i) {
       if (!is_empty(offered_[i]) && overlap(offered_[i], array)) refuse("and ", name(i), " overlap");

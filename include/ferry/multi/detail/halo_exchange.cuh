@@ -44,6 +44,7 @@ class halo_exchange {
 
   void start() {
     if (started_) throw std::logic_error{"ferry: a halo step was started before the last one was joined"};
+    capture_ = members_.front().capture_id();
     require_replayable();
     std::ranges::transform(arrays_.all(), origins_.begin(), &layout::origin);
     try {
@@ -58,6 +59,9 @@ class halo_exchange {
 
   void join() {
     if (!started_) throw std::logic_error{"ferry: there is no halo step to join"};
+    for (const bound_stream& member : members_) {
+      if (member.capture_id() != capture_) member.refuse_capture("the join of a halo step that was started elsewhere");
+    }
     for (const bound_stream& member : members_) rejoin(member);
     started_ = false;
   }
@@ -127,9 +131,11 @@ class halo_exchange {
   }
 
   void require_replayable() const {
-    const auto captured = std::ranges::count_if(members_, &bound_stream::capturing);
+    const auto agrees = [&](const bound_stream& member) { return member.capture_id() == capture_; };
     const auto replays = [](const message& each) { return is_capturable(each.copy.path.kind); };
-    if (captured == 0 || (captured == std::ssize(members_) && std::ranges::all_of(messages_, replays))) return;
+    if (std::all_of(members_.begin() + 1, members_.end(), agrees) &&
+        (!capture_ || std::ranges::all_of(messages_, replays)))
+      return;
     for (const bound_stream& member : members_) {
       member.refuse_capture("a halo step that is staged or relayed, or on only some of its group's streams,");
     }
@@ -163,7 +169,8 @@ class halo_exchange {
   halo_arrays arrays_;
   std::map<device, site> sites_;
   std::vector<message> messages_;
-  std::vector<std::uintptr_t> origins_;  // of the arrays, then of the messages
+  std::vector<std::uintptr_t> origins_;        // of the arrays, then of the messages
+  std::optional<unsigned long long> capture_;  // that the step was started in
   bool started_ = false;
 };
 

@@ -67,9 +67,8 @@ class split_copies {
 
   void require_replayable(const strided_copy& copy, const bound_stream& member, const bound_stream& each) const {
     if (call_.returns == completion::finished) return each.refuse_capture("a blocking collective");
-    if (!member.capturing()) return each.refuse_capture("a collective whose streams are not all in one capture");
+    require_same_capture(member, each);
     copy.require_replayable(member, each);
-    if (!each.capturing()) member.refuse_capture("a collective whose streams are not all in one capture");
   }
 
   /// If the call blocks anyway, a copy that finds no pinned memory is made at once, which needs none.

@@ -2,6 +2,8 @@
 
 #include <ferry/runtime/detail/context.hpp>
 
+#include <optional>
+
 namespace ferry::inline v1::detail {
 
 /// A stream with its context, so that a default stream keeps its meaning while ferry switches GPUs.
@@ -36,6 +38,16 @@ struct bound_stream : context {
     CUstreamCaptureStatus status{};
     driver().get_capture_status(gpu.get(), stream, &status);
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  /// Tells one capture from another. Empty if the stream is in none.
+  [[nodiscard]] std::optional<unsigned long long> capture_id() const {
+    if (!capturing()) return std::nullopt;
+    const pushed_context pushed{handle};
+    cudaStreamCaptureStatus status{};
+    unsigned long long value = 0;
+    check(cudaStreamGetCaptureInfo(stream, &status, &value), "cudaStreamGetCaptureInfo");
+    return value;
   }
 
   /// Throws, and leaves the capture intact, if the stream is being captured into a graph.
