@@ -10,7 +10,7 @@
 
 #include "../example.hpp"
 
-__global__ void add(unsigned int* values, std::size_t n, unsigned int amount) {
+__global__ void add_to_each(unsigned int* values, std::size_t n, unsigned int amount) {
   const std::size_t threads = std::size_t{gridDim.x} * blockDim.x;
   for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += threads) values[i] += amount;
 }
@@ -39,7 +39,7 @@ bool mpi_ring(std::size_t n) {
 
   ferry::mpi::status last;
   for (int hop = 0; hop < world.size(); ++hop) {
-    ferry::launch(add, 64, 256, s, block.data(), n, world.rank() + 1U);
+    ferry::launch(add_to_each, 64, 256, s, block.data(), n, world.rank() + 1U);
     last = world.sendrecv(block, next, hop, arriving, previous, hop, s);  // after the kernel
     std::swap(block, arriving);
   }

@@ -2,6 +2,7 @@
 
 #include <ferry/runtime/stream.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <list>
 #include <mutex>
