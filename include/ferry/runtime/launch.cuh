@@ -1,6 +1,5 @@
 #pragma once
 
-#include <ferry/runtime/detail/kernel_handle.cuh>
 #include <ferry/runtime/stream_ref.hpp>
 
 #include <utility>
@@ -16,7 +15,12 @@ static void launch(void (*kernel)(Params...), dim3 grid, dim3 block, stream_ref 
   static_assert(fits, "ferry: the arguments do not fit the kernel's parameters");
   if constexpr (fits) {
     if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
-    detail::kernel_handle<Params...>{kernel}.launch(grid, block, detail::bind(stream), std::forward<Args>(args)...);
+    const detail::bound_stream on = detail::bind(stream);
+    const detail::context_scope scope{on};
+    const cudaLaunchConfig_t config{.gridDim = grid, .blockDim = block, .stream = on.stream};
+    const cudaError_t status = cudaLaunchKernelEx(&config, kernel, std::forward<Args>(args)...);
+    if (status != cudaSuccess) static_cast<void>(cudaGetLastError());  // each runtime has a last error of its own
+    on.check(status, "cudaLaunchKernel");
   }
 }
 
