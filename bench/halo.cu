@@ -1,6 +1,6 @@
 // A periodic halo step on one GPU, beside a pack, a copy and an unpack written by hand for just this grid.
 
-#include <ferry/multi/halo.cuh>
+#include <ferry/ferry.cuh>
 
 #include "support/workspace.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <ferry/copy/detail/layout.hpp>
 #include <ferry/memory/detail/pages.hpp>
-#include <ferry/runtime/launch.cuh>
+#include <ferry/runtime/detail/kernel_handle.cuh>
 
 #include <climits>
 
