@@ -16,7 +16,9 @@ TEST_CASE("driver calls do not grow with the number of pieces, and a run is one 
     sim::reset_counters();
     ferry::copy_batch(batch.pieces, s, batch.via);
     CHECK(sim::read_counters().calls("cuPointerGetAttributes") < 12);
-    CHECK(sim::read_counters().calls("cudaMemcpyAsync") + sim::read_counters().calls("cudaLaunchKernelExC") < 12);
+    CHECK(sim::read_counters().calls("cudaMemcpyAsync") + sim::read_counters().calls("cuMemcpyAsync") +
+              sim::read_counters().calls("cudaLaunchKernelExC") <
+          12);
     CHECK(sim::live_allocations().pinned_bytes == before.pinned_bytes);
     CHECK(sim::live_allocations().device_bytes == before.device_bytes);
 

@@ -203,7 +203,8 @@ TEST_CASE("a halo step allocates nothing and waits for nothing, from the first o
   plan.start();
   plan.join();
   plan.rebind({field.views});
-  for (const char* call : {"cudaStreamSynchronize", "cudaEventSynchronize", "cudaMalloc", "cudaMallocFromPoolAsync"}) {
+  for (const char* call : {"cudaStreamSynchronize", "cuStreamSynchronize", "cudaEventSynchronize", "cudaMalloc",
+                           "cudaMallocFromPoolAsync"}) {
     CHECK(sim::read_counters().calls(call) == 0);
   }
   // Between GPUs that have no link, the engine may find the side streams that it has busy.

@@ -109,6 +109,20 @@ TEST_CASE("a transfer waits for another stream only when the staging memory is u
   CHECK(lanes.size() == detail::lane_count);
 }
 
+TEST_CASE("a blocking copy takes its turn rather than a narrow window, unless the others are stalled") {
+  using action = detail::placement::action;
+  std::vector<detail::lane_summary> lanes{{.window_bytes = 64 * MiB, .taken = true},
+                                          {.offset = 64 * MiB, .window_bytes = 32 * MiB, .taken = true}};
+  const auto choice = [&](std::size_t size, bool blocking) {
+    return detail::place(flow::download, size, lanes, 128 * MiB, 0, blocking).what;
+  };
+  CHECK(choice(128 * MiB, true) == action::open);
+  lanes[0].moving = true;
+  CHECK(choice(128 * MiB, true) == action::retry);
+  CHECK(choice(128 * MiB, false) == action::open);
+  CHECK(choice(4 * MiB, true) == action::open);
+}
+
 TEST_CASE("a stream keeps its lane, unless it is too narrow for a download") {
   const detail::lane_summary after_upload[] = {{.window_bytes = 32 * MiB, .same_stream = true}};
   CHECK(detail::place(flow::upload, 1024 * MiB, after_upload, 128 * MiB).what == detail::placement::action::join);

@@ -93,8 +93,8 @@ TEST_CASE("in steady state a message allocates nothing, and IPC keeps off the ho
     const mpi::route_kind taken = f.pass(data).route.kind;
     const sim::counters counted = sim::read_counters();
     CHECK(sim::live_allocations() == before);
-    for (const char* call :
-         {"cudaMalloc", "cudaFree", "cudaHostRegister", "cudaIpcOpenMemHandle", "cudaStreamSynchronize"}) {
+    for (const char* call : {"cudaMalloc", "cudaFree", "cudaHostRegister", "cudaIpcOpenMemHandle",
+                             "cudaStreamSynchronize", "cuStreamSynchronize"}) {
       CHECK(counted.calls(call) == 0);
     }
     const bool staged = taken == mpi::route_kind::staged && f.rank < 2;

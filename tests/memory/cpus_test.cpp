@@ -42,7 +42,12 @@ TEST_CASE("an engine on one CPU starts one worker, which sleeps, and leaves the 
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
-  ferry::copy(pattern(staged_size, 1), dst);
+  const bytes sent = pattern(staged_size, 1);
+  const stream s{device{0}};
+  ferry::copy(sent, dst, s);
+  CHECK(default_engine().staging_bytes(s.device()) == 0);  // a blocking copy is left to the driver
+  ferry::copy_async(sent, dst, s);
+  s.sync();
 
   std::vector<std::filesystem::path> workers;
   const auto word_in = [](const std::filesystem::path& file, int index) {

@@ -184,7 +184,9 @@ TEST_CASE("collectives refuse wrong sizes, counts and places before they queue a
             {"shard 1", "on GPU 1", "is GPU 0"});
   }
 #ifdef FERRY_SIMULATED
-  CHECK(sim::read_counters().calls("cudaMemcpyAsync") + sim::read_counters().calls("cudaEventRecord") == 0);
+  CHECK(sim::read_counters().calls("cudaMemcpyAsync") + sim::read_counters().calls("cuMemcpyAsync") +
+            sim::read_counters().calls("cudaEventRecord") ==
+        0);
 #endif
 }
 

@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[2]
 WAIT = re.compile(
     r"(?P<lead>^\s*|\) |\{ )"
     r"(?P<call>(?:(?:detail::)?wait_for|add_wait"
-    r"|[\w:.>()*-]+(?:\.|->)(?:sync|hold_back|await_workers|help_until_done)|streams\(\)\.wait)\([^;]*\));"
+    r"|[\w:.>()*-]+(?:\.|->)(?:sync|synchronize|hold_back|await_workers|help_until_done)|streams\(\)\.wait)\([^;]*\));"
 )
 
 SWITCH = """#pragma once
@@ -85,7 +85,7 @@ def build_tests(source: Path, build: Path, options: list[str]) -> list[Test]:
     settings = ["-DFERRY_BUILD_NATIVE=OFF", "-DFERRY_WARNINGS_AS_ERRORS=OFF", "-DFERRY_TEST_NODES=pcie4;mesh8"]
     subprocess.run(["cmake", "--preset", "test", "-B", build, *settings, *options], cwd=source, check=True)
     listing = ["ctest", "--test-dir", str(build), "--show-only=json-v1", "-L", "simulated"]
-    listing += ["-E", "^(conformance|simulator|missing_wait|example|mpi_huge|mpi_ring)"]
+    listing += ["-E", "^(conformance|simulator|linking|missing_wait|example|mpi_huge|mpi_ring)"]
     subprocess.run(["cmake", "--build", build, "--parallel", str(os.cpu_count())], check=True)
     tests = []
     for entry in json.loads(subprocess.check_output(listing))["tests"]:

@@ -24,10 +24,11 @@ class graph_capture {
   void end() {
     ended_ = true;
     REQUIRE(cudaStreamEndCapture(stream_, &graph_) == cudaSuccess);
-    REQUIRE(cudaGraphInstantiate(&executable_, graph_, 0) == cudaSuccess);
   }
 
-  void replay() const {
+  void replay() {
+    // Not in `end`: a card refuses this while any other capture is open.
+    if (executable_ == nullptr) REQUIRE(cudaGraphInstantiate(&executable_, graph_, 0) == cudaSuccess);
     REQUIRE(cudaGraphLaunch(executable_, stream_) == cudaSuccess);
     REQUIRE(cudaStreamSynchronize(stream_) == cudaSuccess);
   }

@@ -24,6 +24,16 @@ inline void queue_peer(engine_state& engine, const flat_copy& copy, const bound_
   engine.sides.beside(stream, copy.gpu(), queue);
 }
 
+inline void run_direct(const flat_copy& copy, const bound_stream& stream, completion returns) {
+  const driver_api& api = driver();
+  const pushed_context pushed{stream.handle};
+  api.copy_async(stream.gpu.get(), reinterpret_cast<CUdeviceptr>(copy.dst), reinterpret_cast<CUdeviceptr>(copy.src),
+                 copy.bytes, stream.stream);
+  if (returns == completion::queued) return;
+  const context_scope scope{stream};  // only now, while the GPU is at work anyway
+  api.synchronize(stream.gpu.get(), stream.stream);
+}
+
 /// Whether a graph that holds the copy would replay it correctly.
 constexpr bool is_capturable(route_kind kind) { return kind == route_kind::direct || kind == route_kind::peer; }
 
@@ -47,8 +57,7 @@ inline void run(engine_state& engine, const flat_copy& copy, const bound_stream&
       queue_peer(engine, copy, stream);
       break;
     case route_kind::direct:
-      queue_copy(copy.dst, copy.src, copy.bytes, stream);
-      break;
+      return run_direct(copy, stream, returns);
   }
   if (returns == completion::finished) stream.sync();
 }

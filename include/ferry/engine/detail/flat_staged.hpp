@@ -22,8 +22,8 @@ inline bool try_driver_staging(engine_state& engine, const flat_copy& copy, cons
                                completion returns) {
   const bool uploads = copy.path.src.on_host();
   const bool blocks = returns == completion::finished;
-  // On one CPU the driver's download is the faster at any size, by half.
-  const bool pays = blocks ? copy.bytes < small_blocking_bytes || (!uploads && engine.staging.has_one_cpu())
+  // On one CPU the driver's smaller staging memory stays in the cache, which makes it the faster at any size.
+  const bool pays = blocks ? copy.bytes < small_blocking_bytes || engine.staging.has_one_cpu()
                            : uploads && copy.bytes < small_async_bytes;
   if (!pays) return false;
   if (stream.gpu != copy.gpu() || (!blocks && stream.capturing())) return false;

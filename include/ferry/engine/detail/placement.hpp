@@ -88,9 +88,12 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
 
   // A stream keeps its lane unless a new one would be a good deal wider.
   if (const placement p = own(std::max(fair, can_open ? std::min(ideal, share) / 4 * 3 : 0)); found(p)) return p;
-  if (can_have(fair)) return open(fair);
+  // Two wide windows fill the link, and narrow ones beside them only slow it. So a caller that waits anyway takes its
+  // turn in a lane that is not stalled.
+  const bool takes_turn = caller_waits && std::any_of(lanes.begin(), lanes.end(), moving);
+  if (can_have(fair) && !(takes_turn && share < ideal / 3)) return open(fair);
   if (const placement p = best(moving); found(p)) return p;
-  if (caller_waits && std::any_of(lanes.begin(), lanes.end(), moving)) return {};  // its thread will let go
+  if (takes_turn) return {};
   if (const placement p = own(usable); found(p)) return p;
   if (can_have(usable)) return open(usable);
   if (const placement p = best([&](const lane_summary& lane) { return lane.window_bytes >= usable; }); found(p))

@@ -40,6 +40,8 @@ const entry_point* find_entry(std::string_view name, unsigned version) {
       FERRY_SIM_ENTRY(cuDevicePrimaryCtxGetState),
       FERRY_SIM_ENTRY(cuStreamGetCtx),
       FERRY_SIM_ENTRY(cuStreamIsCapturing),
+      FERRY_SIM_ENTRY(cuStreamSynchronize),
+      FERRY_SIM_ENTRY(cuMemcpyAsync),
       FERRY_SIM_ENTRY(cuThreadExchangeStreamCaptureMode),
       FERRY_SIM_ENTRY(cuPointerGetAttribute),
       FERRY_SIM_ENTRY(cuPointerGetAttributes),

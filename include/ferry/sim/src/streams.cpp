@@ -103,13 +103,19 @@ cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* gpu) {
   return runtime_call(__func__, [&] { out(gpu) = uncaptured_stream(handle)->owner->gpu; });
 }
 
+static void synchronise_stream(cudaStream_t handle) {
+  const stream_ptr s = stream_to_observe(handle);
+  wait_for(pending_in(s));
+  require_alive(*s->owner);
+  trim_pools();
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
-  return runtime_call(__func__, [&] {
-    const stream_ptr s = stream_to_observe(handle);
-    wait_for(pending_in(s));
-    require_alive(*s->owner);
-    trim_pools();
-  });
+  return runtime_call(__func__, [&] { synchronise_stream(handle); });
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  return driver_call(__func__, [&] { synchronise_stream(handle); });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t handle) {
