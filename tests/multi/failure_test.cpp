@@ -71,7 +71,7 @@ TEST_CASE("a collective that fails halfway still holds back the streams whose me
   const stream own{device{0}};
   collective_case each{verb::scatter, gpus, KiB, {storage::plain}};
   gate stall{gpus.stream(0)};
-  sim::fail_call("cudaMemcpyAsync", 2, cudaErrorUnknown);
+  sim::fail_call("cuMemcpyAsync", 2, cudaErrorUnknown);
   CHECK_THROWS_AS(each.queue(own, default_engine()), cuda_error);
   each.src[0].set_in_order(0xEE, own);
   static_cast<void>(own.ready());

@@ -63,21 +63,27 @@ class Test:
                 return False
 
 
-def add_switches(headers: Path) -> list[str]:
-    """Rewrites the headers, and returns a description of each wait."""
+def update(path: Path, text: str) -> None:
+    """Leaves a file that is right alone, so that nothing is rebuilt for it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
+def add_switches(headers: Path, copy: Path) -> list[str]:
+    """Copies the headers with a switch on each wait, and returns a description of each."""
     waits: list[str] = []
-    (headers / "switch.hpp").write_text(SWITCH)
-    for path in sorted(headers.rglob("*")):
-        if not path.is_file() or "sim" in path.relative_to(headers).parts:
-            continue
+    update(copy / "switch.hpp", SWITCH)
+    for path in sorted(each for each in headers.rglob("*") if each.is_file()):
+        name = path.relative_to(headers)
         lines = path.read_text().splitlines()
         for index, line in enumerate(lines):
-            if found := WAIT.search(line):
+            if name.parts[0] != "sim" and (found := WAIT.search(line)):
                 switched = f"(::ferry_keeps_wait<{len(waits)}>() ? {found['call']} : void())"
                 lines[index] = line[: found.start("call")] + switched + line[found.end("call") :]
                 lines[0] = "#pragma once\n#include <ferry/switch.hpp>"
-                waits.append(f"{path.relative_to(headers)}:{index + 1}: {found['call']}")
-        path.write_text("\n".join(lines) + "\n")
+                waits.append(f"{name}:{index + 1}: {found['call']}")
+        update(copy / name, "\n".join(lines) + "\n")
     return waits
 
 
@@ -102,8 +108,8 @@ def main() -> int:
     arguments = parser.parse_args()
 
     work = ROOT / "build" / "remove_waits"
-    shutil.copytree(ROOT, work / "source", ignore=shutil.ignore_patterns("build", ".*"), dirs_exist_ok=True)
-    waits = add_switches(work / "source" / "include" / "ferry")
+    shutil.copytree(ROOT, work / "source", ignore=shutil.ignore_patterns("build", "include", ".*"), dirs_exist_ok=True)
+    waits = add_switches(ROOT / "include" / "ferry", work / "source" / "include" / "ferry")
     tests = build_tests(work / "source", work / "build", arguments.cmake_options)
 
     log = work / "reached.txt"
