@@ -228,6 +228,19 @@ TEST_CASE("neither building a halo plan nor a failed step leaves work that the g
   CHECK(sim::read_counters().link_bytes(sim::host, 0) != 0);
 }
 
+TEST_CASE("the tables of a halo plan are on the GPU once it is built") {
+  // A captured step runs on the graph's stream, and so would not wait for them.
+  const group gpus = group_of(1);
+  engine via{small_engine()};
+  ring_field field{gpus};
+  sim::reset_counters();
+  halo_plan plan{gpus, ring_field::grid_for(gpus), {field.views}, via};
+  const auto uploaded = sim::read_counters().link_bytes(sim::host, 0);
+  step_and_sync(plan, gpus);
+  CHECK(uploaded != 0);
+  CHECK(sim::read_counters().link_bytes(sim::host, 0) == uploaded);
+}
+
 TEST_CASE("whichever call of a halo plan fails, nothing leaks and the next step works", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   const group gpus{device{0}, device{1}};

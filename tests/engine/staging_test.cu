@@ -234,6 +234,73 @@ TEST_CASE("with nothing pinned, blocking copies work and async ones throw", "[al
   CHECK(trip.is_exact());
 }
 
+TEST_CASE("with nothing pinned, each part has left the buffer before the next enters it", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=single"})) return;
+  const bytes sent = pattern(5 * MiB, 1);
+  engine e{cramped};
+  const stream s{device{0}};
+  sim::cap_pinned_memory(0);
+  // The driver's own pageable copies would hide a missing wait: they block, although they need not.
+  const auto late_copy = [](void* dst, const void* src, std::size_t size, const detail::bound_stream& on) {
+    using job = std::function<void()>;
+    const auto run = [](void* pointer) { let_others_run(), (*std::unique_ptr<job>{static_cast<job*>(pointer)})(); };
+    check_cuda(cudaLaunchHostFunc(on.stream, run, new job{[=] { std::memcpy(dst, src, size); }}), "cudaLaunchHostFunc");
+  };
+  bytes received(sent.size());
+  const auto down = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
+    late_copy(slot, &sent[at], size, on);
+  };
+  const auto up = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
+    late_copy(&received[at], slot, size, on);
+  };
+  const auto drain = [&](std::size_t at, std::size_t size, std::byte* slot) { std::memcpy(&received[at], slot, size); };
+  constexpr auto blocking = detail::completion::finished;
+
+  detail::stage(detail::state_of(e), {detail::flow::download, sent.size(), s.device(), blocking}, detail::bind(s),
+                drain, down);
+  CHECK(first_difference(received, sent) == nowhere);
+
+  std::ranges::fill(received, 0);
+  const auto down_after_up = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
+    CHECK(std::memcmp(received.data(), sent.data(), at) == 0);
+    down(at, size, slot, on);
+  };
+  const auto up_after_down = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
+    CHECK(std::memcmp(slot, &sent[at], size) == 0);
+    up(at, size, slot, on);
+  };
+  detail::relay_through_host(detail::state_of(e), sent.size(), s.device(), s.device(), detail::bind(s), blocking,
+                             down_after_up, up_after_down);
+  CHECK(first_difference(received, sent) == nowhere);
+}
+
+TEST_CASE("a transfer that fails in another stream's lane leaves that stream's transfer alone") {
+  engine e{{.threads = 1, .staging_bytes = engine_options::min_staging_bytes}};
+  std::deque<round_trip> trips;
+  for (std::uint64_t i = 0; i < 4; ++i) trips.emplace_back(i, 400 * KiB);
+  std::deque<gate> gates;
+  for (std::size_t i = 0; i < 3; ++i) gates.emplace_back(trips[i].s), trips[i].queue(e);
+  sim::fail_call("cuStreamBatchMemOp", 1, cudaErrorUnknown);
+  CHECK_THROWS_AS(trips[3].queue(e), cuda_error);
+  let_others_run();
+  for (std::size_t i = 0; i < 3; ++i) std::ranges::reverse(trips[i].sent);
+  gates.clear();
+  trips[3].queue(e);
+  for (const round_trip& trip : trips) CHECK(trip.is_exact());
+}
+
+TEST_CASE("a transfer that can queue nothing more waits for its chunks before it gives up its window") {
+  engine e{cramped};
+  round_trip trip{1};
+  gate late{trip.s};
+  const std::jthread opener = open_soon(late);
+  for (const std::uint64_t nth : {2, 3}) sim::fail_call("cuStreamBatchMemOp", nth, cudaErrorUnknown);
+  CHECK_THROWS_AS(ferry::copy_async(trip.on_gpu, trip.received, trip.s, e), cuda_error);
+  CHECK(trip.s.ready());
+  trip.queue(e);
+  CHECK(trip.is_exact());
+}
+
 TEST_CASE("steady state allocates nothing and never waits for a whole GPU") {
   for (const route_case& c : route_cases()) {
     CAPTURE(c);
@@ -245,8 +312,8 @@ TEST_CASE("steady state allocates nothing and never waits for a whole GPU") {
     for (int round = 0; round < 2; ++round) {
       sim::reset_counters();
       ferry::copy_async(src, dst, a, b, e);
-      ferry::copy(src, dst, a, e);
       b.sync();
+      ferry::copy(src, dst, a, e);
     }
     const sim::counters counted = sim::read_counters();
     for (const char* call : {"cudaMalloc", "cudaHostAlloc", "cudaHostRegister", "cudaEventCreateWithFlags",

@@ -60,6 +60,22 @@ TEST_CASE("a send that has failed no longer reads its source") {
   }
 }
 
+TEST_CASE("a receive that has failed no longer writes its destination") {
+  rank_fixture f{mpi::route_kind::staged};
+  memory data = f.on_gpu(pattern(80 * KiB, 1));
+  f.pass(data);
+  f.s.sync();
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (f.rank == 0) f.pass(data);
+  if (f.rank != 1) return;
+  const stream_ref copier{detail::messaging::gpu_port::of(detail::state_of(f.via), detail::bind(f.s)).in.stream};
+  gate late{copier};
+  const std::jthread opener = open_soon(late);
+  sim::fail_call("cudaEventRecord", 1, cudaErrorUnknown);
+  check_throws_saying<cuda_error>([&] { f.pass(data); }, {"cudaEventRecord"});
+  CHECK(copier.ready());
+}
+
 TEST_CASE("messages arrive with no pinned memory, and with no device memory for IPC") {
   rank_fixture f{mpi::route_kind::ipc};
   const bytes content = pattern(200 * KiB, 2);

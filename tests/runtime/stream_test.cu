@@ -131,4 +131,33 @@ TEST_CASE("keep_alive takes owners whose destructors call CUDA") {
   CHECK(eventually([&] { return watch.expired(); }));
 }
 
+#ifdef FERRY_SIMULATED
+
+TEST_CASE("elapsed waits for a start that is reached after the stop") {
+  const stream slow{device{0}};
+  const stream fast{device{0}};
+  event start{device{0}, {.timing = true}};
+  event stop{device{0}, {.timing = true}};
+  stop.record(fast);
+  gate late{slow};
+  start.record(slow);
+  const std::jthread opener = open_soon(late);
+  CHECK_NOTHROW(elapsed(start, stop));
+  CHECK(start.ready());
+}
+
+TEST_CASE("a keep_alive that fails waits for the stream before it lets the owner go") {
+  const stream s{device{0}};
+  auto token = std::make_shared<int>();
+  const std::weak_ptr<int> watch = token;
+  gate late{s};
+  const std::jthread opener = open_soon(late);
+  sim::fail_call("cudaLaunchHostFunc", 1, cudaErrorUnknown);
+  CHECK_THROWS_AS(ferry::keep_alive(std::move(token), s), cuda_error);
+  CHECK(s.ready());
+  CHECK(eventually([&] { return watch.expired(); }));
+}
+
+#endif
+
 }  // namespace ferry::test

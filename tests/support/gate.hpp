@@ -63,6 +63,14 @@ class gate {
 /// Gives work that ought to be waiting behind a gate the chance to run too early.
 inline void let_others_run() { std::this_thread::sleep_for(std::chrono::milliseconds{5}); }
 
+/// Opens a gate from another thread, late enough that a call which ought to block on it could have returned.
+[[nodiscard]] inline std::jthread open_soon(gate& stalled) {
+  return std::jthread{[&stalled] {
+    for (int i = 0; i < 4; ++i) let_others_run();
+    stalled.open();
+  }};
+}
+
 /// Polls until `done()`, and says whether that came within a generous time.
 template <class Done>
 bool eventually(Done&& done) {
