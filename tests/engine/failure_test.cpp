@@ -85,6 +85,35 @@ TEST_CASE("an engine can be destroyed although nobody noticed that its context d
   CHECK_THROWS_AS(s.sync(), cuda_error);
 }
 
+TEST_CASE("when any one call of a fill or an allocation fails there is an exception, and it can be repeated",
+          "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=pcie2"})) return;
+  const stream s{device{0}};
+  for (const place where : all_places()) {
+    for (std::uint64_t nth = 1;; ++nth) {
+      CAPTURE(where, nth);
+      engine e{cramped};
+      std::optional<memory> target;
+      const auto attempt = [&] {
+        if (!target) target.emplace(where, 64);
+        ferry::fill(std::span{reinterpret_cast<std::uint64_t*>(target->data()), 8}, nth, s, e);
+      };
+      sim::fail_call("", nth, cudaErrorUnknown);
+      try {
+        attempt();
+      } catch (const cuda_error& error) {
+        REQUIRE(error.status() == cudaErrorUnknown);
+        attempt();
+      }
+      const bool reached = !sim::failure_pending();
+      sim::clear_failures();
+      REQUIRE(cudaGetLastError() == cudaSuccess);
+      REQUIRE(target->read()[56] == static_cast<std::uint8_t>(nth));
+      if (!reached) break;
+    }
+  }
+}
+
 TEST_CASE("when any one call fails there is an exception, no leak, and the engine works on", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   constexpr std::size_t size = 400 * KiB;
