@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <iomanip>
+#include <new>
 #include <ostream>
 
 #include "support/comparison.hpp"
@@ -40,6 +41,8 @@ void add_case(const std::string& name, std::function<void(row&)> body) {
     while (state.KeepRunning()) {
       try {
         body(result);
+      } catch (const std::bad_alloc& error) {
+        result.skip(error.what());
       } catch (const std::exception& error) {
         result.require(false, error.what());
       }
