@@ -93,9 +93,9 @@ TEST_CASE("when any one call of a fill or an allocation fails there is an except
     for (std::uint64_t nth = 1;; ++nth) {
       CAPTURE(where, nth);
       engine e{cramped};
-      std::optional<memory> target;
+      std::unique_ptr<memory> target;
       const auto attempt = [&] {
-        if (!target) target.emplace(where, 64);
+        if (!target) target = std::make_unique<memory>(where, 64);
         ferry::fill(std::span{reinterpret_cast<std::uint64_t*>(target->data()), 8}, nth, s, e);
       };
       sim::fail_call("", nth, cudaErrorUnknown);

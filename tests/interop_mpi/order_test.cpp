@@ -168,7 +168,8 @@ TEST_CASE("a send that is dropped after MPI_Finalize waits for its downloads") {
   gate copier{detail::messaging::gpu_port::of(detail::state_of(f.via), detail::bind(f.s)).owned_out};
   mpi::request sent = f.world.isend(data, f.rank, 0, f.s, f.via);
   drive_for_a_while();
-  CHECK(waits_when_dropped(std::move(sent), copier));
+  const bool waited = waits_when_dropped(std::move(sent), copier);
+  CHECK(waited);
 }
 
 }  // namespace
