@@ -10,6 +10,7 @@ struct profiled_range {
   std::string message;
   std::uint64_t payload = 0;
   bool closed = false;
+  std::uint64_t id = 0;  // of one that was started, and not pushed
 };
 
 /// The ranges that this thread has opened in NVTX's domain "ferry" since the last call.

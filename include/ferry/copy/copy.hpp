@@ -23,6 +23,7 @@ inline void copy_on_default_stream(const byte_ends& ends, stream_zero zero, engi
   if (const auto stream = default_stream_after({copy.gpu(), copy.dst_gpu()}, zero)) {
     return run(engine, copy, *stream, completion::finished);
   }
+  const trace_range traced{"copy", copy.path, copy.bytes};
   std::memcpy(ends.dst, ends.src, ends.bytes);
 }
 

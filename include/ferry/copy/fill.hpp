@@ -60,7 +60,7 @@ void fill(std::span<std::byte> range, const T& element, std::optional<stream_ref
   std::array<std::byte, sizeof(T)> value;
   std::memcpy(value.data(), std::addressof(element), sizeof(T));
   const allocation target = allocation_of(range.data(), range.size());
-  const trace_range traced{"fill", {.dst = target.where()}, range.size()};
+  const trace_range traced{[&] { return trace_label{"fill", range.size(), target.where()}; }};
   const auto on = stream ? std::optional{detail::bind(*stream)} : default_stream_after({target.gpu}, zero);
   if (!on) return fill_part(range.data(), 0, range.size(), value);
   if (target.on_host()) {

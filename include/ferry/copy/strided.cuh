@@ -20,8 +20,9 @@ inline void copy_on_default_stream(const layout_pair& ends, stream_zero zero, en
   if (ends.src.width == 0) return;
   const strided_copy copy = route_strided(engine, ends);
   const auto stream = default_stream_after({copy.whole.gpu(), copy.whole.dst_gpu()}, zero);
-  if (!stream) return move_on_host(ends, 0, ends.src.bytes());
-  run(engine, copy, *stream, completion::finished);
+  if (stream) return run(engine, copy, *stream, completion::finished);
+  const trace_range traced{"strided copy", copy.path(), copy.whole.bytes};
+  move_on_host(ends, 0, ends.src.bytes());
 }
 
 inline void copy_between(const layout_pair& ends, stream_ref src_stream, stream_ref dst_stream, engine_state& engine) {

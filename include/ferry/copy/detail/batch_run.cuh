@@ -108,7 +108,7 @@ inline void relay_group(const batch_call& call, const batch_group& group, const 
                            [&](const bound_stream& other) { relay(piece_mover{call, group, other}, other); });
 }
 
-inline traced_transfer as_traced(const batch_group& group) {
+inline trace_label label_of(const batch_group& group) {
   const batch_route& path = group.route();
   const auto end = [&](device gpu) {
     if (gpu.get() != no_gpu) return location{memory_kind::device, gpu};
@@ -116,11 +116,11 @@ inline traced_transfer as_traced(const batch_group& group) {
   };
   std::size_t bytes = group.bytes();
   for (const piece& run : group.large_runs()) bytes += run.bytes;
-  return {"batch", path.kind, end(path.src_gpu), end(path.dst_gpu), bytes};
+  return label_of("batch", {path.kind, end(path.src_gpu), end(path.dst_gpu)}, bytes);
 }
 
 inline void run_group(const batch_call& call, const batch_group& group, const bound_stream& on) {
-  const trace_range traced{[&] { return as_traced(group); }};
+  const trace_range traced{[&] { return label_of(group); }};
   const route_kind kind = group.route().kind;
   if (kind == route_kind::host) return run_host_group(call, group, on);
   if (kind == route_kind::staged) return run_staged_group(call, group, on);
@@ -181,8 +181,9 @@ void run_batch(engine_state& engine, piece_kernels kernels, int max_sms, const b
   if (groups.empty()) return;
   for (batch_group& group : groups) group.close();
   if (!stream) stream = default_stream_for(call.lease.plan(), order.zero);
-  if (!stream) return copy_on_cpu(groups.front());
-  run_groups(call, groups, *stream);
+  if (stream) return run_groups(call, groups, *stream);
+  const trace_range traced{[&] { return label_of(groups.front()); }};
+  copy_on_cpu(groups.front());
 }
 
 inline void require_max_sms(int max_sms) {

@@ -4,53 +4,42 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include <array>
-#include <locale>
-#include <ostream>
-#include <streambuf>
-
 // Including this turns tracing on, from the start of the program.
 
 namespace ferry::inline v1::detail::nvtx {
-
-/// Text on the stack, since a transfer allocates nothing.
-class label : public std::streambuf {
- public:
-  label() { setp(text_.data(), text_.data() + text_.size() - 1); }
-
-  [[nodiscard]] const char* c_str() const { return text_.data(); }
-
- private:
-  std::array<char, 160> text_{};
-};
 
 inline nvtxDomainHandle_t domain() {
   static auto* const handle = nvtxDomainCreateA("ferry");
   return handle;
 }
 
-inline void begin(const traced_transfer& transfer) noexcept {
-  label message;
-  std::ostream out{&message};
-  out.imbue(std::locale::classic());
-  out << transfer.verb << ", " << transfer.bytes << " bytes, ";
-  if (transfer.kind != route_kind::none) out << transfer.src << " -> " << transfer.dst << ": " << transfer.kind;
-  if (transfer.kind == route_kind::none) out << transfer.dst;
-
+inline nvtxEventAttributes_t event_of(const trace_label& label) {
   nvtxEventAttributes_t event{};
   event.version = NVTX_VERSION;
   event.size = sizeof event;
   event.messageType = NVTX_MESSAGE_TYPE_ASCII;
-  event.message.ascii = message.c_str();
+  event.message.ascii = label.text();
   event.payloadType = NVTX_PAYLOAD_TYPE_UNSIGNED_INT64;
-  event.payload.ullValue = transfer.bytes;
+  event.payload.ullValue = label.bytes();
+  return event;
+}
+
+inline void push(const trace_label& label) noexcept {
+  const nvtxEventAttributes_t event = event_of(label);
   nvtxDomainRangePushEx(domain(), &event);
 }
 
-inline void end() noexcept { nvtxDomainRangePop(domain()); }
+inline void pop() noexcept { nvtxDomainRangePop(domain()); }
+
+inline std::uint64_t start(const trace_label& label) noexcept {
+  const nvtxEventAttributes_t event = event_of(label);
+  return nvtxDomainRangeStartEx(domain(), &event);
+}
+
+inline void end(std::uint64_t range) noexcept { nvtxDomainRangeEnd(domain(), range); }
 
 inline bool install() noexcept {
-  static constexpr tracer hooks{begin, end};
+  static constexpr tracer hooks{push, pop, start, end};
   stay_loaded();
   const tracer* none = nullptr;
   return tracer::current.compare_exchange_strong(none, &hooks);

@@ -1,36 +1,65 @@
 #pragma once
 
 #include <ferry/engine/detail/tracer.hpp>
+#include <ferry/engine/route.hpp>
+
+#include <utility>
 
 #if defined(FERRY_ENABLE_NVTX) && FERRY_ENABLE_NVTX
 #include <ferry/engine/detail/nvtx_tracer.hpp>
 #endif
 
 // Shows transfers to a profiler. The code here is the same with and without NVTX, so the linker may keep any file's
-// copy of it: a file that is built with NVTX only fills in a pointer.
+// copy of it: a file that is built with NVTX only fills in a pointer. Each `describe()` gives a `trace_label`, and is
+// called only if there is a tracer.
 
 namespace ferry::inline v1::detail {
+
+inline trace_label label_of(const char* verb, const route& path, std::size_t bytes) {
+  if (path.relay) return {verb, bytes, path.src, " -> ", path.dst, ": ", path.kind, " by ", *path.relay};
+  return {verb, bytes, path.src, " -> ", path.dst, ": ", path.kind};
+}
 
 /// The time that the calling thread spends on a transfer.
 class trace_range {
  public:
-  /// `describe()` gives the `traced_transfer`, and is called only if there is a tracer.
   template <class Describe>
   explicit trace_range(const Describe& describe) : tracer_{tracer::current.load(std::memory_order_acquire)} {
     if (tracer_ != nullptr) [[unlikely]]
-      tracer_->begin(describe());
+      tracer_->push(describe());
   }
   trace_range(const char* verb, const route& path, std::size_t bytes)
-      : trace_range{[&] { return traced_transfer{verb, path.kind, path.src, path.dst, bytes}; }} {}
+      : trace_range{[&] { return label_of(verb, path, bytes); }} {}
   trace_range(const trace_range&) = delete;
   trace_range& operator=(const trace_range&) = delete;
   ~trace_range() {
     if (tracer_ != nullptr) [[unlikely]]
-      tracer_->end();
+      tracer_->pop();
   }
 
  private:
   const tracer* tracer_;
+};
+
+/// The time for which a transfer is under way, beside others and whichever threads drive it.
+class trace_interval {
+ public:
+  template <class Describe>
+  void start(const Describe& describe) {
+    tracer_ = tracer::current.load(std::memory_order_acquire);
+    if (tracer_ != nullptr) [[unlikely]]
+      id_ = tracer_->start(describe());
+  }
+
+  /// Does nothing unless it has been started.
+  void end() noexcept {
+    if (tracer_ != nullptr) [[unlikely]]
+      std::exchange(tracer_, nullptr)->end(id_);
+  }
+
+ private:
+  const tracer* tracer_ = nullptr;
+  std::uint64_t id_ = 0;
 };
 
 }  // namespace ferry::inline v1::detail

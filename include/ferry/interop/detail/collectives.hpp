@@ -56,7 +56,10 @@ class partition {
 /// One rank's messages in one collective, of which only a few are under way at a time.
 class collective {
  public:
-  explicit collective(std::shared_ptr<channel> via) : via_{std::move(via)} {}
+  /// `verb` and `data` are what a profiler shows.
+  collective(std::shared_ptr<channel> via, const char* verb, const message_end& data)
+      : via_{std::move(via)},
+        traced_{[&] { return trace_label{verb, data.bytes, data.where(), ", ", via_->size, " ranks"}; }} {}
 
   void send(message_end end, int to) { make_room() = loop_.start<outgoing>(std::move(end), address_of(to), false); }
   void receive(message_end end, int from) { make_room() = loop_.start<incoming>(std::move(end), address_of(from)); }
@@ -111,6 +114,7 @@ class collective {
   }
 
   std::shared_ptr<channel> via_;
+  trace_range traced_;
   progress_loop& loop_ = progress_loop::instance();
   std::array<progress_loop::handle, 6> pending_;  // about as many rings as the default budget lends
   std::size_t next_ = 0;
@@ -125,7 +129,7 @@ inline void broadcast(const std::shared_ptr<channel>& via, message_end data, int
   int span = 1;
   while (span < size && (place & span) == 0) span *= 2;
   data.exact = true;
-  collective all{via};
+  collective all{via, "MPI broadcast", data};
   if (place != 0) {
     all.receive(data, (place - span + root) % size);
     data.failure = all.drain();
@@ -141,7 +145,7 @@ inline void broadcast(const std::shared_ptr<channel>& via, message_end data, int
 template <role Role>
 void fan(const std::shared_ptr<channel>& via, std::optional<partition> parts, message_end own, int root) {
   constexpr bool scatters = Role == role::source;
-  collective all{via};
+  collective all{via, scatters ? "MPI scatter" : "MPI gather", parts ? parts->whole() : own};
   own.exact = true;
   if (!parts) {
     scatters ? all.receive(own, root) : all.send(own, root);
@@ -159,7 +163,7 @@ void fan(const std::shared_ptr<channel>& via, std::optional<partition> parts, me
 /// In step k every rank sends to the kth after it, so no rank is sent to by all at once.
 inline void all_to_all(const std::shared_ptr<channel>& via, partition src, partition dst) {
   require_apart(src.whole(), dst.whole());
-  collective all{via};
+  collective all{via, "MPI all-to-all", src.whole()};
   all.keep(src.part(via->rank), dst.part(via->rank));
   for (int step = 1; step < via->size; ++step) {
     const int from = (via->rank - step + via->size) % via->size;

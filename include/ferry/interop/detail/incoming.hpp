@@ -45,6 +45,11 @@ class incoming final : public transfer {
   void enter(phase next) {
     phase_ = next;
     ++steps_;
+    if (next == phase::moving) traced_.start([&] { return label(); });
+  }
+
+  [[nodiscard]] trace_label label() const {
+    return {"MPI receive", envelope_.bytes, "rank ", at_.peer, " -> ", end_.where(), ": ", envelope_.path.kind};
   }
 
   template <class... Parts>

@@ -46,6 +46,8 @@ struct message_end {
 
   [[nodiscard]] bool on_host() const { return kind == memory_kind::pageable || kind == memory_kind::pinned; }
 
+  [[nodiscard]] location where() const { return {kind, on_host() ? std::nullopt : std::optional{gpu.gpu}}; }
+
   [[nodiscard]] message_end part(std::size_t offset, std::size_t count) const {
     message_end result = *this;
     result.data += offset;

@@ -32,6 +32,11 @@ class outgoing final : public transfer {
   void enter(phase next) {
     phase_ = next;
     ++steps_;
+    if (next == phase::moving) traced_.start([&] { return label(); });
+  }
+
+  [[nodiscard]] trace_label label() const {
+    return {"MPI send", envelope_.bytes, end_.where(), " -> rank ", at_.peer, ": ", envelope_.path.kind};
   }
 
   void announce() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/trace.hpp>
 #include <ferry/interop/detail/channel.hpp>
 #include <ferry/interop/detail/gpu_port.hpp>
 #include <ferry/interop/detail/mailboxes.hpp>
@@ -151,6 +152,7 @@ class transfer {
   bound_stream copier_;  // the stream of its copies, once there are any
   bool copier_is_users_ = false;
   message_ring ring_;
+  trace_interval traced_;    // from when its route and size are settled
   std::size_t started_ = 0;  // chunks
   std::size_t done_ = 0;
   std::size_t steps_ = 0;
@@ -182,6 +184,7 @@ class transfer {
     ring_.give_back();
     release_outbox();
     end_.packed.reset();
+    traced_.end();
   }
 
   std::array<slot, most_slots> slots_;

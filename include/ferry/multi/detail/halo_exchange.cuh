@@ -44,6 +44,7 @@ class halo_exchange {
 
   void start() {
     if (started_) throw std::logic_error{"ferry: a halo step was started before the last one was joined"};
+    const trace_range traced{[&] { return trace_label{"halo step", ghost_bytes_, "group of ", members_.size()}; }};
     capture_ = members_.front().capture_id();
     require_replayable();
     std::ranges::transform(arrays_.all(), origins_.begin(), &layout::origin);
@@ -78,6 +79,7 @@ class halo_exchange {
     halo_moves pack;
     halo_moves local;
     halo_moves unpack;
+    std::size_t local_bytes = 0;
   };
 
   struct message {
@@ -96,7 +98,11 @@ class halo_exchange {
     const std::size_t src = arrays_.index(field, from_member);
     const std::size_t dst = arrays_.index(field, to_member);
     const std::size_t alignment = arrays_.alignment(field);
-    if (&from == &to && engine_.options.peer != peer_policy::staged) return to.local.add(ends, src, dst, alignment);
+    ghost_bytes_ += ends.src.bytes();
+    if (&from == &to && engine_.options.peer != peer_policy::staged) {
+      to.local_bytes += ends.src.bytes();
+      return to.local.add(ends, src, dst, alignment);
+    }
 
     message& carrier = message_between(from, to);
     const layout packed = ends.src.packed_at(carrier.bytes);
@@ -147,7 +153,7 @@ class halo_exchange {
     for (auto& [gpu, at] : sites_) {
       at.pack.queue(origins_, at.stream);
       if (!messages_.empty()) at.packed.record();
-      at.local.queue(origins_, at.stream);
+      queue_local(at);
     }
     if (messages_.empty()) return;
     for (const message& each : messages_) {
@@ -162,6 +168,13 @@ class halo_exchange {
     for (const message& each : messages_) each.to.received.hold_back(each.from.stream);
   }
 
+  void queue_local(const site& at) const {
+    if (at.local_bytes == 0) return;
+    const location here{memory_kind::device, at.stream.gpu};
+    const trace_range traced{"halo", {route_kind::direct, here, here}, at.local_bytes};
+    at.local.queue(origins_, at.stream);
+  }
+
   void rejoin(const bound_stream& member) const { wait_for(member, sites_.at(member.gpu).stream); }
 
   engine_state& engine_;
@@ -171,6 +184,7 @@ class halo_exchange {
   std::vector<message> messages_;
   std::vector<std::uintptr_t> origins_;        // of the arrays, then of the messages
   std::optional<unsigned long long> capture_;  // that the step was started in
+  std::size_t ghost_bytes_ = 0;
   bool started_ = false;
 };
 

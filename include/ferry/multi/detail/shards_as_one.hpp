@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/flat_staged.hpp>
+#include <ferry/engine/detail/trace.hpp>
 #include <ferry/multi/detail/shards.hpp>
 
 // A blocking scatter or gather between pageable memory and a group that is all one GPU, as a single staged transfer.
@@ -23,6 +24,11 @@ inline bool can_stage_as_one(byte_range whole, const shard_list& shards, const s
 inline void stage_as_one(flow direction, byte_range whole, const shard_list& shards, const bound_stream& stream,
                          engine_state& engine) try {
   const bool uploads = direction == flow::upload;
+  const trace_range traced{[&] {
+    route path{route_kind::staged};
+    (uploads ? path.dst : path.src) = {memory_kind::device, stream.gpu};
+    return label_of("copy", path, whole.size());
+  }};
   const auto gpu_part = [&](std::size_t offset, std::size_t bytes, std::byte* slot, const bound_stream& on) {
     for (std::size_t i = 0, start = 0; i < shards.size(); start += shards[i++].size()) {
       const std::size_t begin = std::max(offset, start);
