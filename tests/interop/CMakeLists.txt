@@ -1,4 +1,4 @@
-ferry_add_test(interop thrust_test.cu resource_test.cu nvtx_test.cu nvtx_ranges_test.cu)
+ferry_add_test(interop thrust_test.cu resource_test.cu foreign_owner_test.cu nvtx_test.cu nvtx_ranges_test.cu)
 
 if(FERRY_NVTX_INCLUDE_DIR)
   add_library(test_profiler OBJECT EXCLUDE_FROM_ALL profiler.cpp with_nvtx.cpp)

@@ -25,10 +25,12 @@ class undertaker {
     return *only;
   }
 
-  void hold(std::shared_ptr<void> owner, const bound_stream& until) {
+  void hold(std::shared_ptr<void> owner, const bound_stream& until, unsigned long long context_id) {
     std::unique_lock lock{mutex_};
     held& entry = waiting_.emplace_back();
     entry.owner = std::move(owner);
+    entry.where = until;
+    entry.context_id = context_id;
     entry.holder = this;
     entry.position = std::prev(waiting_.end());
     lock.unlock();
@@ -46,6 +48,8 @@ class undertaker {
  private:
   struct held {
     std::shared_ptr<void> owner;
+    context where;
+    unsigned long long context_id;
     undertaker* holder;
     std::list<held>::iterator position;
   };
@@ -64,6 +68,16 @@ class undertaker {
     self.changed_.notify_all();
   }
 
+  /// With no context, another library's `cudaFree` would create one on GPU 0; in the default mode it would spoil a
+  /// capture.
+  static void destroy_in_context(held& entry) noexcept {
+    clean_up_quietly([&] {
+      if (entry.where.was_reset_since(entry.context_id)) return;
+      const context_scope scope{entry.where};
+      entry.owner.reset();
+    });
+  }
+
   void run() {
     std::unique_lock lock{mutex_};
     while (true) {
@@ -72,6 +86,7 @@ class undertaker {
       std::list<held> due = std::exchange(due_, {});
       busy_ = true;
       lock.unlock();
+      for (held& entry : due) destroy_in_context(entry);
       due.clear();
       lock.lock();
       busy_ = false;
@@ -101,7 +116,8 @@ class undertaker {
 
 }  // namespace detail
 
-/// Takes `owner`, and destroys it on a thread of ferry's soon after `stream` has passed all work queued so far.
+/// Takes `owner`, and destroys it on a thread of ferry's, with the stream's GPU current, soon after `stream` has passed
+/// all work queued so far.
 /// Moving it must leave its elements where they are, as it does for a vector, a buffer or a smart pointer.
 /// A stream-ordered `device_buffer` is freed during the call instead, in its stream's order. Pass such a buffer by
 /// itself: inside another owner it would be freed at an unknown time, when its stream may be gone.
@@ -120,7 +136,8 @@ void keep_alive(Owner&& owner, stream_ref stream) {
     }
   }
   detail::undertaker& holder = detail::undertaker::instance();
-  holder.hold(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until);
+  const unsigned long long context_id = until.id();  // may throw, so while the caller still has the owner
+  holder.hold(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until, context_id);
 }
 
 }  // namespace ferry::inline v1
