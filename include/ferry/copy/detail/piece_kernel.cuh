@@ -3,6 +3,11 @@
 #include <ferry/copy/detail/piece_table.hpp>
 #include <ferry/runtime/detail/kernel_handle.cuh>
 
+// CUDA 12 builds for sm_52 unless it is told otherwise, and that has no `__grid_constant__`.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "ferry: this GPU architecture is too old: pass -arch=sm_75 or later, or set CMAKE_CUDA_ARCHITECTURES"
+#endif
+
 namespace ferry::inline v1::detail {
 
 inline constexpr unsigned int piece_warp_threads = 32;
