@@ -8,6 +8,8 @@
 
 #include <catch2/catch_template_test_macros.hpp>
 
+#include <memory_resource>
+
 #include "support/capture.hpp"
 #include "support/core.hpp"
 
@@ -92,6 +94,21 @@ struct arena {
   int live = 0;
 };
 
+/// As RMM's and CCCL's owning streams are.
+struct foreign_stream {
+  [[nodiscard]] cudaStream_t value() const { return owned.get(); }
+
+  stream owned;
+};
+
+/// As RMM's untyped buffer is.
+struct untyped_buffer {
+  [[nodiscard]] void* data() { return owned.data(); }
+  [[nodiscard]] std::size_t size() const { return owned.size(); }
+
+  device_buffer<std::byte> owned;
+};
+
 template <class Stream>
 bool carries_data(device_buffer<std::uint8_t>& buffer, const Stream& on) {
   engine via{cramped};
@@ -105,6 +122,13 @@ bool carries_data(device_buffer<std::uint8_t>& buffer, const Stream& on) {
 }  // namespace
 
 static_assert(memory_resource<toolkit_ref> && memory_resource<arena*> && !memory_resource<std::allocator<int>>);
+
+// A stream that would be gone before the buffer is freed does not compile.
+static_assert(std::constructible_from<device_buffer<int>, std::size_t, foreign_stream&> &&
+              std::constructible_from<device_buffer<int>, std::size_t, cuda::stream_ref, arena*> &&
+              !std::constructible_from<device_buffer<int>, std::size_t, foreign_stream> &&
+              !std::constructible_from<device_buffer<int>, std::size_t, foreign_stream, arena*> &&
+              !std::constructible_from<device_buffer<int>, std::size_t, const stream, arena&>);
 
 TEMPLATE_TEST_CASE("a buffer draws from a resource in the order of its stream, on its GPU", "", older_ordered,
                    newer_ordered) {
@@ -144,6 +168,40 @@ TEMPLATE_TEST_CASE("a resource that takes no stream gets its memory back once th
   graph_capture capture{s};
   CHECK_THROWS_AS(device_buffer<int>(100, s, resource_on<TestType>(books)), cuda_error);
   capture.end();
+}
+
+TEST_CASE("a resource that takes no stream is not given memory back while the stream is being captured") {
+  need_gpus();
+  const stream s{device{0}};
+  ledger books;
+  device_buffer<int> buffer(100, s, resource_on<newer_synchronous>(books));
+  int* const kept = buffer.data();
+  graph_capture capture{s};
+  buffer = {};
+  capture.end();
+  CHECK(books.live != 0);
+  check_cuda(cudaFree(kept), "cudaFree");
+}
+
+TEST_CASE("a resource of pageable memory is refused, unless the GPU reaches that") {
+  need_gpus();
+  const stream s{device{0}};
+  const auto allocate = [&] { return device_buffer<int>(1, s, std::pmr::new_delete_resource()); };
+  if (detail::attribute(device{0}, cudaDevAttrPageableMemoryAccess) != 0) {
+    CHECK(location_of(allocate()).kind == memory_kind::pageable);
+  } else {
+    check_throws_saying<std::invalid_argument>(allocate, {"pageable", "GPU 0"});
+  }
+}
+
+TEST_CASE("an untyped buffer is filled with a byte") {
+  need_gpus();
+  const stream s{device{0}};
+  untyped_buffer buffer{{3, device{0}}};
+  bytes seen(3);
+  ferry::fill_async(buffer, std::byte{7}, s);
+  ferry::copy(buffer, seen, s);
+  CHECK(seen == bytes(3, 7));
 }
 
 TEST_CASE("CCCL's resource_ref and stream_ref are taken as they are, and need not outlive the buffer") {

@@ -239,6 +239,15 @@ TEST_CASE("the pool allocator puts a vector in ferry's pool") {
   capture.end();
 }
 
+static_assert(!std::constructible_from<pool_allocator<int>, stream>);
+
+TEST_CASE("the pool allocator refuses to allocate while another GPU is current") {
+  need_gpus(2);
+  const stream s{device{1}};
+  const device_guard guard{device{0}};
+  check_throws_saying<std::invalid_argument>([&] { return pool_allocator<int>{s}.allocate(1); }, {"GPU 1", "GPU 0"});
+}
+
 #else
 
 TEST_CASE("Thrust draws on ferry's pool") { SKIP("needs Thrust's CUDA system"); }

@@ -75,8 +75,8 @@ void fill(std::span<std::byte> range, const T& element, std::optional<stream_ref
 }
 
 template <class Range>
-void fill_range(Range&& range, const std::remove_const_t<element_t<Range>>& value, std::optional<stream_ref> stream,
-                stream_zero zero, completion returns, engine& via) {
+void fill_range(Range&& range, const typed_element_t<Range>& value, std::optional<stream_ref> stream, stream_zero zero,
+                completion returns, engine& via) {
   if constexpr (check_elements<element_t<Range>, element_t<Range>>() && check_outlive_call<Range>()) {
     detail::fill(bytes_of(range, "the range"), value, stream, zero, returns, state_of(via));
   }
@@ -86,19 +86,20 @@ void fill_range(Range&& range, const std::remove_const_t<element_t<Range>>& valu
 
 /// Sets every element of a range in any memory, after earlier work on its GPU's default stream, and waits for that.
 template <memory_range Range, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
-void fill(Range&& range, const detail::element_t<Range>& value, engine& via = default_engine()) {
+void fill(Range&& range, const detail::typed_element_t<Range>& value, engine& via = default_engine()) {
   detail::fill_range(std::forward<Range>(range), value, std::nullopt, Zero, detail::completion::finished, via);
 }
 
 /// The same, after earlier work on `stream`.
 template <memory_range Range>
-void fill(Range&& range, const detail::element_t<Range>& value, stream_ref stream, engine& via = default_engine()) {
+void fill(Range&& range, const detail::typed_element_t<Range>& value, stream_ref stream,
+          engine& via = default_engine()) {
   detail::fill_range(std::forward<Range>(range), value, stream, {}, detail::completion::finished, via);
 }
 
 /// Sets every element when `stream` reaches this point. `value` is read during the call.
 template <memory_range Range>
-void fill_async(Range&& range, const detail::element_t<Range>& value, stream_ref stream,
+void fill_async(Range&& range, const detail::typed_element_t<Range>& value, stream_ref stream,
                 engine& via = default_engine()) {
   detail::fill_range(std::forward<Range>(range), value, stream, {}, detail::completion::queued, via);
 }

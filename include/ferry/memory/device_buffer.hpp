@@ -39,10 +39,9 @@ class device_buffer : public detail::buffer_base<T, detail::device_block> {
                return detail::device_block{detail::borrow(std::move(held), bytes, order), order};
              }} {}
 
-  device_buffer(std::size_t, int) = delete;                    // 0 would be a stream: write ferry::device{0}
-  device_buffer(std::size_t, const ferry::stream&&) = delete;  // it would be gone before the buffer is freed
-  template <memory_resource Resource>
-  device_buffer(std::size_t, const ferry::stream&&, Resource&&) = delete;
+  device_buffer(std::size_t, int) = delete;  // 0 would be a stream: write ferry::device{0}
+  template <detail::temporary_stream Stream, class... Resource>
+  device_buffer(std::size_t, Stream&&, Resource&&...) = delete;  // it would be gone before the buffer is freed
 
   [[nodiscard]] ferry::device device() const noexcept { return this->block().gpu(); }
 

@@ -39,6 +39,11 @@ auto* address_of(Range& range) {
 template <class Range>
 using element_t = std::remove_pointer_t<decltype(detail::address_of(std::declval<Range&>()))>;
 
+/// The elements of an untyped range are bytes.
+template <class Range>
+using typed_element_t =
+    std::conditional_t<std::is_void_v<element_t<Range>>, std::byte, std::remove_cv_t<element_t<Range>>>;
+
 template <class Range>
 inline constexpr bool is_initializer_list = false;
 template <class T>

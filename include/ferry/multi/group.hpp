@@ -21,10 +21,6 @@ concept list_of = requires(const Range& range) {
   std::end(range);
 };
 
-/// As deduced from a forwarding reference: an rvalue whose destructor may destroy a stream.
-template <class T>
-concept owning_temporary = !std::is_trivially_destructible_v<T>;
-
 /// An element of a braced list of streams.
 struct lasting_stream {
   template <std::convertible_to<stream_ref> Stream, stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>

@@ -15,11 +15,6 @@ struct pipeline_ends {
   std::array<pipeline_array, sizeof...(Elements)> arrays;
 };
 
-/// The elements of an untyped range are bytes.
-template <class Range>
-using typed_element_t =
-    std::conditional_t<std::is_void_v<element_t<Range>>, std::byte, std::remove_cv_t<element_t<Range>>>;
-
 template <class Range>
 pipeline_array array_of(Range& range, const char* role) {
   const byte_range bytes = raw_bytes(range, role);

@@ -92,6 +92,13 @@ class stream_ref {
 
 namespace detail {
 
+/// As deduced from a forwarding reference: an rvalue whose destructor may destroy a stream.
+template <class T>
+concept owning_temporary = !std::is_trivially_destructible_v<T>;
+
+template <class Stream>
+concept temporary_stream = std::convertible_to<Stream, stream_ref> && owning_temporary<Stream>;
+
 inline bound_stream bind(stream_ref stream) { return detail::bind(stream.get()); }
 
 }  // namespace detail

@@ -53,12 +53,17 @@ class pool_allocator : public thrust::device_malloc_allocator<T> {
   /// On the current GPU's legacy default stream.
   pool_allocator() : pool_allocator{stream_ref{cudaStreamLegacy}} {}
   explicit pool_allocator(stream_ref stream) : memory_{detail::bind(stream)} {}
-  explicit pool_allocator(const stream&&) = delete;  // it would be gone before the vector is freed
+  template <detail::temporary_stream Stream>
+  explicit pool_allocator(Stream&&) = delete;  // it would be gone before the vector is freed
   template <class U>
   pool_allocator(const pool_allocator<U>& other) noexcept : memory_{other.memory_} {}
 
   [[nodiscard]] thrust::device_ptr<T> allocate(std::size_t count) const {
     order().refuse_capture("allocating a Thrust vector");
+    // The vector's kernels run on the current GPU, and would fault on the pool of another.
+    if (const device current = current_device(); current != order().gpu) {
+      detail::reject("a Thrust vector on ", order().gpu, " needs that GPU to be current, but ", current, " is");
+    }
     detail::pooled_memory data{memory_.allocate(detail::byte_count(count, sizeof(T))), memory_.release};
     order().sync();
     return thrust::device_ptr<T>{static_cast<T*>(data.release())};

@@ -35,6 +35,8 @@ class policy_on_gpu : public Policy {
  public:
   policy_on_gpu(const Policy& policy, const context& where) : Policy{policy}, pushed_{where.handle} {}
 
+  void on(cudaStream_t) const = delete;  // the temporary memory would stay in the order of the first stream
+
  private:
   pushed_context pushed_;
 };

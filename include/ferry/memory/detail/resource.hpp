@@ -65,7 +65,14 @@ void* allocate_from(Resource& resource, std::size_t bytes, cudaStream_t stream) 
 template <class Resource>
 void return_to(Resource& resource, void* data, std::size_t bytes, const bound_stream& order) {
   // A resource that knows no streams may hand the memory out again at once.
-  if constexpr (!ordered_resource<Resource>) clean_up_quietly([&] { order.sync(); });
+  if constexpr (!ordered_resource<Resource>) {
+    bool can_wait = true;
+    clean_up_quietly([&] {
+      can_wait = !order.capturing();
+      if (can_wait) order.sync();
+    });
+    if (!can_wait) return;
+  }
   if constexpr (takes_stream_first<Resource>) {
     resource.deallocate(order.stream, data, bytes, resource_alignment);
   } else if constexpr (takes_stream_last<Resource>) {
@@ -99,6 +106,18 @@ auto hold_resource(Given&& given) {
   }
 }
 
+inline void require_reachable(const void* data, const bound_stream& order) {
+  const allocation found = allocation_at(reinterpret_cast<std::uintptr_t>(data));
+  if (found.kind == memory_kind::device && found.gpu != order.gpu) {
+    reject("the memory resource allocates on ", found.gpu, ", but the stream is on ", order.gpu);
+  }
+  // A `std::pmr` resource has the same members. What a graph allocates need not be known to the driver yet.
+  if (found.kind == memory_kind::pageable && !order.capturing() &&
+      attribute(order.gpu, cudaDevAttrPageableMemoryAccess) == 0) {
+    reject("the memory resource allocates pageable host memory, which ", order.gpu, " cannot reach");
+  }
+}
+
 /// Memory that goes back to `resource` in the order of the stream.
 template <class Resource>
 std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t bytes, const bound_stream& order) {
@@ -116,10 +135,7 @@ std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t byt
     });
   };
   std::shared_ptr<void> memory{data, give_back};
-  const allocation found = allocation_at(reinterpret_cast<std::uintptr_t>(data));
-  if (found.kind == memory_kind::device && found.gpu != order.gpu) {
-    reject("the memory resource allocates on ", found.gpu, ", but the stream is on ", order.gpu);
-  }
+  require_reachable(data, order);
   return memory;
 }
 
