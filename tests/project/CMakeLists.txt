@@ -10,6 +10,7 @@ endfunction()
 
 add_script_test(project.rooms -P "${CMAKE_CURRENT_SOURCE_DIR}/rooms.cmake")
 add_script_test(project.docs -P "${CMAKE_CURRENT_SOURCE_DIR}/docs.cmake")
+add_script_test(project.reference -P "${CMAKE_CURRENT_SOURCE_DIR}/reference.cmake")
 
 set(includes ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/include")
 list(TRANSFORM includes PREPEND -I)

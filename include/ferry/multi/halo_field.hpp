@@ -6,7 +6,7 @@ namespace ferry::inline v1 {
 
 namespace detail {
 class halo_arrays;
-}
+}  // namespace detail
 
 /// One field of a halo plan: an mdspan for each member, ghost cells included. Like a `std::span`, it only refers to
 /// a range of mdspans, and a plan reads them only during the call that they are passed to.
