@@ -1,5 +1,9 @@
 #pragma once
 
+#if __cplusplus < 202002L
+#error "ferry: this needs C++20: pass -std=c++20"
+#endif
+
 #include <dlfcn.h>
 
 #include <atomic>
