@@ -15,7 +15,7 @@ struct foreign_free {
 
 /// Its destructor runs `first`, and then frees memory of the stream's GPU.
 template <class First>
-std::future<foreign_free> keep_foreign_owner(const stream& s, First first) {
+std::future<foreign_free> keep_foreign_owner(const stream& s, const First& first) {
   const detail::context_scope scope{s.device()};
   void* data = nullptr;
   check_cuda(cudaMalloc(&data, KiB), "cudaMalloc");

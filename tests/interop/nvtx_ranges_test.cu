@@ -17,8 +17,8 @@ using strip = cuda::std::mdspan<float, cuda::std::dextents<std::size_t, 1>>;
 labels halo_step_on(const group& gpus, const engine_options& options) {
   engine via{options};
   std::vector<device_buffer<float>> blocks;
-  std::vector<strip> strips;
-  for (std::size_t i = 0; i < gpus.size(); ++i) strips.emplace_back(blocks.emplace_back(16, gpus.device(i)).data(), 16);
+  std::vector<strip> strips(gpus.size());
+  for (std::size_t i = 0; i < gpus.size(); ++i) strips[i] = strip{blocks.emplace_back(16, gpus.device(i)).data(), 16};
   halo_plan plan{gpus, halo_shape<1>{{gpus.size()}, {4}, {true}}, {strips}, via};
   take_ranges();
   plan.start();
