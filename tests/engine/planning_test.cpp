@@ -51,15 +51,52 @@ TEST_CASE("chunks cover a transfer in whole pieces, and never wrap round the win
     const detail::staging_plan plan = detail::plan_staging(direction, size, window, {round % 2 == 0, round % 5 == 0});
     CAPTURE(round, size, window);
     bool sound =
-        plan.window_bytes <= window && plan.window_bytes % plan.piece_bytes == 0 && plan.piece_bytes % (16 * KiB) == 0;
+        plan.ring_bytes <= window && plan.ring_bytes % plan.piece_bytes == 0 && plan.piece_bytes % (16 * KiB) == 0;
     for (std::size_t begin = 0, end = 0; sound && begin < size; begin = end) {
       end = plan.chunk_end(begin);
       sound = end > begin && end <= size && (end == size || end % plan.piece_bytes == 0) &&
-              plan.slot_of(begin) + (end - begin) <= plan.window_bytes && plan.must_have_left(end) <= begin &&
+              plan.slot_of(begin) + (end - begin) <= plan.ring_bytes && plan.must_have_left(end) <= begin &&
               (direction != flow::relay || plan.slot_of(begin) % plan.largest_chunk == 0);
     }
     REQUIRE(sound);
   }
+}
+
+TEST_CASE("an upload through the cache overwrites no piece that the stream has yet to move") {
+  const std::size_t window = detail::largest_upload_window;
+  for (const std::size_t size : {window, window + 1, 44 * MiB + 5, 64 * MiB, 333 * MiB + 4099}) {
+    for (const bool has_rival : {false, true}) {
+      CAPTURE(size, has_rival);
+      const auto plan = detail::plan_staging(flow::upload, size, window, {.cache_pays = true, .has_rival = has_rival});
+      // For each place in the window, how many pieces the stream must have moved before it is free.
+      std::vector<std::size_t> free_after(window / plan.piece_bytes);
+      bool sound = true;
+      for (std::size_t begin = 0, end = 0; sound && begin < size; begin = end) {
+        end = plan.chunk_end(begin);
+        sound = end > begin && plan.must_have_left(end) <= begin;
+        for (std::size_t at = begin; at < end; at += plan.piece_bytes) {
+          const std::size_t piece = at / plan.piece_bytes;
+          const std::size_t moved = std::max(piece + 1, plan.lead()) - plan.lead();
+          sound = sound && plan.slot_of(at) == plan.slot_of(begin) + (at - begin) &&
+                  std::exchange(free_after.at(plan.slot_of(at) / plan.piece_bytes), piece + 1) <= moved;
+        }
+      }
+      CHECK(sound);
+    }
+  }
+}
+
+TEST_CASE("only the middle of a large upload is left in the cache whole, and only where that pays") {
+  using enum detail::cached_share;
+  const auto shares = [](flow direction, std::size_t size, bool cache_pays) {
+    const auto plan =
+        detail::plan_staging(direction, size, detail::wanted_window(direction, size), {.cache_pays = cache_pays});
+    return std::array{plan.share_at(0), plan.share_at(size / 2), plan.share_at(size - 1)};
+  };
+  CHECK(shares(flow::upload, 64 * MiB, true) == std::array{quarter, all, quarter});
+  CHECK(shares(flow::upload, 16 * MiB, true) == std::array{quarter, quarter, quarter});
+  CHECK(shares(flow::upload, 64 * MiB, false) == std::array{none, none, none});
+  CHECK(shares(flow::download, 64 * MiB, true) == std::array{none, none, none});
 }
 
 TEST_CASE("a large transfer starts or ends gently, and fits a stream's queue") {
@@ -111,7 +148,7 @@ TEST_CASE("a transfer waits for another stream only when the staging memory is u
 
 TEST_CASE("a blocking copy takes its turn rather than a narrow window, unless the others are stalled") {
   using action = detail::placement::action;
-  std::vector<detail::lane_summary> lanes{{.window_bytes = 64 * MiB, .taken = true},
+  std::vector<detail::lane_summary> lanes{{.window_bytes = 64 * MiB, .direction = flow::download, .taken = true},
                                           {.offset = 64 * MiB, .window_bytes = 32 * MiB, .taken = true}};
   const auto choice = [&](std::size_t size, bool blocking) {
     return detail::place(flow::download, size, lanes, 128 * MiB, 0, blocking).what;
@@ -121,15 +158,37 @@ TEST_CASE("a blocking copy takes its turn rather than a narrow window, unless th
   CHECK(choice(128 * MiB, true) == action::retry);
   CHECK(choice(128 * MiB, false) == action::open);
   CHECK(choice(4 * MiB, true) == action::open);
+  lanes[0].direction = flow::upload;  // the link carries both directions at once
+  CHECK(choice(128 * MiB, true) == action::open);
+}
+
+TEST_CASE("large uploads keep to two places, and a third that blocks takes its turn") {
+  constexpr std::size_t window = detail::largest_upload_window;
+  const auto lane_at = [](std::size_t offset) {
+    return detail::lane_summary{offset, window, flow::upload, false, true, true};
+  };
+  const auto beside = [](const std::vector<detail::lane_summary>& lanes, bool blocking) {
+    return detail::place(flow::upload, 1024 * MiB, lanes, 128 * MiB, 7 * MiB, blocking);
+  };
+  for (const std::size_t used : {std::size_t{0}, window}) {
+    const detail::placement second = beside({lane_at(used)}, true);
+    CHECK(second.offset == window - used);
+    CHECK(second.window_bytes == window);
+    CHECK(detail::has_rival(flow::upload, std::array{lane_at(used)}, second.offset));
+    CHECK_FALSE(detail::has_rival(flow::upload, std::array{lane_at(used)}, used));
+  }
+  CHECK(beside({lane_at(0), lane_at(window)}, true).what == detail::placement::action::retry);
+  CHECK(beside({lane_at(0), lane_at(window)}, false).window_bytes == 24 * MiB);
 }
 
 TEST_CASE("a stream keeps its lane, unless it is too narrow for a download") {
-  const detail::lane_summary after_upload[] = {{.window_bytes = 32 * MiB, .same_stream = true}};
+  const detail::lane_summary after_upload[] = {{.window_bytes = detail::largest_upload_window, .same_stream = true}};
   CHECK(detail::place(flow::upload, 1024 * MiB, after_upload, 128 * MiB).what == detail::placement::action::join);
   CHECK(detail::place(flow::download, 1024 * MiB, after_upload, 128 * MiB).window_bytes == 64 * MiB);
 }
 
-TEST_CASE("new windows take turns round the staging memory") {
+TEST_CASE("the windows of downloads take turns round the staging memory") {
+  CHECK(detail::place(flow::upload, MiB, {}, 8 * MiB, 3 * MiB).offset == 0);
   CHECK(detail::place(flow::download, MiB, {}, 8 * MiB, 3 * MiB).offset == 3 * MiB);
   CHECK(detail::place(flow::download, 2 * MiB, {}, 8 * MiB, 7 * MiB).offset == 0);
 }
@@ -139,17 +198,20 @@ TEST_CASE("counters compare across their wrap") {
   CHECK_FALSE(detail::has_reached(UINT32_MAX, detail::advanced(UINT32_MAX, 3)));
 }
 
-TEST_CASE("streaming stores copy exactly, at any alignment") {
-  const bytes source = pattern(1000, 1);
-  for (std::size_t to = 0; to < 70; ++to) {
-    for (const std::size_t size : {0, 1, 63, 64, 65, 128, 777}) {
-      bytes actual(1000, 9);
-      bytes expected = actual;
-      std::memcpy(&expected[to], &source[to % 7], size);
-      detail::stream_copy(reinterpret_cast<std::byte*>(&actual[to]),
-                          reinterpret_cast<const std::byte*>(&source[to % 7]), size);
-      detail::finish_streaming();
-      REQUIRE(first_difference(actual, expected) == nowhere);
+TEST_CASE("stores around the cache and into it copy exactly, at any alignment") {
+  using enum detail::cached_share;
+  const bytes source = pattern(10 * KiB, 1);
+  for (const detail::cached_share share : {none, quarter, all}) {
+    for (std::size_t to = 0; to < 70; ++to) {
+      for (const std::size_t size : {0, 1, 63, 64, 65, 128, 777, 9999}) {
+        bytes actual(source.size(), 9);
+        bytes expected = actual;
+        std::memcpy(&expected[to], &source[to % 7], size);
+        detail::copy_caching(share, reinterpret_cast<std::byte*>(&actual[to]),
+                             reinterpret_cast<const std::byte*>(&source[to % 7]), size);
+        detail::finish_streaming();
+        REQUIRE(first_difference(actual, expected) == nowhere);
+      }
     }
   }
 }

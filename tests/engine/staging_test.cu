@@ -87,6 +87,26 @@ TEST_CASE("workers that are slow to fill or drain hold the stream back") {
   CHECK(trip.is_exact());
 }
 
+TEST_CASE("an upload through the cache is exact, whichever CPU the host has", "[alone]") {
+  need_gpus();
+  engine e{{.threads = 2}};
+  round_trip trip{1, detail::largest_upload_window + 9 * MiB + 4099};
+  const detail::bound_stream on = detail::bind(trip.s);
+  {
+    detail::passage through{
+        detail::state_of(e).staging, detail::flow::upload, trip.sent.size(), on, {.cache_pays = true}};
+    REQUIRE(through.plan().in_ring == detail::cached_share::all);
+    through.start_workers([sent = trip.sent.data()](std::size_t at, std::size_t size, std::byte* slot) {
+      detail::copy_to_slot(slot, reinterpret_cast<const std::byte*>(sent + at), size);
+    });
+    auto gpu_side = detail::upload_to(reinterpret_cast<std::byte*>(trip.on_gpu.data()));
+    detail::queue_chunks(through, on, gpu_side);
+    through.close();
+  }
+  ferry::copy(trip.on_gpu, trip.received, trip.s, e);
+  CHECK(trip.is_exact());
+}
+
 TEST_CASE("staging stays within its budget, and can be queried and released") {
   need_gpus();
   engine e{{.threads = 2, .staging_bytes = 3 * MiB + 1}};

@@ -25,7 +25,9 @@ class gpu_staging {
     std::byte* window = nullptr;
     std::size_t window_bytes = 0;
     unsigned long long stream_id = 0;    // of the last transfer
+    flow direction = flow::on_host;      // likewise
     bool follows_other_stream = false;   // the transfer before the last is on another stream
+    bool has_rival = false;              // when the last was placed
     std::atomic<std::uint32_t> base{0};  // of the last transfer
     std::atomic<std::uint32_t> end{0};   // the stream's counter once it has passed that
     std::atomic<bool> taken{false};
@@ -46,9 +48,9 @@ class gpu_staging {
     const unsigned long long stream_id = stream.stream_id();
     for (const backoff wait;;) {
       std::unique_lock lock{admission_};
-      if (memory_.was_reset()) forget_context();
-      memory_.pin(stream, direction != flow::on_host);
-      summarise(stream_id);
+      survey(stream, direction != flow::on_host, stream_id);
+      // Threads that start together must not take each other for stalled, or most would get a narrow window.
+      for (lane_summary& lane : summaries_) lane.moving |= lane.taken && lane.direction == direction && wait.spinning();
       const placement choice = place(direction, bytes, summaries_, memory_.capacity(), rotation_, caller_waits);
       if (choice.what == placement::action::retry) {
         lock.unlock();
@@ -58,7 +60,10 @@ class gpu_staging {
       const bool joins = choice.what == placement::action::join;
       tenancy& chosen = joins ? *open_[choice.lane] : open(choice);
       chosen.follows_other_stream = joins && chosen.stream_id != stream_id;
+      if (!joins && direction == flow::download) rotation_ = choice.offset + choice.window_bytes;
+      chosen.has_rival = has_rival(direction, summaries_, offset_of(chosen));
       chosen.stream_id = stream_id;
+      chosen.direction = direction;
       chosen.base = chosen.end.load();
       chosen.taken = true;
       return chosen;
@@ -71,9 +76,7 @@ class gpu_staging {
     constexpr unsigned long long no_stream = ~0ULL;
     const std::unique_lock lock{admission_, std::try_to_lock};
     if (!lock) return nullptr;
-    if (memory_.was_reset()) forget_context();
-    memory_.pin(where, true);
-    summarise(no_stream);
+    survey(where, true, no_stream);
     std::size_t left = lendable_bytes();
     std::size_t loans = 0;
     for (const tenancy* lane : open_) {
@@ -88,6 +91,7 @@ class gpu_staging {
     gap.window_bytes = std::max(least, std::min({wanted, share, gap.window_bytes}));
     tenancy& chosen = open(gap);
     chosen.stream_id = no_stream;
+    chosen.direction = flow::relay;
     chosen.base = chosen.end.load();
     chosen.lent = true;
     chosen.taken = true;
@@ -146,13 +150,17 @@ class gpu_staging {
   }
 
  private:
-  void summarise(unsigned long long stream_id) {
+  /// Brings the memory, `open_` and `summaries_` up to date.
+  void survey(const context& where, bool with_windows, unsigned long long stream_id) {
+    if (memory_.was_reset()) forget_context();
+    memory_.pin(where, with_windows);
     std::erase_if(open_, std::mem_fn(&tenancy::finished));
     summaries_.clear();
     for (const tenancy* lane : open_) {
       const std::uint32_t counter = lane->flags.stream;
       summaries_.push_back({.offset = offset_of(*lane),
                             .window_bytes = lane->window_bytes,
+                            .direction = lane->direction,
                             .same_stream = lane->stream_id == stream_id,
                             .taken = lane->taken,
                             .moving = has_reached(counter, lane->base + 1),
@@ -171,7 +179,6 @@ class gpu_staging {
     lane.device_flags = memory_.device_flags(lane.index);
     lane.window = where.window_bytes == 0 ? nullptr : memory_.windows() + where.offset;
     lane.window_bytes = where.window_bytes;
-    rotation_ = where.offset + where.window_bytes;
     const auto lies_after = [&](const tenancy* other) { return offset_of(*other) > offset_of(lane); };
     open_.insert(std::find_if(open_.begin(), open_.end(), lies_after), &lane);
     return lane;

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <ferry/engine/detail/staging_plan.hpp>
 #include <ferry/memory/detail/pages.hpp>
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace ferry::inline v1::detail {
 
@@ -15,10 +18,18 @@ inline constexpr std::size_t cache_line_bytes = 64;
 
 #if defined(__x86_64__)
 /// Whole lines to an aligned destination. Written in assembly so that no program needs -mavx, or <immintrin.h>.
-inline void stream_lines(std::byte* dst, const std::byte* src, std::size_t bytes) {
+inline void copy_lines(std::byte* dst, const std::byte* src, std::size_t bytes, cached_share share) {
+  const auto is_cached = [share](const std::byte* line, std::size_t ahead) {
+    return (reinterpret_cast<std::uintptr_t>(line) + ahead) / kibibyte % 4 < static_cast<std::size_t>(share);
+  };
   const std::byte* const end = src + bytes;
   for (; src != end; src += cache_line_bytes, dst += cache_line_bytes) {
     __builtin_prefetch(src + 4 * kibibyte, 0, 2);  // the hardware's own stops at the end of each page
+    if (is_cached(dst, 2048)) asm("prefetchw 2048(%0)" : : "r"(dst));
+    if (is_cached(dst, 0)) {
+      std::memcpy(dst, src, cache_line_bytes);
+      continue;
+    }
     asm volatile(
         "movdqu (%1), %%xmm0; movdqu 16(%1), %%xmm1; movdqu 32(%1), %%xmm2; movdqu 48(%1), %%xmm3;"
         "movntdq %%xmm0, (%0); movntdq %%xmm1, 16(%0); movntdq %%xmm2, 32(%0); movntdq %%xmm3, 48(%0)"
@@ -29,36 +40,43 @@ inline void stream_lines(std::byte* dst, const std::byte* src, std::size_t bytes
 }
 #endif
 
-/// `memcpy` that goes around the cache, which spares reading each line of the destination before it is overwritten.
 /// Other threads and the GPU are sure to see the bytes only after `finish_streaming`.
-inline void stream_copy(std::byte* dst, const std::byte* src, std::size_t bytes) {
+inline void copy_caching([[maybe_unused]] cached_share share, std::byte* dst, const std::byte* src, std::size_t bytes) {
 // Sanitizers cannot see into assembly.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
   const auto address = reinterpret_cast<std::uintptr_t>(dst);
   const std::size_t head = std::min(bytes, round_up(address, cache_line_bytes) - address);
   const std::size_t body = round_down(bytes - head, cache_line_bytes);
   if (head != 0) std::memcpy(dst, src, head);
-  stream_lines(dst + head, src + head, body);
+  copy_lines(dst + head, src + head, body, share);
   if (head + body != bytes) std::memcpy(dst + head + body, src + head + body, bytes - head - body);
 #else
   std::memcpy(dst, src, bytes);
 #endif
 }
 
-/// Set by the lane for each piece: whether the worker is so far ahead of the copy engine that what it writes will have
-/// moved on from its own cache to the shared one before it is read.
-inline thread_local bool far_ahead_of_stream = false;
+/// `memcpy` that goes around the cache.
+inline void stream_copy(std::byte* dst, const std::byte* src, std::size_t bytes) {
+  copy_caching(cached_share::none, dst, src, bytes);
+}
 
-/// Fills a part of a slot. The copy engine reads fastest from the shared cache, then from memory, and slowest from a
-/// core's own cache. That was measured on Xeons, whose PCIe ports sit behind that cache, so others always stream.
+/// Set by the lane for each piece.
+inline thread_local cached_share share_of_slot = cached_share::none;
+
+/// Fills a part of a slot.
 inline void copy_to_slot(std::byte* slot, const std::byte* src, std::size_t bytes) {
+  copy_caching(share_of_slot, slot, src, bytes);
+}
+
+/// Whether the copy engine reads from a shared cache that has room for `bytes`. Xeons have their PCIe ports behind
+/// theirs; on other CPUs it has not been measured.
+inline bool shared_cache_feeds_gpus([[maybe_unused]] std::size_t bytes) {
 #if defined(__x86_64__)
-  if (far_ahead_of_stream && __builtin_cpu_is("intel")) {
-    std::memcpy(slot, src, bytes);
-    return;
-  }
+  static const long cache_bytes = __builtin_cpu_is("intel") ? sysconf(_SC_LEVEL3_CACHE_SIZE) : 0;
+  return std::cmp_greater_equal(cache_bytes, bytes);
+#else
+  return false;
 #endif
-  stream_copy(slot, src, bytes);
 }
 
 inline void finish_streaming() {

@@ -81,8 +81,7 @@ class lane {
     const std::uint32_t base = head.base;
     on_claim(static_cast<std::size_t>(limit - piece - 1));
     const std::size_t offset = (piece - first) * head.plan.piece_bytes;
-    const std::size_t moved = static_cast<std::uint32_t>(flags_.stream - base - 1) * head.plan.piece_bytes;
-    far_ahead_of_stream = head.plan.is_far_ahead(offset, moved);
+    share_of_slot = head.plan.share_at(offset);
     head.move(offset, std::min(head.plan.piece_bytes, head.plan.bytes - offset),
               head.window + head.plan.slot_of(offset));
     finish_streaming();

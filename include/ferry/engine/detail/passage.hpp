@@ -17,7 +17,7 @@ class passage {
         workers_{workers},
         stream_{stream},
         lane_{workers.of(stream.gpu).take(direction, bytes, stream, hints.caller_waits)},
-        plan_{plan_staging(direction, bytes, lane_.window_bytes, hints)},
+        plan_{plan_staging(direction, bytes, lane_.window_bytes, as_placed(hints))},
         base_{lane_.base} {
     lane_.end = end();
     announce_arrival();
@@ -36,7 +36,7 @@ class passage {
   template <class Move>
   void start_workers(Move move) {
     lane_.work.push(plan_, lane_.window, base_, std::move(move));
-    workers_.announce();
+    workers_.announce(plan_.bytes);
   }
 
   // These two take effect at the next `flush`, so that neighbours share a driver call.
@@ -83,6 +83,11 @@ class passage {
   }
 
  private:
+  [[nodiscard]] staging_hints as_placed(staging_hints hints) const {
+    hints.has_rival = lane_.has_rival;
+    return hints;
+  }
+
   [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.pieces() + 2); }
 
   void announce_arrival() {

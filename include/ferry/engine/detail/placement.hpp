@@ -17,9 +17,10 @@ inline constexpr std::size_t lane_count = 64;
 struct lane_summary {
   std::size_t offset = 0;
   std::size_t window_bytes = 0;
-  bool same_stream = false;  // its last transfer is on the stream that asks
-  bool taken = false;        // another thread is still using it
-  bool moving = false;       // its stream has reached its last transfer, so it is not stalled
+  flow direction = flow::on_host;  // of its last transfer
+  bool same_stream = false;        // that is on the stream that asks
+  bool taken = false;              // another thread is still using it
+  bool moving = false;             // its stream has reached its last transfer, so it is not stalled
   std::uint32_t backlog = 0;
 };
 
@@ -30,12 +31,20 @@ struct placement {
   std::size_t window_bytes = 0;
 };
 
-/// The widest free range. `lanes` are in the order of their offsets.
-constexpr placement widest_gap(std::span<const lane_summary> lanes, std::size_t capacity) {
+/// Whether another stream, in a lane other than the one at `offset`, is moving bytes in `direction`.
+constexpr bool has_rival(flow direction, std::span<const lane_summary> lanes, std::size_t offset) {
+  return std::any_of(lanes.begin(), lanes.end(), [&](const lane_summary& lane) {
+    return lane.offset != offset && !lane.same_stream && lane.moving && lane.direction == direction;
+  });
+}
+
+/// The widest free range, or the first that has `enough` bytes. `lanes` are in the order of their offsets.
+constexpr placement widest_gap(std::span<const lane_summary> lanes, std::size_t capacity,
+                               std::size_t enough = SIZE_MAX) {
   placement gap{placement::action::open};
   std::size_t from = 0;
   const auto consider = [&](std::size_t to) {
-    if (to > from + gap.window_bytes) gap = {placement::action::open, 0, from, to - from};
+    if (gap.window_bytes < enough && to > from + gap.window_bytes) gap = {placement::action::open, 0, from, to - from};
   };
   for (const lane_summary& lane : lanes) {
     consider(lane.offset);
@@ -45,8 +54,18 @@ constexpr placement widest_gap(std::span<const lane_summary> lanes, std::size_t 
   return gap;
 }
 
-/// Places a transfer. A new window starts at `rotation`, the end of the last one, if it fits there: the GPU is slow
-/// to write to memory that was read so recently that the workers' caches still hold it.
+/// The first place for a window of `bytes`, if as much again is left for other streams.
+constexpr placement first_place_for(std::size_t bytes, std::span<const lane_summary> lanes, std::size_t capacity) {
+  std::size_t used = 0;
+  for (const lane_summary& lane : lanes) used += lane.window_bytes;
+  const placement gap = widest_gap(lanes, capacity, bytes);
+  if (gap.window_bytes < bytes || used + 2 * bytes > capacity) return {};
+  return {placement::action::open, 0, gap.offset, bytes};
+}
+
+/// Places a transfer. A download's window starts at `rotation`, the end of the last one's, if it fits there: the GPU is
+/// slow to write to memory that was read so recently that the workers' caches still hold it. An upload's stays where
+/// the last one's was, which the shared cache may still hold.
 constexpr placement place(flow direction, std::size_t bytes, std::span<const lane_summary> lanes, std::size_t capacity,
                           std::size_t rotation = 0, bool caller_waits = false) {
   const bool can_open = lanes.size() < lane_count;
@@ -64,9 +83,8 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   const auto can_have = [&](std::size_t size) { return can_open && gap.window_bytes >= size; };
   const auto open = [&](std::size_t at_least) {
     const std::size_t size = std::min({ideal, std::max({share, at_least, smallest_window}), gap.window_bytes});
-    // No worker reads a relay's window, and memory that is used again at once saved messages a sixth of their time.
     const bool rotates =
-        direction != flow::relay && rotation >= gap.offset && rotation + size <= gap.offset + gap.window_bytes;
+        direction == flow::download && rotation >= gap.offset && rotation + size <= gap.offset + gap.window_bytes;
     return placement{placement::action::open, 0, rotates ? rotation : gap.offset, size};
   };
   const auto best = [&](auto suits) {
@@ -86,14 +104,22 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   const auto moving = [&](const lane_summary& lane) { return lane.moving && lane.window_bytes >= fair; };
   const std::size_t usable = std::max(least, std::min(ideal, smallest_window));
 
+  // A large upload needs all of its window, and in the same place each time, to keep its ring in the cache.
+  const bool large_upload = direction == flow::upload && ideal == largest_upload_window;
+  if (large_upload) {
+    if (const placement p = own(ideal); found(p)) return p;
+    if (const placement p = first_place_for(ideal, lanes, capacity); can_open && p.window_bytes != 0) return p;
+  }
   // A stream keeps its lane unless a new one would be a good deal wider.
   if (const placement p = own(std::max(fair, can_open ? std::min(ideal, share) / 4 * 3 : 0)); found(p)) return p;
   // Two wide windows fill the link, and narrow ones beside them only slow it. So a caller that waits anyway takes its
   // turn in a lane that is not stalled.
-  const bool takes_turn = caller_waits && std::any_of(lanes.begin(), lanes.end(), moving);
-  if (can_have(fair) && !(takes_turn && share < ideal / 3)) return open(fair);
+  const auto rival = [&](const lane_summary& lane) { return moving(lane) && lane.direction == direction; };
+  const auto rivals = caller_waits ? std::count_if(lanes.begin(), lanes.end(), rival) : 0;
+  if ((rivals >= 1 && share < ideal / 3) || (rivals >= 2 && large_upload)) return best(rival);
+  if (can_have(fair)) return open(fair);
   if (const placement p = best(moving); found(p)) return p;
-  if (takes_turn) return {};
+  if (caller_waits && std::any_of(lanes.begin(), lanes.end(), moving)) return {};
   if (const placement p = own(usable); found(p)) return p;
   if (can_have(usable)) return open(usable);
   if (const placement p = best([&](const lane_summary& lane) { return lane.window_bytes >= usable; }); found(p))

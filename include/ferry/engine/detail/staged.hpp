@@ -31,8 +31,10 @@ struct staged_request {
 inline void open_passage(std::optional<passage>& opened, engine_state& engine, const staged_request& request,
                          const bound_stream& stream) {
   try {
-    opened.emplace(engine.staging, request.direction, request.bytes, stream,
-                   staging_hints{request.page_faults, request.returns == completion::finished});
+    const staging_hints hints{.page_faults = request.page_faults,
+                              .caller_waits = request.returns == completion::finished,
+                              .cache_pays = engine.staging.cache_pays(stream.gpu)};
+    opened.emplace(engine.staging, request.direction, request.bytes, stream, hints);
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;
   }

@@ -48,10 +48,21 @@ class stager final : work_source {
     return options_.threads == 0 && cpus_ == 1;
   }
 
-  /// Call it after giving a lane work: one worker must be there to see the stream reach it.
-  void announce() {
+  /// Whether an upload to `gpu` should go through the shared cache. With five workers that was up to a
+  /// quarter slower. The cache must also hold the sources on their way, and has no room for every GPU's ring.
+  [[nodiscard]] bool cache_pays(device gpu) {
+    constexpr int enough_workers = 8;
+    const gpu_staging& own = of(gpu);
+    const auto competes = [&](const gpu_staging& staging) { return &staging != &own && staging.busy(); };
+    return workers_.size() >= enough_workers && shared_cache_feeds_gpus(4 * cached_ring) && !any_gpu(0, competes);
+  }
+
+  /// Call it after giving a lane work: one worker must be there to see the stream reach it. It would wake the others
+  /// 100 µs later, which is worth the risk that they spin in vain only if there is much to do.
+  void announce(std::size_t bytes) {
+    constexpr std::size_t much = 16 * mebibyte;
     if (stopped_) fail(cudaErrorCudartUnloading, "a staged copy", no_gpu);
-    workers_.wake(1);
+    workers_.wake(bytes < much ? 1 : workers_per_link);
   }
 
   /// Moves one piece of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.

@@ -4,22 +4,30 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 // How a staged transfer is cut up. Workers move small *pieces* between the user's memory and a *window* of pinned
 // memory that is used as a ring; the copy engine moves *chunks* of whole pieces. All of this is arithmetic.
 
 namespace ferry::inline v1::detail {
 
-// The figures are from sweeps on an H100 with a Sapphire Rapids host.
+// The figures are from sweeps on H100s with Sapphire and Emerald Rapids hosts.
 
 /// The unit in which staging memory is given out.
 inline constexpr std::size_t smallest_window = 64 * kibibyte;
-/// Larger, and it no longer stays in the last-level cache, which cost a seventh of the speed.
-inline constexpr std::size_t largest_upload_window = 32 * mebibyte;
-/// About what twelve cores' own caches hold of what they have written.
-inline constexpr std::size_t far_ahead_bytes = 12 * mebibyte;
-/// Bringing the window into the cache costs more than it gains for fewer laps than this.
-inline constexpr std::size_t laps_worth_caching = 24;
+/// A large upload keeps this ring in the shared cache. At 16 MiB the GPU reads lines that the workers' own caches still
+/// hold, which cost up to a fifth of the speed; at 48 MiB the ring drops out of the shared one, which cost an eighth.
+inline constexpr std::size_t cached_ring = 24 * mebibyte;
+/// Beside a second such upload, whose writes also push lines on. That was 7% faster where the shared cache was short.
+inline constexpr std::size_t cached_ring_beside_rival = 18 * mebibyte;
+/// Two and four were up to 5% slower.
+inline constexpr std::size_t chunks_per_cached_ring = 3;
+/// The GPU reads the start of an upload as soon as it is written, so that does not go through the ring.
+inline constexpr std::size_t upload_head = 4 * mebibyte;
+/// Nor does the end, which nothing would push out of the workers' caches. Without this, 64 MiB took a tenth longer.
+inline constexpr std::size_t upload_tail = 16 * mebibyte;
+/// The head has left the window long before the tail takes its place.
+inline constexpr std::size_t largest_upload_window = upload_tail + cached_ring;
 /// Smaller, and the GPU writes to lines that the workers' caches still hold, which cost up to 60%.
 inline constexpr std::size_t largest_download_window = 64 * mebibyte;
 /// Two left the link waiting for the workers; more than four only added gaps.
@@ -29,8 +37,6 @@ inline constexpr std::size_t smallest_piece = 32 * kibibyte;
 inline constexpr std::size_t largest_piece = 256 * kibibyte;
 /// A chunk costs the stream about 5 µs, in which the link would move half of this.
 inline constexpr std::size_t smallest_chunk = 512 * kibibyte;
-/// How much each chunk of a ramp adds to those before it.
-inline constexpr std::size_t ramp_percent = 50;
 /// Small chunks are still in the cache when they are taken out again, and keep both sides busy from the start.
 inline constexpr std::size_t preferred_chunk = 4 * mebibyte;
 /// But each takes 3 µs to queue, and three of the 1,000 places in a stream's queue.
@@ -47,12 +53,22 @@ enum class flow {
   relay,     // one stream fills it, and another empties it
 };
 
+/// How many quarters of each 4 KiB that a worker writes are left in the cache. The others are written around it, which
+/// spares reading each line before it is overwritten.
+enum class cached_share : std::uint8_t { none = 0, quarter = 1, all = 4 };
+
 struct staging_plan {
   flow direction = flow::upload;
   std::size_t bytes = 0;
   std::size_t piece_bytes = 0;
-  std::size_t window_bytes = 0;  // a multiple of piece_bytes
+  std::size_t ring_bytes = 0;  // a multiple of piece_bytes
   std::size_t largest_chunk = 0;
+  // The bytes that go round the ring. Those before and after them pass through the part of the window in front of it.
+  std::size_t ring_begin = 0;
+  std::size_t ring_end = bytes;
+  std::size_t ring_slot = 0;  // where in the window the ring lies
+  cached_share in_ring = cached_share::none;
+  cached_share beside_ring = cached_share::none;
 
   /// How many pieces it takes to hold the first `offset` bytes.
   [[nodiscard]] constexpr std::size_t pieces_in(std::size_t offset) const { return divide_up(offset, piece_bytes); }
@@ -60,34 +76,42 @@ struct staging_plan {
 
   /// Where in the window the byte at `offset` passes through.
   [[nodiscard]] constexpr std::size_t slot_of(std::size_t offset) const {
-    return window_bytes == 0 ? 0 : offset % window_bytes;
+    if (offset < ring_begin) return offset;
+    if (offset >= ring_end) return offset - ring_end;
+    return ring_bytes == 0 ? 0 : ring_slot + (offset - ring_begin) % ring_bytes;
   }
 
   /// How many bytes must have left the window before those up to `end` can enter it.
   [[nodiscard]] constexpr std::size_t must_have_left(std::size_t end) const {
-    return end > window_bytes ? end - window_bytes : 0;
+    return end > ring_bytes ? end - ring_bytes : 0;
   }
 
   /// How many pieces the workers may be ahead of the stream.
   [[nodiscard]] constexpr std::size_t lead() const {
     if (direction == flow::on_host) return pieces();
-    return direction == flow::upload ? window_bytes / piece_bytes : 0;
+    return direction == flow::upload ? ring_bytes / piece_bytes : 0;
   }
 
-  /// Whether a worker at `offset` is so far ahead of the stream, which has moved `moved` bytes, that it should leave
-  /// what it writes in the cache.
-  [[nodiscard]] constexpr bool is_far_ahead(std::size_t offset, std::size_t moved) const {
-    return offset >= moved + far_ahead_bytes && bytes >= laps_worth_caching * window_bytes;
+  /// How much of the piece at `offset` a worker leaves in the cache.
+  [[nodiscard]] constexpr cached_share share_at(std::size_t offset) const {
+    return offset >= ring_begin && offset < ring_end ? in_ring : beside_ring;
+  }
+
+  /// How far the bytes from `offset` on lie side by side in the window.
+  [[nodiscard]] constexpr std::size_t unbroken_until(std::size_t offset) const {
+    if (offset < ring_begin) return ring_begin;
+    return offset < ring_end ? std::min(offset + (ring_slot + ring_bytes - slot_of(offset)), ring_end) : bytes;
   }
 
   /// Where the chunk that starts at `begin` ends. The link idles while the first chunk of an upload is filled, and
-  /// while the last of a download is drained, so chunks are small there and grow toward the other end.
+  /// while the last of a download is drained, so chunks are small there and grow toward the other end: each adds as
+  /// much again to an upload, and half as much to a download.
   [[nodiscard]] constexpr std::size_t chunk_end(std::size_t begin) const {
     std::size_t size = largest_chunk;
-    if (direction == flow::upload) size = begin / 100 * ramp_percent;
-    if (direction == flow::download) size = (bytes - begin) / (100 + ramp_percent) * ramp_percent;
+    if (direction == flow::upload) size = begin;
+    if (direction == flow::download) size = (bytes - begin) / 3;
     size = std::min(round_up(std::max(size, smallest_chunk), piece_bytes), largest_chunk);
-    return std::min({begin + size, round_down(begin, window_bytes) + window_bytes, bytes});
+    return std::min(begin + size, unbroken_until(begin));
   }
 };
 
@@ -100,13 +124,30 @@ constexpr std::size_t wanted_window(flow direction, std::size_t bytes) {
 struct staging_hints {
   bool page_faults = false;   // the workers will meet untouched pages
   bool caller_waits = false;  // so it does no harm if the stream's queue fills up
+  bool cache_pays = false;    // see `stager::cache_pays`
+  bool has_rival = false;     // another stream is moving bytes in the same direction
 };
+
+/// Stores that go around the cache slow the copy engine, which reads the same memory channels, by up to a quarter. But
+/// it reads a core's own cache at a third of its speed. So only what other writes will have pushed on to the shared
+/// cache is left there whole. Of the rest a quarter is, which was 7% faster than none, and 3% faster than half.
+constexpr staging_plan through_cache(staging_plan plan, bool has_rival) {
+  plan.in_ring = plan.beside_ring = cached_share::quarter;
+  if (plan.ring_bytes != largest_upload_window || plan.bytes <= largest_upload_window) return plan;
+  plan.in_ring = cached_share::all;
+  plan.ring_bytes = has_rival ? cached_ring_beside_rival : cached_ring;
+  plan.ring_slot = upload_tail;
+  plan.largest_chunk = plan.ring_bytes / chunks_per_cached_ring;
+  plan.ring_begin = upload_head;
+  plan.ring_end = round_up(plan.bytes - upload_tail, plan.piece_bytes);
+  return plan;
+}
 
 /// `window_bytes` is what the transfer was given.
 constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size_t window_bytes,
                                     staging_hints hints = {}) {
-  constexpr std::size_t enough_pieces = 64;  // to share evenly among the workers
-  // Workers that fault within one page table queue up for its lock.
+  // Small pieces start the link sooner, but workers that fault within one page table queue up for its lock.
+  const std::size_t enough_pieces = hints.page_faults ? 64 : 128;
   std::size_t piece = hints.page_faults ? huge_page_bytes : largest_piece;
   while (piece > smallest_piece && piece * enough_pieces > bytes) piece /= 2;
   if (direction == flow::on_host) return {direction, bytes, piece, 0, 0};
@@ -122,8 +163,9 @@ constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size
     return {direction, bytes, piece, chunk * chunks_per_window, chunk};
   }
   const std::size_t chunk = std::max(preferred_chunk, bytes / preferred_chunk_count);
-  return {direction, bytes, piece, round_down(window_bytes, piece),
-          bytes > window_bytes ? fitted(chunk) : round_up(chunk, piece)};
+  const staging_plan plan{direction, bytes, piece, round_down(window_bytes, piece),
+                          bytes > window_bytes ? fitted(chunk) : round_up(chunk, piece)};
+  return direction == flow::upload && hints.cache_pays ? through_cache(plan, hints.has_rival) : plan;
 }
 
 }  // namespace ferry::inline v1::detail

@@ -19,7 +19,7 @@ void queue_relay(const passage& through, const bound_stream& down, const bound_s
     filled.record();
     filled.hold_back(up);
     upload(begin, end - begin, through.slot(begin), up);
-    if (begin + plan.window_bytes >= plan.bytes) continue;
+    if (begin + plan.ring_bytes >= plan.bytes) continue;
     if (!slot_drained) slot_drained.emplace(up);
     slot_drained->record();
   }

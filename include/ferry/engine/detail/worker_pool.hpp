@@ -53,6 +53,8 @@ class worker_pool {
     threads_.clear();
   }
 
+  [[nodiscard]] int size() const { return size_; }
+
   /// Sees to it that `wanted` workers are awake. Call it after making work pending.
   void wake(int wanted) {
     wanted = std::min(wanted, size_.load(std::memory_order_relaxed));
