@@ -20,7 +20,8 @@ struct pipeline_array {
 /// Each array's part of a chunk is aligned as `cudaMalloc` aligns.
 inline constexpr std::size_t chunk_alignment = 256;
 
-// The figures are from sweeps on an H100 with a Sapphire Rapids host, from pageable memory. Bytes are of all arrays.
+// The figures are from sweeps on H100s with Sapphire and Emerald Rapids hosts, from pageable memory. Bytes are of all
+// arrays.
 
 /// One slot for each stream that copies. Eight were no faster.
 inline constexpr std::size_t most_slots = 4;
@@ -28,8 +29,8 @@ inline constexpr std::size_t most_slots = 4;
 inline constexpr std::size_t wanted_chunks = 16;
 /// Chunks of 4 MiB already took 40% longer than the best.
 inline constexpr std::size_t least_chunk_bytes = 8 * mebibyte;
-/// Chunks of 32 MiB were no faster, and those of 64 MiB up to a tenth slower.
-inline constexpr std::size_t most_chunk_bytes = 16 * mebibyte;
+/// Chunks of 16 MiB were up to 7% slower, and those of 64 MiB up to a tenth.
+inline constexpr std::size_t most_chunk_bytes = 32 * mebibyte;
 
 /// The device memory for a chunk of `size` elements of `arrays`.
 constexpr std::size_t slot_bytes(std::span<const pipeline_array> arrays, std::size_t size) {
