@@ -139,9 +139,10 @@ TEST_CASE("an empty copy does nothing, with or without a GPU") {
 TEST_CASE("a span that runs past its device allocation is refused") {
   need_gpus();
   device_buffer<std::uint8_t> on_gpu(2 * MiB, device{0});
-  const auto host = std::make_unique_for_overwrite<std::uint8_t[]>(1024 * MiB);
+  // The far half, which the span cannot overlap even if this mapping lies right behind the buffer.
+  const auto host = std::make_unique_for_overwrite<std::uint8_t[]>(2048 * MiB);
   check_throws_saying<std::invalid_argument>(
-      [&] { ferry::copy(std::span{on_gpu.data(), 1024 * MiB}, std::span{host.get(), 1024 * MiB}); },
+      [&] { ferry::copy(std::span{on_gpu.data(), 1024 * MiB}, std::span{&host[1024 * MiB], 1024 * MiB}); },
       {"past the end", "GPU 0"});
 }
 
