@@ -21,6 +21,7 @@ void check_stream_zero_is(cudaStream_t meant) {
       [&] { ferry::copy_async(src, dst, nullptr), stream_ref{meant}.sync(); },
       [&] { ferry::fill(dst, 2); },
   };
+  ferry::copy(src, dst);  // under compute-sanitizer, an engine's first copy waits for every stalled stream
   cudaStream_t blocking = nullptr;
   REQUIRE(cudaStreamCreate(&blocking) == cudaSuccess);
   for (const auto& verb : verbs) {

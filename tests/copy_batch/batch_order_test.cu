@@ -66,6 +66,7 @@ TEST_CASE("a blocking batch waits for its stream, and has landed when it returns
 TEST_CASE("a stalled batch holds up no other stream's") {
   need_gpus();
   need_independent_streams();
+  skip_under_compute_sanitizer("a kernel waits for every stalled stream");
   const stream slow{device{0}};
   const stream fast{device{0}};
   routed_batch batch{{{storage::pinned}, {storage::plain}}, many_pieces};

@@ -4,7 +4,7 @@
 
 #include <cuda/std/mdspan>
 
-#include "profiler.hpp"
+#include "profiler_labels.hpp"
 #include "support/capture.hpp"
 #include "support/core.hpp"
 
@@ -26,6 +26,7 @@ void check_only_range(const std::string& message, std::uint64_t size) {
 
 TEST_CASE("a profiler sees each transfer with its route and size") {
   need_gpus();
+  need_test_profiler();
   engine via{cramped_and_staged};
   const stream s{device{0}};
   bytes host(MiB);
@@ -55,6 +56,7 @@ TEST_CASE("a profiler sees each transfer with its route and size") {
 
 TEST_CASE("a transfer that throws closes its range") {
   need_gpus();
+  need_test_profiler();
   engine via{cramped};
   const stream s{device{0}};
   const bytes host(MiB);

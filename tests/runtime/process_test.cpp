@@ -63,7 +63,8 @@ TEST_CASE("a child forked after first use gets an exception, and can exit", "[al
   std::optional<engine> own{std::in_place, cramped};
   std::optional<memory> dst{std::in_place, place{storage::plain}, sent.size()};
   ferry::copy(sent, *dst, *own);
-  ferry::keep_alive(bytes(1), cudaStreamLegacy);
+  // Under that tool a child crashes in `exit` once a host function has run, in plain CUDA too.
+  if (!under_compute_sanitizer()) ferry::keep_alive(bytes(1), cudaStreamLegacy);
   std::fflush(nullptr);
 
   const pid_t child = fork();

@@ -180,6 +180,7 @@ TEST_CASE("elapsed time needs two timed events that have been reached") {
 
 TEST_CASE("destroying a busy stream or event returns at once, and the work goes on") {
   need_gpus();
+  ferry::test::skip_under_compute_sanitizer("the call waits for the stream");
   const device_ints device;
   cudaStream_t s = nullptr;
   CHECK_OK(cudaStreamCreateWithFlags(&s, cudaStreamNonBlocking));

@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <catch2/catch_test_macros.hpp>
+#include <cstdlib>
 
 #ifdef FERRY_SIMULATED
 #include <ferry/sim/sim.hpp>
@@ -53,6 +54,13 @@ inline bool streams_are_independent() {
 
 inline void need_independent_streams() {
   if (!streams_are_independent()) SKIP("this schedule runs all streams as one queue");
+}
+
+inline bool under_compute_sanitizer() { return std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr; }
+
+/// For what compute-sanitizer changes in plain CUDA too.
+inline void skip_under_compute_sanitizer(const char* because) {
+  if (under_compute_sanitizer()) SKIP("under compute-sanitizer, " << because);
 }
 
 }  // namespace ferry::test
