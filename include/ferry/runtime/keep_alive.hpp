@@ -25,6 +25,7 @@ class undertaker {
     return *only;
   }
 
+  /// The stream's context is current.
   void hold(std::shared_ptr<void> owner, const bound_stream& until, unsigned long long context_id) {
     std::unique_lock lock{mutex_};
     held& entry = waiting_.emplace_back();
@@ -35,7 +36,6 @@ class undertaker {
     entry.position = std::prev(waiting_.end());
     lock.unlock();
 
-    const pushed_context pushed{until.handle};
     const cudaError_t status = cudaLaunchHostFunc(until.stream, passed, &entry);
     if (status != cudaSuccess) {
       // Earlier work may still be using the owner.
@@ -136,7 +136,9 @@ void keep_alive(Owner&& owner, stream_ref stream) {
     }
   }
   detail::undertaker& holder = detail::undertaker::instance();
-  const unsigned long long context_id = until.id();  // may throw, so while the caller still has the owner
+  // These may throw, so they come while the caller still has the owner.
+  const unsigned long long context_id = until.id();
+  const detail::pushed_context pushed{until.handle};
   holder.hold(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until, context_id);
 }
 

@@ -65,10 +65,8 @@ class peer_links {
     }
     ~trial_access() {
       if (status != cudaSuccess || keep) return;
-      clean_up_quietly([&] {
-        const context_scope scope{from};
-        check(cudaDeviceDisablePeerAccess(to.get()), "cudaDeviceDisablePeerAccess", from.get());
-      });
+      clean_up_in(from,
+                  [&] { check(cudaDeviceDisablePeerAccess(to.get()), "cudaDeviceDisablePeerAccess", from.get()); });
     }
 
     [[nodiscard]] bool on() const { return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled; }

@@ -16,11 +16,10 @@ struct free_in_order {
     clean_up_quietly([&] {
       // A reset takes the stream, but leaves the memory.
       if (order.was_reset_since(context_id)) {
-        const context_scope scope{order.gpu};
-        return order.check(cudaFree(data), "cudaFree");
+        clean_up_in(order.gpu, [&] { order.check(cudaFree(data), "cudaFree"); });
+      } else {
+        clean_up_in(order, [&] { order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync"); });
       }
-      const context_scope scope{order};
-      order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync");
     });
   }
 };

@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <system_error>
 #include <vector>
 
@@ -29,11 +30,43 @@ constexpr std::size_t round_down(std::size_t value, std::size_t unit) { return v
 
 inline std::size_t page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 
+/// Ranges that could not be unpinned, as in a dead context. The driver would take anything that is mapped at such an
+/// address later for the old pages.
+class stranded_pins {
+ public:
+  static void add(const void* data) noexcept {
+    clean_up_quietly([&] {
+      const std::scoped_lock lock{instance().mutex_};
+      instance().starts_.push_back(data);
+    });
+  }
+
+  /// Whether `data` starts one. It is then forgotten.
+  static bool take(const void* data) noexcept {
+    bool found = false;
+    clean_up_quietly([&] {
+      const std::scoped_lock lock{instance().mutex_};
+      found = std::erase(instance().starts_, data) != 0;
+    });
+    return found;
+  }
+
+ private:
+  static stranded_pins& instance() {
+    static auto* const all = new stranded_pins;
+    return *all;
+  }
+
+  std::mutex mutex_;
+  std::vector<const void*> starts_;
+};
+
 struct unmap {
   std::size_t bytes = 0;
   /// At exit the pages have been left pinned, and a GPU may still be using them.
   void operator()(std::byte* data) const noexcept {
-    if (!process::exiting) munmap(data, bytes);
+    if (process::exiting) return;
+    stranded_pins::take(data) ? madvise(data, bytes, MADV_DONTNEED) : munmap(data, bytes);
   }
 };
 using mapped_pages = std::unique_ptr<std::byte, unmap>;

@@ -5,8 +5,21 @@
 
 namespace ferry::inline v1::detail {
 
+struct unregister {
+  unregister() = default;
+  explicit unregister(const context& maker) : release{maker} {}
+
+  [[nodiscard]] bool was_reset() const { return release.was_reset(); }
+
+  void operator()(void* data) const noexcept {
+    if (!release(data)) stranded_pins::add(data);
+  }
+
+  release_in_context<void*, cudaHostUnregister> release;
+};
+
 /// Keeps a range pinned for every GPU. Letting go waits for the work queued on the GPU that pinned it.
-using registration = owned<void*, cudaHostUnregister>;
+using registration = std::unique_ptr<void, unregister>;
 
 inline registration register_range(const void* data, std::size_t bytes, const context& where, unsigned int flags = 0) {
   return make_owned<registration>(where, [&](void** registered) {

@@ -35,14 +35,7 @@ class conveyor {
     slot_bytes_ = bytes_each;
   }
 
-  /// The block makes only one attempt to enter its context, so it is given a second.
-  void release() noexcept {
-    clean_up_quietly([&] {
-      const pushed_context pushed{member_.handle};
-      memory_ = {};
-    });
-    memory_ = {};
-  }
+  void release() noexcept { memory_ = {}; }
 
   [[nodiscard]] std::byte* slot(std::size_t turn) const {
     return static_cast<std::byte*>(memory_.get()) + turn % slots_ * slot_bytes_;

@@ -104,4 +104,21 @@ class context_scope {
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
+/// Runs the CUDA part of a destructor in a context, and says whether it succeeded. No caller can repeat a destructor,
+/// so entering the context gets a second attempt. `where` is a `context` or a `device`.
+template <class Where, class CleanUp>
+bool clean_up_in(const Where& where, CleanUp&& clean_up) noexcept {
+  bool entered = false;
+  bool succeeded = false;
+  for (int attempt = 0; attempt < 2 && !entered; ++attempt) {
+    clean_up_quietly([&] {
+      const context_scope scope{where};
+      entered = true;
+      clean_up();
+      succeeded = true;
+    });
+  }
+  return succeeded;
+}
+
 }  // namespace ferry::inline v1::detail

@@ -15,12 +15,11 @@ struct release_in_context {
 
   [[nodiscard]] bool was_reset() const { return where.was_reset_since(context_id); }
 
-  void operator()(Handle handle) const noexcept {
-    clean_up_quietly([&] {
-      if (was_reset()) return;
-      const context_scope scope{where};
-      check(Release(handle), "releasing a handle", where.gpu.get());
-    });
+  /// Whether the handle is gone.
+  bool operator()(Handle handle) const noexcept {
+    bool reset = false;
+    clean_up_quietly([&] { reset = was_reset(); });
+    return reset || clean_up_in(where, [&] { check(Release(handle), "releasing a handle", where.gpu.get()); });
   }
 
   context where;
