@@ -44,10 +44,13 @@ class link_probe {
     void* data;
   };
 
-  static void copy_now(void* dst, const void* src, const bound_stream& on) {
+  static void copy_now(void* dst, const void* src, const bound_stream& on) try {
     const context_scope scope{on};
     queue_copy(dst, src, bytes, on);
     on.sync();
+  } catch (...) {
+    clean_up_quietly([&] { on.sync(); });  // the other end is freed in the order of another stream
+    throw;
   }
 
   static bool arrives(const end& from, const end& to, const bound_stream& carrier, std::uint32_t& start) {

@@ -75,10 +75,16 @@ inline void wait_for(const bound_stream& waiter, const bound_stream& earlier) {
 template <class Queue>
 void fork_join(const bound_stream& trunk, const bound_stream& branch, Queue&& queue) {
   wait_for(branch, trunk);
+  bool queued = false;
   try {
     queue();
+    queued = true;
     wait_for(trunk, branch);
   } catch (...) {
+    // Nothing gives up a transfer that is wholly queued, and a caller that unwinds frees what its workers touch.
+    clean_up_quietly([&] {
+      if (queued && !branch.capturing()) branch.sync();
+    });
     // Some of the work may be queued, and `trunk` is what tells the caller when its memory is free again.
     clean_up_quietly([&] { wait_for(trunk, branch); });
     throw;
