@@ -165,6 +165,8 @@ TEST_CASE("a bad piece is named, and nothing is copied") {
   check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch(batch.pieces, {.max_sms = -2}, s); }, {"-2"});
   check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch({reinterpret_cast<piece*>(gpu), 2}); },
                                              {"the list of pieces is on GPU 0"});
+  const std::span too_many{batch.pieces.data(), batch_options::max_pieces + 1};
+  check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch(too_many); }, {"4294967297 pieces", "4294967296"});
   s.sync();
   CHECK(batch.all.as_expected());
 }

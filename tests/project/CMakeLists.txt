@@ -13,6 +13,8 @@ add_script_test(project.docs -P "${CMAKE_CURRENT_SOURCE_DIR}/docs.cmake")
 add_script_test(project.reference -P "${CMAKE_CURRENT_SOURCE_DIR}/reference.cmake")
 
 set(includes ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/include")
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl) # where CUDA 13 keeps it
+list(APPEND includes ${cccl})
 list(TRANSFORM includes PREPEND -I)
 list(JOIN includes "$<SEMICOLON>" includes)
 add_script_test(project.misuse "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DFLAGS=${includes}" -P

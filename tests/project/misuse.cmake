@@ -2,7 +2,8 @@
 cmake_minimum_required(VERSION 3.25)
 
 set(source "${CMAKE_CURRENT_LIST_DIR}/misuse.cpp")
-execute_process(COMMAND "${COMPILER}" -std=c++20 -fsyntax-only -DMISUSE ${FLAGS} "${source}" ERROR_VARIABLE output)
+execute_process(COMMAND "${COMPILER}" -std=c++20 -fsyntax-only -DMISUSE -include ferry/sim/shim.hpp ${FLAGS} "${source}"
+                ERROR_VARIABLE output)
 string(REPLACE ";" "," output "${output}")
 string(REGEX MATCHALL "error: [^\n]*" errors "${output}")
 file(READ "${source}" text)

@@ -1,6 +1,6 @@
 // With MISUSE defined, each marked line must fail to compile with the one error that its comment gives.
 
-#include <ferry/ferry.hpp>
+#include <ferry/ferry.cuh>
 
 #include <string>
 #include <vector>
@@ -19,5 +19,17 @@ void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
   ferry::fill_async(std::vector<char>(3), 0, s);                    // error: an owning temporary
   const ferry::pin_guard pin{std::vector<float>(3)};                // error: an owning temporary
   ferry::keep_alive(host, s);                                       // error: pass it with std::move
+#endif
+}
+
+template <std::size_t Rank>
+using view = cuda::std::mdspan<float, cuda::std::dextents<int, Rank>>;
+
+void beyond_limits(ferry::stream_ref s) {
+  ferry::copy_async(view<8>{}, view<8>{}, s);
+#ifdef MISUSE
+  ferry::copy_async(view<9>{}, view<9>{}, s);  // error: rank must be 8 at most
+  ferry::copy_async(view<2>{}, view<3>{}, s);  // error: must have the same rank
+  const ferry::halo_shape<4> shape;            // error: a halo has 1 to 3 dimensions
 #endif
 }

@@ -23,6 +23,9 @@ inline void copy_piece(const piece& only, const batch_order& order, engine_state
 inline void copy_pieces(std::span<const piece> pieces, const batch_options& options, const batch_order& order,
                         piece_kernels kernels, engine& via) {
   require_max_sms(options.max_sms);
+  if (pieces.size() > batch_options::max_pieces) {
+    reject("the batch has ", pieces.size(), " pieces, but may have ", batch_options::max_pieces, " at most");
+  }
   if (pieces.empty()) return;
   require_host_list(pieces.data(), pieces.size_bytes(), "the list of pieces");
   if (pieces.size() == 1) return naming("piece", 0, [&] { copy_piece(pieces[0], order, state_of(via)); });

@@ -17,6 +17,9 @@ struct piece {
 };
 
 struct batch_options {
+  /// Of one call. For a block copy, the layers times the indices.
+  static constexpr std::size_t max_pieces = std::size_t{1} << 32;
+
   /// The most multiprocessors that a kernel of this batch runs on. 0 leaves it to ferry.
   int max_sms = 0;
 };

@@ -28,6 +28,10 @@ void copy_layers(std::span<const block_layer> layers, const SrcIndices& src_indi
     reject("the index lists differ in length: the source has ", from.size(), " and the destination ", to.size());
   }
   if (layers.empty() || from.empty()) return;
+  if (from.size() > batch_options::max_pieces / layers.size()) {
+    reject("the copy has ", layers.size(), " layers of ", from.size(), " blocks, but may have ",
+           batch_options::max_pieces, " blocks at most");
+  }
   require_host_list(layers.data(), layers.size_bytes(), "the list of layers");
   require_host_list(from.data(), from.size_bytes(), "the list of source indices");
   require_host_list(to.data(), to.size_bytes(), "the list of destination indices");
