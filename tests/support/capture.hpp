@@ -10,7 +10,7 @@ namespace ferry::test {
 /// Captures a stream from its construction until `end`, which checks that the capture is still intact.
 class graph_capture {
  public:
-  explicit graph_capture(const stream& s) : stream_{s.get()}, guard_{s.device()} {
+  explicit graph_capture(stream_ref s) : stream_{s.get()}, guard_{s.device()} {
     REQUIRE(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal) == cudaSuccess);
   }
   graph_capture(const graph_capture&) = delete;
@@ -24,6 +24,12 @@ class graph_capture {
   void end() {
     ended_ = true;
     REQUIRE(cudaStreamEndCapture(stream_, &graph_) == cudaSuccess);
+  }
+
+  [[nodiscard]] std::size_t nodes() const {
+    std::size_t count = 0;
+    check_cuda(cudaGraphGetNodes(graph_, nullptr, &count), "cudaGraphGetNodes");
+    return count;
   }
 
   void replay() {

@@ -62,7 +62,10 @@ class memory {
     }
   }
   memory(place where, const bytes& content) : memory{where, content.size()} { write(content); }
+  /// Does not own `range`.
+  memory(std::span<std::uint8_t> range, place where) : where_{where}, own_stream_{device{where.gpu}}, span_{range} {}
 
+  [[nodiscard]] place where() const { return where_; }
   [[nodiscard]] std::uint8_t* data() const { return span_.data(); }
   [[nodiscard]] std::size_t size() const { return span_.size(); }
   [[nodiscard]] std::span<std::uint8_t> subspan(std::size_t offset, std::size_t count) const {

@@ -1,0 +1,1 @@
+ferry_add_test(verbs graph_test.cu guest_test.cu machine_test.cu failing_calls_test.cu ending_test.cu)

@@ -1,0 +1,182 @@
+// Every verb when its context, or its process, comes to an end.
+
+#include "verbs.cuh"
+
+namespace ferry::test {
+namespace {
+
+/// Ends a process that hangs, which a test of these things otherwise would for as long as it may run.
+void limit_time() { alarm(120); }
+
+// Destroyed only after everything that ferry and CUDA register to run at exit.
+std::deque<rig> global_rigs;
+
+void leave() {
+  std::puts("leaving");
+  std::exit(0);
+}
+
+/// Runs `program`, which must `leave`, in a process of its own.
+void check_leaves_quietly(const std::function<void()>& program) {
+  if (is_rerun()) {
+    limit_time();
+    return program();
+  }
+  need_gpus();
+  const process_result child = rerun({"FERRY_SIM_NODE=pcie4"});
+  INFO(child.output);
+  CHECK(child.exit_code == 0);
+  CHECK(child.output.ends_with("leaving\n"));
+}
+
+/// A host function, because a gate would be a thread that is never joined.
+void stall_for_a_while(stream_ref s) {
+  const auto nap = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds{600}); };
+  check_cuda(cudaLaunchHostFunc(s.get(), nap, nullptr), "cudaLaunchHostFunc");
+}
+
+/// With the chunks before the third in flight, calls `interrupt`.
+void interrupt_pipeline(rig& r, const std::function<void()>& interrupt) {
+  const std::size_t chunk_size = r.size / 4;
+  const auto work = [&](chunk k, std::span<const std::uint8_t> from, std::span<std::uint8_t> to) {
+    check_cuda(cudaMemcpyAsync(to.data(), from.data(), k.size, cudaMemcpyDefault, k.stream.get()), "the work");
+    if (k.offset == 2 * chunk_size) interrupt();
+  };
+  pipeline(r.gpus, inputs(r.src), outputs(r.dst), work, {.chunk_size = chunk_size}, r.via);
+}
+
+constexpr route_case within_pageable{{storage::pageable}, {storage::pageable}};
+
+bool is_refused_as_forked(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const cuda_error& error) {
+    return std::string_view{error.what()}.find("forked") != std::string_view::npos;
+  }
+  return false;
+}
+
+[[noreturn]] void end_child(bool good) {
+#ifdef __SANITIZE_ADDRESS__
+  _exit(good ? 0 : 1);  // the leak check would miss what only the parent's threads point to
+#else
+  std::exit(good ? 0 : 1);
+#endif
+}
+
+pid_t fork_with_time_limit() {
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) limit_time();
+  return child;
+}
+
+int status_of(pid_t child) {
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+}  // namespace
+
+TEST_CASE("exit is clean and quiet with every async verb pending on global groups and buffers", "[alone]") {
+  check_leaves_quietly([] {
+    for (const route_case& route : route_cases()) check_every_verb(global_rigs.emplace_back(route));
+    stall_for_a_while(global_rigs.front().s());
+    for (rig& r : global_rigs) {
+      r.s().wait(global_rigs.front().s());
+      for (const any_verb& verb : every_verb()) {
+        if (verb.blocks()) continue;
+        r.gpus.stream(1).wait(r.s());
+        verb.call(r);
+        r.s().wait(r.gpus.stream(1));
+      }
+    }
+    leave();
+  });
+}
+
+TEST_CASE("exit is clean and quiet in the middle of a pipeline", "[alone]") {
+  check_leaves_quietly(
+      [] { interrupt_pipeline(global_rigs.emplace_back(within_pageable, 64 * rig::usual_size), leave); });
+}
+
+TEST_CASE("a forked child gets an exception from every verb, and can destroy what it inherited", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
+  need_gpus();
+  for (const route_case& route : route_cases()) {
+    CAPTURE(route);
+    auto r = std::make_unique<rig>(route);
+    check_every_verb(*r);
+    const pid_t child = fork_with_time_limit();
+    if (child == 0) {
+      const bool refused = std::ranges::all_of(
+          every_verb(), [&](const any_verb& verb) { return is_refused_as_forked([&] { verb.call(*r); }); });
+      r.reset();
+      end_child(refused);
+    }
+    CHECK(status_of(child) == 0);
+    CHECK(every_verb().front().works(*r));
+  }
+}
+
+TEST_CASE("a child that is forked in the middle of a pipeline gets an exception, and the parent its data", "[alone]") {
+  if (ran_alone()) return;
+  need_gpus();
+  rig r{within_pageable, 64 * rig::usual_size};
+  pid_t child = -1;
+  const bool refused = is_refused_as_forked([&] { interrupt_pipeline(r, [&] { child = fork_with_time_limit(); }); });
+  if (child == 0) end_child(refused);
+  CHECK(status_of(child) == 0);
+  CHECK(first_difference(r.dst.read(), r.src.read()) == nowhere);
+}
+
+#ifdef FERRY_SIMULATED
+namespace {
+
+/// Kills the context of `member` while the verb waits behind it.
+void check_fault_is_reported(const any_verb& verb, const route_case& route, std::size_t member) {
+  rig r{route, 4 * rig::usual_size};
+  REQUIRE(verb.works(r));
+  const device_guard guard{r.gpus.device(member)};
+  const stream_ref doomed = verb.how == form::no_stream ? stream_ref{nullptr} : r.gpus.stream(member);
+  gate late{doomed};
+  sim::fault(doomed.get());
+  if (verb.how != form::no_stream && !verb.on_group) r.s().wait(doomed);
+  const std::jthread opener{[&] { let_others_run(), late.open(); }};
+  check_throws_saying<cuda_error>(
+      [&] {
+        verb.call(r);
+        if (!verb.blocks()) r.gpus.sync();
+      },
+      {"cudaErrorIllegalAddress"});
+}
+
+}  // namespace
+
+TEST_CASE("a kernel that faults while any verb is being staged gives an exception, and no hang", "[alone]") {
+  if (ran_alone()) return;
+  limit_time();
+  // A context stays dead, so each case needs GPUs of its own.
+  constexpr std::size_t gpus_per_verb = 8;
+  sim::use_node({.gpus = std::vector<sim::gpu_description>(gpus_per_verb * every_verb().size())});
+  int gpu = 0;
+  for (const any_verb& verb : every_verb()) {
+    for (std::size_t i = 0; i < staged_routes_on(0).size(); ++i) {
+      const route_case route = staged_routes_on(gpu++)[i];
+      CAPTURE(verb.name, route);
+      const device_guard guard{device{route.from.gpu}};
+      check_fault_is_reported(verb, route, 0);
+    }
+    for (const std::size_t member : {0, 1}) {
+      // Through the host, and from the host on a stream of another GPU.
+      const route_case route{{member == 0 ? storage::plain : storage::pageable, gpu}, {storage::plain, gpu + 1}};
+      gpu += 2;
+      CAPTURE(verb.name, route, member);
+      if (verb.moves || member == 0) check_fault_is_reported(verb, route, member);
+    }
+  }
+}
+#endif
+
+}  // namespace ferry::test
