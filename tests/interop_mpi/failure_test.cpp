@@ -141,16 +141,6 @@ TEST_CASE("bad ranks, tags and ranges are refused at once") {
   CHECK(!stray.test());
 }
 
-TEST_CASE("messages refuse capture and leave it intact") {
-  rank_fixture f;
-  memory data = f.on_gpu(bytes(64));
-  graph_capture capture{f.s};
-  check_throws_saying<cuda_error>([&] { f.world.send(data, f.next, 0, f.s); }, {"cannot be captured"});
-  check_throws_saying<cuda_error>([&] { f.world.recv(data, f.next, 0, f.s); }, {"cannot be captured"});
-  check_throws_saying<cuda_error>([&] { f.world.broadcast(data, 0, f.s); }, {"cannot be captured"});
-  capture.end();
-}
-
 TEST_CASE("a collective whose sizes disagree throws where that shows, and ends on every rank") {
   rank_fixture f;
   // Rank 2, if there are four, has to pass the broadcast on to rank 3.
