@@ -7,7 +7,7 @@ namespace ferry::test {
 namespace {
 
 /// Three seeds in a row share the calls between them. A sanitized build has time for fewer.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef __SANITIZE_ADDRESS__
 constexpr std::uint64_t calls_per_failure = 17;
 #else
 constexpr std::uint64_t calls_per_failure = 3;
