@@ -1,5 +1,7 @@
 // Each CUDA call fails in turn.
 
+#include <ferry/interop/ipc.hpp>
+
 #include "verbs.cuh"
 
 #ifdef FERRY_SIMULATED
@@ -128,6 +130,8 @@ TEST_CASE("whichever call fails while something is made, used or destroyed, noth
       {"group", [&] { group{device{0}, gpu}.sync(); }},
       {"sharded_buffer", [&] { const sharded_buffer<int> made(8, gpus); }},
       {"sharded_array", [&] { const sharded_array<int, 2> made({2, 4}, 1, gpus); }},
+      {"export_memory", [&] { const ipc::imported_buffer<std::uint8_t> own{ipc::export_memory(here)}; }},
+      {"ipc::event", [&] { ipc::event{gpu}.record(s); }},
       {"launch", [&] { ferry::launch(do_nothing, 1, 1, s); }},
       {"keep_alive of a plain buffer", [&] { ferry::keep_alive(device_buffer<int>(8, gpu), s); }},
       {"keep_alive of a pooled buffer", [&] { ferry::keep_alive(device_buffer<int>(8, s), gpus.stream(0)); }},
