@@ -130,8 +130,7 @@ std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t byt
   const auto give_back = [resource = std::move(resource), bytes, order, context_id](void* memory) noexcept {
     clean_up_quietly([&] {
       if (order.was_reset_since(context_id)) return;  // the stream is gone, and the resource knows no other
-      const context_scope again{order};
-      detail::return_to(*resource, memory, bytes, order);
+      clean_up_in(order, [&] { detail::return_to(*resource, memory, bytes, order); });
     });
   };
   std::shared_ptr<void> memory{data, give_back};
