@@ -146,6 +146,21 @@ TEST_CASE("elapsed waits for a start that is reached after the stop") {
   CHECK(start.ready());
 }
 
+TEST_CASE("keep_alive frees plain memory without the GPU, which the program may be resetting by then") {
+  const stream s{device{0}};
+  auto token = std::make_shared<int>();
+  const std::weak_ptr<int> watch = token;
+  gate late{s};
+  ferry::keep_alive(std::vector<int>(10), s);
+  ferry::keep_alive(std::string(100, 'x'), s);
+  ferry::keep_alive(std::make_unique<int[]>(10), s);
+  ferry::keep_alive(std::move(token), s);
+  sim::reset_counters();
+  late.open();
+  REQUIRE(eventually([&] { return watch.expired(); }));
+  CHECK(sim::read_counters().calls("cuCtxGetId") == 1);
+}
+
 TEST_CASE("a keep_alive that fails waits for the stream before it lets the owner go") {
   const stream s{device{0}};
   auto token = std::make_shared<int>();

@@ -7,7 +7,10 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <type_traits>
+#include <vector>
 
 namespace ferry::inline v1 {
 
@@ -15,6 +18,14 @@ namespace detail {
 
 /// An owner that is freed in the order of a stream says which by `freeing_stream(owner, keep_alive_tag{})`.
 struct keep_alive_tag {};
+
+/// Whether destroying an owner surely calls no CUDA. It then needs no context, which a reset might be tearing down.
+template <class Owner>
+inline constexpr bool is_plain_memory = std::is_same_v<Owner, std::string>;
+template <class T>
+inline constexpr bool is_plain_memory<std::vector<T>> = std::is_trivially_destructible_v<T>;
+template <class T>
+inline constexpr bool is_plain_memory<std::unique_ptr<T>> = std::is_trivially_destructible_v<std::remove_extent_t<T>>;
 
 /// Destroys owners once their stream has passed them. It has a thread of its own because a destructor may call CUDA,
 /// which neither a host function nor a staging worker may do.
@@ -25,8 +36,8 @@ class undertaker {
     return *only;
   }
 
-  /// The stream's context is current.
-  void hold(std::shared_ptr<void> owner, const bound_stream& until, unsigned long long context_id) {
+  /// The stream's context is current. `context_id` is its id, if the owner is to be destroyed in it.
+  void hold(std::shared_ptr<void> owner, const bound_stream& until, std::optional<unsigned long long> context_id) {
     std::unique_lock lock{mutex_};
     held& entry = waiting_.emplace_back();
     entry.owner = std::move(owner);
@@ -49,7 +60,7 @@ class undertaker {
   struct held {
     std::shared_ptr<void> owner;
     context where;
-    unsigned long long context_id;
+    std::optional<unsigned long long> context_id;
     undertaker* holder;
     std::list<held>::iterator position;
   };
@@ -72,7 +83,7 @@ class undertaker {
   /// capture.
   static void destroy_in_context(held& entry) noexcept {
     clean_up_quietly([&] {
-      if (entry.where.was_reset_since(entry.context_id)) return;
+      if (!entry.context_id || entry.where.was_reset_since(*entry.context_id)) return;
       const context_scope scope{entry.where};
       entry.owner.reset();
     });
@@ -116,10 +127,10 @@ class undertaker {
 
 }  // namespace detail
 
-/// Takes `owner`, and destroys it on a thread of ferry's, with the stream's GPU current, soon after `stream` has passed
-/// all work queued so far.
-/// Moving it must leave its elements where they are, as it does for a vector, a buffer or a smart pointer.
-/// A stream-ordered `device_buffer` is freed during the call instead, in its stream's order. Pass such a buffer by
+/// Takes `owner`, and destroys it on a thread of ferry's soon after `stream` has passed all work queued so far. If it
+/// is more than a vector, string or `unique_ptr` of plain data, the stream's GPU is current then, and must not be
+/// reset. Moving it must leave its elements where they are, as it does for a vector, a buffer or a smart pointer. A
+/// stream-ordered `device_buffer` is freed during the call instead, in its stream's order. Pass such a buffer by
 /// itself: inside another owner it would be freed at an unknown time, when its stream may be gone.
 template <class Owner>
 void keep_alive(Owner&& owner, stream_ref stream) {
@@ -137,7 +148,7 @@ void keep_alive(Owner&& owner, stream_ref stream) {
   }
   detail::undertaker& holder = detail::undertaker::instance();
   // These may throw, so they come while the caller still has the owner.
-  const unsigned long long context_id = until.id();
+  const auto context_id = detail::is_plain_memory<Owner> ? std::nullopt : std::optional{until.id()};
   const detail::pushed_context pushed{until.handle};
   holder.hold(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until, context_id);
 }
