@@ -7,6 +7,7 @@
 namespace ferry::test {
 
 using detail::flow;
+using detail::patience;
 
 TEST_CASE("each pair of places has its route") {
   constexpr location pageable{};
@@ -121,7 +122,7 @@ TEST_CASE("a transfer waits for another stream only when the staging memory is u
   constexpr std::size_t capacity = 128 * MiB;
   std::vector<detail::lane_summary> lanes;
   const auto place_one = [&](std::size_t size) {
-    return detail::place(flow::download, size, lanes, capacity, 0, true);
+    return detail::place(flow::download, size, lanes, capacity, 0, patience::turn);
   };
 
   std::size_t used = 0;
@@ -151,7 +152,7 @@ TEST_CASE("a blocking copy takes its turn rather than a narrow window, unless th
   std::vector<detail::lane_summary> lanes{{.window_bytes = 64 * MiB, .direction = flow::download, .taken = true},
                                           {.offset = 64 * MiB, .window_bytes = 32 * MiB, .taken = true}};
   const auto choice = [&](std::size_t size, bool blocking) {
-    return detail::place(flow::download, size, lanes, 128 * MiB, 0, blocking).what;
+    return detail::place(flow::download, size, lanes, 128 * MiB, 0, blocking ? patience::turn : patience::none).what;
   };
   CHECK(choice(128 * MiB, true) == action::open);
   lanes[0].moving = true;
@@ -168,7 +169,8 @@ TEST_CASE("large uploads keep to two places, and a third that blocks takes its t
     return detail::lane_summary{offset, window, flow::upload, false, true, true};
   };
   const auto beside = [](const std::vector<detail::lane_summary>& lanes, bool blocking) {
-    return detail::place(flow::upload, 1024 * MiB, lanes, 128 * MiB, 7 * MiB, blocking);
+    return detail::place(flow::upload, 1024 * MiB, lanes, 128 * MiB, 7 * MiB,
+                         blocking ? patience::turn : patience::none);
   };
   for (const std::size_t used : {std::size_t{0}, window}) {
     const detail::placement second = beside({lane_at(used)}, true);
@@ -179,6 +181,42 @@ TEST_CASE("large uploads keep to two places, and a third that blocks takes its t
   }
   CHECK(beside({lane_at(0), lane_at(window)}, true).what == detail::placement::action::retry);
   CHECK(beside({lane_at(0), lane_at(window)}, false).window_bytes == 24 * MiB);
+}
+
+TEST_CASE("a blocking copy is not starved by longer ones") {
+  using namespace std::chrono_literals;
+  using action = detail::placement::action;
+  constexpr std::size_t window = detail::largest_upload_window;
+  std::array<detail::lane_summary, 2> lanes{
+      {{0, window, flow::upload, false, true, true}, {window, window, flow::upload, false, true, true}}};
+  const auto after = [&](std::chrono::milliseconds waited, std::size_t size) {
+    return detail::place(flow::upload, size, lanes, 128 * MiB, 0, detail::patience_after(waited, size)).what;
+  };
+  CHECK(after(20ms, 128 * MiB) == action::retry);
+  CHECK(after(20ms, 40 * MiB) == action::open);
+
+  lanes[0].taken = false;
+  lanes[0].backlog = 1024 * MiB / detail::largest_piece;
+  CHECK(after(0ms, 1024 * MiB) == action::join);
+  CHECK(after(0ms, 40 * MiB) == action::retry);
+}
+
+TEST_CASE("an async transfer fits its stream's queue even with a narrow window, or beside a rival") {
+  const auto fits = [](flow direction, std::size_t size, std::size_t window, detail::staging_hints hints = {}) {
+    const auto plan = detail::plan_staging(direction, size, window, hints);
+    std::size_t chunks = 0;
+    for (std::size_t begin = 0; begin < size; begin = plan.chunk_end(begin)) ++chunks;
+    return 3 * chunks < 1000;
+  };
+  CHECK(fits(flow::upload, 3072 * MiB, detail::largest_upload_window, {.cache_pays = true}));
+  CHECK(fits(flow::download, 8192 * MiB, detail::largest_download_window));
+  CHECK(fits(flow::upload, 2048 * MiB, detail::largest_upload_window, {.cache_pays = true, .has_rival = true}));
+  for (const flow direction : {flow::upload, flow::download}) {
+    for (std::size_t window = 8 * MiB; window <= 40 * MiB; window += 5 * detail::smallest_window) {
+      CAPTURE(window);
+      for (const std::size_t laps : {60, 74, 90, 128}) CHECK(fits(direction, laps * window, window));
+    }
+  }
 }
 
 TEST_CASE("a stream keeps its lane, unless it is too narrow for a download") {

@@ -24,12 +24,13 @@ class gpu_staging {
     CUdeviceptr device_flags = 0;
     std::byte* window = nullptr;
     std::size_t window_bytes = 0;
-    unsigned long long stream_id = 0;    // of the last transfer
-    flow direction = flow::on_host;      // likewise
-    bool follows_other_stream = false;   // the transfer before the last is on another stream
-    bool has_rival = false;              // when the last was placed
-    std::atomic<std::uint32_t> base{0};  // of the last transfer
-    std::atomic<std::uint32_t> end{0};   // the stream's counter once it has passed that
+    unsigned long long stream_id = 0;                 // of the last transfer
+    flow direction = flow::on_host;                   // likewise
+    bool follows_other_stream = false;                // the transfer before the last is on another stream
+    bool has_rival = false;                           // when the last was placed
+    std::chrono::steady_clock::time_point placed_at;  // the last transfer; never, for a loan
+    std::atomic<std::uint32_t> base{0};               // of the last transfer
+    std::atomic<std::uint32_t> end{0};                // the stream's counter once it has passed that
     std::atomic<bool> taken{false};
     std::atomic<bool> lent{false};  // by `try_open`
 
@@ -50,8 +51,13 @@ class gpu_staging {
       std::unique_lock lock{admission_};
       survey(stream, direction != flow::on_host, stream_id);
       // Threads that start together must not take each other for stalled, or most would get a narrow window.
-      for (lane_summary& lane : summaries_) lane.moving |= lane.taken && lane.direction == direction && wait.spinning();
-      const placement choice = place(direction, bytes, summaries_, memory_.capacity(), rotation_, caller_waits);
+      const auto now = std::chrono::steady_clock::now();
+      for (std::size_t i = 0; i < open_.size(); ++i) {
+        lane_summary& lane = summaries_[i];
+        lane.moving |= lane.taken && lane.direction == direction && now < open_[i]->placed_at + spin_time;
+      }
+      const patience waits_for = caller_waits ? patience_after(wait.waited(), bytes) : patience::none;
+      const placement choice = place(direction, bytes, summaries_, memory_.capacity(), rotation_, waits_for);
       if (choice.what == placement::action::retry) {
         lock.unlock();
         if (wait.pause()) static_cast<void>(stream.finished());  // throws if the context has died
@@ -62,6 +68,7 @@ class gpu_staging {
       chosen.follows_other_stream = joins && chosen.stream_id != stream_id;
       if (!joins && direction == flow::download) rotation_ = choice.offset + choice.window_bytes;
       chosen.has_rival = has_rival(direction, summaries_, offset_of(chosen));
+      chosen.placed_at = now;
       chosen.stream_id = stream_id;
       chosen.direction = direction;
       chosen.base = chosen.end.load();
@@ -90,6 +97,7 @@ class gpu_staging {
     const std::size_t share = loans == 0 ? left : round_down(left / 2, smallest_window);
     gap.window_bytes = std::max(least, std::min({wanted, share, gap.window_bytes}));
     tenancy& chosen = open(gap);
+    chosen.placed_at = {};
     chosen.stream_id = no_stream;
     chosen.direction = flow::relay;
     chosen.base = chosen.end.load();

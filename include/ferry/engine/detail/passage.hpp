@@ -36,7 +36,7 @@ class passage {
   template <class Move>
   void start_workers(Move move) {
     lane_.work.push(plan_, lane_.window, base_, std::move(move));
-    workers_.announce(plan_.bytes);
+    workers_.announce(has_reached(lane_.flags.stream, base_) ? plan_.bytes : 0);
   }
 
   // These two take effect at the next `flush`, so that neighbours share a driver call.

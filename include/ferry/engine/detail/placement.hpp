@@ -2,6 +2,7 @@
 
 #include <ferry/engine/detail/staging_plan.hpp>
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 
@@ -30,6 +31,18 @@ struct placement {
   std::size_t offset = 0;  // of the window to open
   std::size_t window_bytes = 0;
 };
+
+/// What the calling thread will wait for, to get a better window.
+enum class patience {
+  none,  // an async call
+  room,  // a moving transfer to end, if the memory is used up
+  turn,  // that, or for its turn beside rivals
+};
+
+/// Turns are in no order, so a blocking copy waits for one no longer than its bytes would take at 4 GB/s.
+constexpr patience patience_after(std::chrono::nanoseconds waited, std::size_t bytes) {
+  return static_cast<std::size_t>(waited.count()) < bytes / 4 ? patience::turn : patience::room;
+}
 
 /// Whether another stream, in a lane other than the one at `offset`, is moving bytes in `direction`.
 constexpr bool has_rival(flow direction, std::span<const lane_summary> lanes, std::size_t offset) {
@@ -67,7 +80,7 @@ constexpr placement first_place_for(std::size_t bytes, std::span<const lane_summ
 /// slow to write to memory that was read so recently that the workers' caches still hold it. An upload's stays where
 /// the last one's was, which the shared cache may still hold.
 constexpr placement place(flow direction, std::size_t bytes, std::span<const lane_summary> lanes, std::size_t capacity,
-                          std::size_t rotation = 0, bool caller_waits = false) {
+                          std::size_t rotation = 0, patience waits_for = patience::none) {
   const bool can_open = lanes.size() < lane_count;
   constexpr std::size_t fair_window = 8 * mebibyte;  // keeps most of the link's speed
   constexpr std::size_t most_laps = 64;              // more would fill the stream's queue, and block the caller
@@ -113,13 +126,15 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   // A stream keeps its lane unless a new one would be a good deal wider.
   if (const placement p = own(std::max(fair, can_open ? std::min(ideal, share) / 4 * 3 : 0)); found(p)) return p;
   // Two wide windows fill the link, and narrow ones beside them only slow it. So a caller that waits anyway takes its
-  // turn in a lane that is not stalled.
+  // turn in a lane that is not stalled, nor far behind.
   const auto rival = [&](const lane_summary& lane) { return moving(lane) && lane.direction == direction; };
-  const auto rivals = caller_waits ? std::count_if(lanes.begin(), lanes.end(), rival) : 0;
-  if ((rivals >= 1 && share < ideal / 3) || (rivals >= 2 && large_upload)) return best(rival);
+  const auto rivals = waits_for == patience::turn ? std::count_if(lanes.begin(), lanes.end(), rival) : 0;
+  if ((rivals >= 1 && share < ideal / 3) || (rivals >= 2 && large_upload)) {
+    return best([&](const lane_summary& lane) { return rival(lane) && lane.backlog * largest_piece / 4 <= bytes; });
+  }
   if (can_have(fair)) return open(fair);
   if (const placement p = best(moving); found(p)) return p;
-  if (caller_waits && std::any_of(lanes.begin(), lanes.end(), moving)) return {};
+  if (waits_for != patience::none && std::any_of(lanes.begin(), lanes.end(), moving)) return {};
   if (const placement p = own(usable); found(p)) return p;
   if (can_have(usable)) return open(usable);
   if (const placement p = best([&](const lane_summary& lane) { return lane.window_bytes >= usable; }); found(p))

@@ -58,11 +58,12 @@ class stager final : work_source {
   }
 
   /// Call it after giving a lane work: one worker must be there to see the stream reach it. It would wake the others
-  /// 100 µs later, which is worth the risk that they spin in vain only if there is much to do.
-  void announce(std::size_t bytes) {
+  /// 100 µs later, which is worth the risk that they spin in vain only if there is much to do, and
+  /// no earlier transfer stands in its way.
+  void announce(std::size_t bytes_next_in_line) {
     constexpr std::size_t much = 16 * mebibyte;
     if (stopped_) fail(cudaErrorCudartUnloading, "a staged copy", no_gpu);
-    workers_.wake(bytes < much ? 1 : workers_per_link);
+    workers_.wake(bytes_next_in_line < much ? 1 : workers_per_link);
   }
 
   /// Moves one piece of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.

@@ -41,6 +41,7 @@ inline constexpr std::size_t smallest_chunk = 512 * kibibyte;
 inline constexpr std::size_t preferred_chunk = 4 * mebibyte;
 /// But each takes 3 µs to queue, and three of the 1,000 places in a stream's queue.
 inline constexpr std::size_t preferred_chunk_count = 128;
+inline constexpr std::size_t most_queued_chunks = 300;
 /// 8% faster than 4 MiB or more, and than 512 KiB.
 inline constexpr std::size_t relay_chunk = 2 * mebibyte;
 /// The first download and the last upload of a relay overlap nothing.
@@ -128,16 +129,22 @@ struct staging_hints {
   bool has_rival = false;     // another stream is moving bytes in the same direction
 };
 
+/// The chunk of which `parts` make up the ring; or fewer, if that lets an async call return without blocking.
+constexpr std::size_t part_of_ring(const staging_plan& plan, std::size_t parts, staging_hints hints) {
+  const std::size_t fitting = std::min(parts, most_queued_chunks / divide_up(plan.bytes, plan.ring_bytes));
+  return round_up(plan.ring_bytes / (hints.caller_waits || fitting < 2 ? parts : fitting), plan.piece_bytes);
+}
+
 /// Stores that go around the cache slow the copy engine, which reads the same memory channels, by up to a quarter. But
 /// it reads a core's own cache at a third of its speed. So only what other writes will have pushed on to the shared
 /// cache is left there whole. Of the rest a quarter is, which was 7% faster than none, and 3% faster than half.
-constexpr staging_plan through_cache(staging_plan plan, bool has_rival) {
+constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
   plan.in_ring = plan.beside_ring = cached_share::quarter;
   if (plan.ring_bytes != largest_upload_window || plan.bytes <= largest_upload_window) return plan;
   plan.in_ring = cached_share::all;
-  plan.ring_bytes = has_rival ? cached_ring_beside_rival : cached_ring;
+  plan.ring_bytes = hints.has_rival ? cached_ring_beside_rival : cached_ring;
   plan.ring_slot = upload_tail;
-  plan.largest_chunk = plan.ring_bytes / chunks_per_cached_ring;
+  plan.largest_chunk = part_of_ring(plan, chunks_per_cached_ring, hints);
   plan.ring_begin = upload_head;
   plan.ring_end = round_up(plan.bytes - upload_tail, plan.piece_bytes);
   return plan;
@@ -154,18 +161,18 @@ constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size
 
   window_bytes = std::min(window_bytes, wanted_window(direction, bytes));
   while (piece * chunks_per_window > window_bytes) piece /= 2;
-  const auto fitted = [&](std::size_t chunk) {
-    return std::min(round_up(chunk, piece), round_down(window_bytes / chunks_per_window, piece));
-  };
   if (direction == flow::relay) {
     const std::size_t best = std::clamp(bytes / relay_chunks, smallest_chunk, relay_chunk);
-    const std::size_t chunk = fitted(hints.caller_waits ? best : std::max(best, bytes / (2 * preferred_chunk_count)));
+    const std::size_t wanted = hints.caller_waits ? best : std::max(best, bytes / (2 * preferred_chunk_count));
+    const std::size_t chunk = std::min(round_up(wanted, piece), round_down(window_bytes / chunks_per_window, piece));
     return {direction, bytes, piece, chunk * chunks_per_window, chunk};
   }
   const std::size_t chunk = std::max(preferred_chunk, bytes / preferred_chunk_count);
-  const staging_plan plan{direction, bytes, piece, round_down(window_bytes, piece),
-                          bytes > window_bytes ? fitted(chunk) : round_up(chunk, piece)};
-  return direction == flow::upload && hints.cache_pays ? through_cache(plan, hints.has_rival) : plan;
+  staging_plan plan{direction, bytes, piece, round_down(window_bytes, piece), round_up(chunk, piece)};
+  if (bytes > window_bytes) {
+    plan.largest_chunk = std::min(plan.largest_chunk, part_of_ring(plan, chunks_per_window, hints));
+  }
+  return direction == flow::upload && hints.cache_pays ? through_cache(plan, hints) : plan;
 }
 
 }  // namespace ferry::inline v1::detail
