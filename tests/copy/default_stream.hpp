@@ -21,14 +21,15 @@ void check_stream_zero_is(cudaStream_t meant) {
       [&] { ferry::copy_async(src, dst, nullptr), stream_ref{meant}.sync(); },
       [&] { ferry::fill(dst, 2); },
   };
-  ferry::copy(src, dst);  // under compute-sanitizer, an engine's first copy waits for every stalled stream
+  // compute-sanitizer makes a kernel wait for every stalled stream.
+  const bool independent = streams_are_independent() && !under_compute_sanitizer();
   cudaStream_t blocking = nullptr;
   REQUIRE(cudaStreamCreate(&blocking) == cudaSuccess);
   for (const auto& verb : verbs) {
     src.write(ones);
     // The legacy stream waits for all other blocking streams; a per-thread stream does not.
     std::optional<gate> unrelated;
-    if (meant == cudaStreamPerThread && streams_are_independent()) unrelated.emplace(blocking);
+    if (meant == cudaStreamPerThread && independent) unrelated.emplace(blocking);
     const stream_ref earlier = meant == cudaStreamLegacy ? blocking : meant;
     gate late{earlier};
     src.set_in_order(2, earlier);

@@ -183,6 +183,23 @@ TEST_CASE("a resource that takes no stream is not given memory back while the st
   check_cuda(cudaFree(kept), "cudaFree");
 }
 
+TEST_CASE("what a resource allocates under capture can be copied in the graph") {
+  need_gpus();
+  const stream s{device{0}};
+  ledger books;
+  pinned_buffer<int> host(1);
+  graph_capture capture{s};
+  {
+    device_buffer<int> scratch(1, s, resource_on<newer_ordered>(books));
+    ferry::fill_async(scratch, -1, s);
+    ferry::copy_async(scratch, host, s);
+  }
+  capture.end();
+  host[0] = 0;
+  capture.replay();
+  CHECK(host[0] == -1);
+}
+
 TEST_CASE("a resource of pageable memory is refused, unless the GPU reaches that") {
   need_gpus();
   const stream s{device{0}};

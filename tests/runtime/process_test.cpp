@@ -63,8 +63,7 @@ TEST_CASE("a child forked after first use gets an exception, and can exit", "[al
   std::optional<engine> own{std::in_place, cramped};
   std::optional<memory> dst{std::in_place, place{storage::plain}, sent.size()};
   ferry::copy(sent, *dst, *own);
-  // Under that tool a child crashes in `exit` once a host function has run, in plain CUDA too.
-  if (!under_compute_sanitizer()) ferry::keep_alive(bytes(1), cudaStreamLegacy);
+  ferry::keep_alive(bytes(1), cudaStreamLegacy);
   std::fflush(nullptr);
 
   const pid_t child = fork();
@@ -77,11 +76,7 @@ TEST_CASE("a child forked after first use gets an exception, and can exit", "[al
     }
     own.reset();
     dst.reset();
-#ifdef __SANITIZE_ADDRESS__
-    _exit(refused ? 0 : 1);  // the leak check would miss what only the parent's threads point to
-#else
-    std::exit(refused ? 0 : 1);
-#endif
+    end_child(refused);
   }
   int status = -1;
   waitpid(child, &status, 0);

@@ -115,6 +115,31 @@ TEST_CASE("what may be asked of a stream that is being captured") {
   CHECK(DURING(s, cudaPointerGetAttributes(&attributes, flag)) == allowed);
 }
 
+TEST_CASE("pointer queries know a graph's memory only once it has been launched") {
+  need_gpus();
+  const stream s;
+  void* memory = nullptr;
+  const auto type = [&] {
+    cudaPointerAttributes found{};
+    CHECK_OK(cudaPointerGetAttributes(&found, memory));
+    return found.type;
+  };
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  CHECK_OK(cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal));
+  CHECK_OK(cudaMallocAsync(&memory, 8, s));
+  CHECK(type() == cudaMemoryTypeUnregistered);
+  CHECK_OK(cudaStreamEndCapture(s, &graph));
+  CHECK_OK(cudaGraphInstantiate(&executable, graph, 0));
+  CHECK(type() == cudaMemoryTypeUnregistered);
+  CHECK_OK(cudaGraphLaunch(executable, s));
+  CHECK(type() == cudaMemoryTypeDevice);
+  CHECK_OK(cudaFreeAsync(memory, s));
+  CHECK_OK(cudaStreamSynchronize(s));
+  CHECK_OK(cudaGraphExecDestroy(executable));
+  CHECK_OK(cudaGraphDestroy(graph));
+}
+
 TEST_CASE("which calls are unsafe during a capture") {
   need_gpus();
   const stream s, other;

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "hardware.hpp"
+
 namespace ferry::test {
 
 struct process_result {
@@ -58,6 +60,17 @@ inline process_result rerun(std::vector<std::string> settings = {}) {
   waitpid(child, &status, 0);
   result.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   return result;
+}
+
+/// Ends a forked child through `exit`, so that static destructors run, wherever the tools around it allow that.
+[[noreturn]] inline void end_child(bool good) {
+#ifdef __SANITIZE_ADDRESS__
+  const bool skips_handlers = true;  // the leak check would miss what only the parent's threads point to
+#else
+  const bool skips_handlers = under_compute_sanitizer();  // under which they crash, and take the parent's GPU along
+#endif
+  if (skips_handlers) _exit(good ? 0 : 1);
+  std::exit(good ? 0 : 1);
 }
 
 /// For a test case, tagged [alone] and without sections, that needs a process in which CUDA has not been used:

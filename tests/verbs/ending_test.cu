@@ -56,14 +56,6 @@ bool is_refused_as_forked(const std::function<void()>& call) {
   return false;
 }
 
-[[noreturn]] void end_child(bool good) {
-#ifdef __SANITIZE_ADDRESS__
-  _exit(good ? 0 : 1);  // the leak check would miss what only the parent's threads point to
-#else
-  std::exit(good ? 0 : 1);
-#endif
-}
-
 pid_t fork_with_time_limit() {
   std::fflush(nullptr);
   const pid_t child = fork();

@@ -105,4 +105,43 @@ TEST_CASE("a graph holds a buffer that lives on its stream, and a launch") {
   CHECK(std::ranges::equal(host, std::array{10, 12, 14, 16}));
 }
 
+TEST_CASE("fills, batches and strided copies take a buffer that was allocated under the capture") {
+  need_gpus();
+  using matrix = cuda::std::mdspan<int, cuda::std::dextents<std::size_t, 2>>;
+  using columns = cuda::std::mdspan<int, cuda::std::dextents<std::size_t, 2>, cuda::std::layout_stride>;
+  const stream s{device{0}};
+  pinned_buffer<int> host(6);
+  std::ranges::copy(std::array{1, 2, 3, 4, 5, 6}, host.data());
+  std::span<int> gone;
+  graph_capture capture{s};
+  {
+    device_buffer<int> a(4, s);
+    device_buffer<int> b(6, s);
+    gone = {b.data(), b.size()};
+    CHECK(location_of(b.subspan(5, 1)) == location{memory_kind::device, s.device()});
+    CHECK_THROWS_AS(location_of(std::span{b.data(), 7}), std::invalid_argument);
+    ferry::fill_async(b, 0, s);
+    ferry::copy_batch_async(std::array{piece{&host[0], a.data() + 2, 8}, piece{&host[4], a.data(), 8}}, s);
+    const columns two_of_three{b.data(), {columns::extents_type{2, 2}, cuda::std::array<std::size_t, 2>{3, 1}}};
+    ferry::copy_async(matrix{a.data(), 2, 2}, two_of_three, s);
+    ferry::copy_async(b, host, s);
+  }
+  capture.end();
+  CHECK(location_of(gone).kind == memory_kind::pageable);
+  capture.replay();
+  CHECK(std::ranges::equal(host, std::array{5, 6, 0, 1, 2, 0}));
+}
+
+TEST_CASE("a buffer that was allocated under the capture is not opened to another GPU") {
+  need_gpus(2);
+  const stream s{device{0}};
+  device_buffer<int> far(4, device{1});
+  graph_capture capture{s};
+  {
+    const device_buffer<int> near(4, s);
+    check_throws_saying<cuda_error>([&] { ferry::copy_async(near, far, s); }, {"cannot be captured"});
+  }
+  capture.end();
+}
+
 }  // namespace ferry::test

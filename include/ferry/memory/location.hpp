@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/memory/detail/graph_memory.hpp>
 #include <ferry/memory/range.hpp>
 #include <ferry/runtime/detail/context.hpp>
 
@@ -43,6 +44,7 @@ struct allocation {
   std::uintptr_t end = 0;
   std::uintptr_t inside = 0;  // the address that was asked about: a reservation need not be mapped at its start
   cudaMemPool_t pool = nullptr;
+  bool of_graph = false;
 
   [[nodiscard]] bool covers(const void* data, std::size_t bytes) const {
     const auto address = reinterpret_cast<std::uintptr_t>(data);
@@ -68,8 +70,12 @@ inline allocation allocation_at(std::uintptr_t address) {
   driver().get_pointer_attributes(no_gpu, static_cast<unsigned int>(std::size(names)), +names, +values, address);
 
   if (managed != 0) return {memory_kind::managed, device{ordinal}, begin, begin + size, address};
-  if (type == CU_MEMORYTYPE_DEVICE) return {memory_kind::device, device{ordinal}, begin, begin + size, address, pool};
   if (type == CU_MEMORYTYPE_HOST) return {memory_kind::pinned, device{no_gpu}, begin, begin + size, address};
+  const auto captured = graph_memory::around(address);
+  if (type == CU_MEMORYTYPE_DEVICE) {
+    return {memory_kind::device, device{ordinal}, begin, begin + size, address, pool, captured.has_value()};
+  }
+  if (captured) return {memory_kind::device, captured->gpu, captured->begin, captured->end, address, nullptr, true};
   return {};
 }
 

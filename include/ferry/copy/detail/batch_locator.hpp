@@ -66,7 +66,8 @@ class batch_locator {
     if (found.kind == memory_kind::pageable) {
       return pageable_blocks_[block] = {std::max<std::uintptr_t>(block, 1), block + block_bytes, &pageable_};
     }
-    if (found.kind == memory_kind::device && found.pool == nullptr && driver().gpu_count > 1) narrow_to_mapping(found);
+    const bool may_be_mapped = found.kind == memory_kind::device && found.pool == nullptr && !found.of_graph;
+    if (may_be_mapped && driver().gpu_count > 1) narrow_to_mapping(found);
     return extent(known_.emplace(found.end, found)->second);
   }
 

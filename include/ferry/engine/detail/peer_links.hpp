@@ -110,6 +110,7 @@ class peer_links {
 
   /// Pools and virtual-memory mappings ignore peer access. The rights to the program's own are left as it set them.
   static bool may_grant(const allocation& end, device user) {
+    if (end.of_graph) return false;  // its rights were fixed when it was captured
     if (is_own_pool(end)) return true;
     const context_scope scope{end.gpu};
     if (end.pool != nullptr) {

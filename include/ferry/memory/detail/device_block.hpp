@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/memory/detail/graph_memory.hpp>
 #include <ferry/runtime/detail/bound_stream.hpp>
 #include <ferry/runtime/detail/owned.hpp>
 
@@ -14,6 +15,7 @@ struct free_in_order {
 
   void operator()(void* data) const noexcept {
     clean_up_quietly([&] {
+      graph_memory::forget(data);
       // A reset takes the stream, but leaves the memory.
       if (order.was_reset_since(context_id)) {
         clean_up_in(order.gpu, [&] { order.check(cudaFree(data), "cudaFree"); });
@@ -30,10 +32,13 @@ inline pooled_memory allocate_in_order(std::size_t bytes, cudaMemPool_t pool, co
   if (bytes == 0) return {};
   const context_scope scope{order};
   const free_in_order release{order, order.id()};
+  const bool captured = order.capturing();
   void* data = nullptr;
   check_allocation(cudaMallocFromPoolAsync(&data, bytes, pool, order.stream), "cudaMallocFromPoolAsync", bytes,
                    "device memory", order.gpu.get());
-  return {data, release};
+  pooled_memory memory{data, release};
+  if (captured) graph_memory::remember(data, bytes, order.gpu);
+  return memory;
 }
 
 /// Owns memory on one GPU: plain, from a pool in the order of a stream, or from someone else.

@@ -106,14 +106,16 @@ auto hold_resource(Given&& given) {
   }
 }
 
-inline void require_reachable(const void* data, const bound_stream& order) {
+/// Refuses memory that the stream's GPU cannot use, and remembers what only a graph knows.
+inline void admit(const void* data, std::size_t bytes, const bound_stream& order) {
   const allocation found = allocation_at(reinterpret_cast<std::uintptr_t>(data));
   if (found.kind == memory_kind::device && found.gpu != order.gpu) {
     reject("the memory resource allocates on ", found.gpu, ", but the stream is on ", order.gpu);
   }
-  // A `std::pmr` resource has the same members. What a graph allocates need not be known to the driver yet.
-  if (found.kind == memory_kind::pageable && !order.capturing() &&
-      attribute(order.gpu, cudaDevAttrPageableMemoryAccess) == 0) {
+  if (found.kind != memory_kind::pageable) return;
+  if (order.capturing()) return graph_memory::remember(data, bytes, order.gpu);
+  // A `std::pmr` resource has the same members.
+  if (attribute(order.gpu, cudaDevAttrPageableMemoryAccess) == 0) {
     reject("the memory resource allocates pageable host memory, which ", order.gpu, " cannot reach");
   }
 }
@@ -129,12 +131,13 @@ std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t byt
   if (data == nullptr) throw out_of_memory{bytes, text("a memory resource on ", order.gpu)};
   const auto give_back = [resource = std::move(resource), bytes, order, context_id](void* memory) noexcept {
     clean_up_quietly([&] {
+      graph_memory::forget(memory);
       if (order.was_reset_since(context_id)) return;  // the stream is gone, and the resource knows no other
       clean_up_in(order, [&] { detail::return_to(*resource, memory, bytes, order); });
     });
   };
   std::shared_ptr<void> memory{data, give_back};
-  require_reachable(data, order);
+  admit(data, bytes, order);
   return memory;
 }
 

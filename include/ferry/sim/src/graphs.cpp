@@ -11,6 +11,9 @@ namespace {
 // Each captured stream gets a fresh one, so that branches are reordered as streams are.
 void replay(graph_instance& instance, const stream_ptr& s) {
   const marker start = submit(s, {}, {instance.last_launch});
+  for (const allocation_ptr& memory : all_allocations()) {
+    if (memory->from_graph.lock() == instance.body) memory->awaits_launch = false;
+  }
   std::map<std::uint64_t, stream_ptr> lanes;
   std::vector<marker> done;
   for (const graph_step& step : instance.body->steps) {

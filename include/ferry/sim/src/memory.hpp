@@ -27,6 +27,7 @@ struct allocation {
 
   std::shared_ptr<pool> from_pool;
   std::weak_ptr<graph> from_graph;
+  bool awaits_launch = false;        ///< Of its graph: until then, pointer queries do not know it
   bool freed_by_graph = false;       ///< Each launch uses it again, so it lasts as long as the graph
   std::byte* reservation = nullptr;  ///< For mapped memory: the address range that it is part of
   std::size_t reservation_size = 0;

@@ -12,7 +12,7 @@ namespace {
 
 allocation_ptr find_live(const void* address) {
   allocation_ptr memory = find_allocation(address);
-  return memory && !memory->freed ? memory : nullptr;
+  return memory && !memory->freed && !memory->awaits_launch ? memory : nullptr;
 }
 
 std::byte* host_pointer(const allocation& memory, const void* address) {
@@ -56,7 +56,7 @@ void answer(CUpointer_attribute attribute, void* result, const allocation* m, co
       if (m == nullptr) return put(std::size_t{0});
       return put(reserved ? m->reservation_size : m->size);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return put(address_of(m != nullptr ? m->from_pool.get() : nullptr));
+      return put(address_of(m != nullptr && m->from_graph.expired() ? m->from_pool.get() : nullptr));
     default:
       not_modelled(text("pointer attribute ", static_cast<int>(attribute)));
   }

@@ -37,6 +37,7 @@ void* allocate_in_order(const std::shared_ptr<pool>& p, std::size_t size, const 
   memory->from_pool = p;
   memory->usable = false;
   if (s->capturing.into) memory->from_graph = s->capturing.into->result;
+  memory->awaits_launch = s->capturing.into != nullptr;
   try {
     submit(s, {.run = [memory] { memory->usable = true; }});
   } catch (const refusal&) {
