@@ -102,26 +102,18 @@ TEST_CASE("every kind of message refuses capture, with nothing queued or sent") 
 TEST_CASE("a forked child gets an exception from every kind of message, and can drop what it inherited") {
   auto r = std::make_unique<message_rig>();
   mpi::request pending = r->world.irecv(r->dst, r->previous, 1, r->on, r->via);
-  const auto is_refused = [](const std::function<void()>& call) {
-    try {
-      call();
-    } catch (const std::logic_error& error) {
-      return std::string_view{error.what()}.find("forked") != std::string_view::npos;
-    }
-    return false;
-  };
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);
-    bool refused = is_refused([&] { pending.wait(); });
-    for (const message_verb& verb : message_verbs()) refused = refused && is_refused([&] { verb.call(*r); });
+    bool refused = is_refused_as_forked<std::logic_error>([&] { pending.wait(); });
+    for (const message_verb& verb : message_verbs()) {
+      refused = refused && is_refused_as_forked<std::logic_error>([&] { verb.call(*r); });
+    }
     pending = {};
     r.reset();
     _exit(refused ? 0 : 1);  // MPI's own exit handlers are not for a child to run
   }
-  int status = -1;
-  waitpid(child, &status, 0);
-  CHECK(status == 0);
+  CHECK(status_of(child) == 0);
   r->world.send(r->src, r->next, 1, r->on, r->via);
   pending.wait();
   CHECK(r->dst.read() == r->sent);

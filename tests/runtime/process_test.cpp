@@ -68,19 +68,12 @@ TEST_CASE("a child forked after first use gets an exception, and can exit", "[al
 
   const pid_t child = fork();
   if (child == 0) {
-    bool refused = false;
-    try {
-      ferry::copy(sent, *dst, *own);
-    } catch (const cuda_error& error) {
-      refused = std::string_view{error.what()}.find("forked") != std::string_view::npos;
-    }
+    const bool refused = is_refused_as_forked<cuda_error>([&] { ferry::copy(sent, *dst, *own); });
     own.reset();
     dst.reset();
     end_child(refused);
   }
-  int status = -1;
-  waitpid(child, &status, 0);
-  CHECK(status == 0);
+  CHECK(status_of(child) == 0);
   ferry::copy(pattern(staged_size, 2), *dst, *own);
   CHECK(first_difference(dst->read(), pattern(staged_size, 2)) == nowhere);
 }

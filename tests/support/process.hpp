@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "hardware.hpp"
@@ -19,6 +20,13 @@ struct process_result {
   int exit_code;       // 128 + the signal, if one ended it
   std::string output;  // standard output and error
 };
+
+/// Waits for `child`, and gives its status as `waitpid` does.
+inline int status_of(pid_t child) {
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
 
 inline bool is_rerun() { return std::getenv("FERRY_TEST_RERUN") != nullptr; }
 
@@ -56,10 +64,19 @@ inline process_result rerun(std::vector<std::string> settings = {}) {
   char text[4096];
   for (ssize_t size = 0; (size = read(ends[0], text, sizeof text)) > 0;) result.output.append(text, size);
   close(ends[0]);
-  int status = 0;
-  waitpid(child, &status, 0);
+  const int status = status_of(child);
   result.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
   return result;
+}
+
+template <class Error, class Call>
+bool is_refused_as_forked(const Call& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return std::string_view{error.what()}.find("forked") != std::string_view::npos;
+  }
+  return false;
 }
 
 /// Ends a forked child through `exit`, so that static destructors run, wherever the tools around it allow that.

@@ -47,26 +47,11 @@ void interrupt_pipeline(rig& r, const std::function<void()>& interrupt) {
 
 constexpr route_case within_pageable{{storage::pageable}, {storage::pageable}};
 
-bool is_refused_as_forked(const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const cuda_error& error) {
-    return std::string_view{error.what()}.find("forked") != std::string_view::npos;
-  }
-  return false;
-}
-
 pid_t fork_with_time_limit() {
   std::fflush(nullptr);
   const pid_t child = fork();
   if (child == 0) limit_time();
   return child;
-}
-
-int status_of(pid_t child) {
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status;
 }
 
 }  // namespace
@@ -103,7 +88,7 @@ TEST_CASE("a forked child gets an exception from every verb, and can destroy wha
     const pid_t child = fork_with_time_limit();
     if (child == 0) {
       const bool refused = std::ranges::all_of(
-          every_verb(), [&](const any_verb& verb) { return is_refused_as_forked([&] { verb.call(*r); }); });
+          every_verb(), [&](const any_verb& verb) { return is_refused_as_forked<cuda_error>([&] { verb.call(*r); }); });
       r.reset();
       end_child(refused);
     }
@@ -117,7 +102,8 @@ TEST_CASE("a child that is forked in the middle of a pipeline gets an exception,
   need_gpus();
   rig r{within_pageable, 64 * rig::usual_size};
   pid_t child = -1;
-  const bool refused = is_refused_as_forked([&] { interrupt_pipeline(r, [&] { child = fork_with_time_limit(); }); });
+  const bool refused =
+      is_refused_as_forked<cuda_error>([&] { interrupt_pipeline(r, [&] { child = fork_with_time_limit(); }); });
   if (child == 0) end_child(refused);
   CHECK(status_of(child) == 0);
   CHECK(first_difference(r.dst.read(), r.src.read()) == nowhere);
