@@ -127,10 +127,11 @@ class undertaker {
 
 }  // namespace detail
 
-/// Takes `owner`, and destroys it on a thread of ferry's soon after `stream` has passed all work queued so far. If it
-/// is more than a vector, string or `unique_ptr` of plain data, the stream's GPU is current then, and must not be
-/// reset. Moving it must leave its elements where they are, as it does for a vector, a buffer or a smart pointer. A
-/// stream-ordered `device_buffer` is freed during the call instead, in its stream's order. Pass such a buffer by
+/// Takes `owner`, and destroys it on a thread of ferry's soon after `stream` has passed all work queued so far.
+/// Moving it must leave its elements where they are, as it does for a vector, a buffer or a smart pointer.
+/// Unless it is a vector, string or `unique_ptr` of plain data, it is destroyed with the stream's GPU current, so do
+/// not reset that GPU meanwhile.
+/// A stream-ordered `device_buffer` is freed during the call instead, in its stream's order. Pass such a buffer by
 /// itself: inside another owner it would be freed at an unknown time, when its stream may be gone.
 template <class Owner>
 void keep_alive(Owner&& owner, stream_ref stream) {
