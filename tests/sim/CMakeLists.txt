@@ -16,7 +16,7 @@ block()
   set(FERRY_BUILD_NATIVE OFF)
   set(FERRY_TEST_NODES mesh8)
   set(FERRY_TEST_SEEDS 0 1 2 3)
-  ferry_add_test(simulator controls.cu kernels.cu nodes.cu reports.cu schedules.cu)
+  ferry_add_test(simulator controls.cu features.cu kernels.cu nodes.cu reports.cu schedules.cu)
 endblock()
 
 ferry_add_simulated_executable(missing_wait missing_wait.cu)

@@ -24,24 +24,6 @@ CUcontext current_context() {
   return context;
 }
 
-template <class Handle>
-std::string as_setting(const char* name, const Handle& handle) {
-  std::string text = std::string{name} + "=";
-  for (const unsigned char byte : handle.reserved)
-    text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
-  return text;
-}
-
-template <class Handle>
-Handle from_setting(const char* name) {
-  const char* text = std::getenv(name);
-  Handle handle{};
-  for (std::size_t i = 0; text != nullptr && i < sizeof handle.reserved; ++i) {
-    handle.reserved[i] = static_cast<char>((text[2 * i] - 'a') * 16 + text[2 * i + 1] - 'a');
-  }
-  return handle;
-}
-
 }  // namespace
 
 TEST_CASE("which calls create a context", "[alone]") {

@@ -33,6 +33,7 @@ TEST_CASE("the named nodes have their shapes") {
     int peers;
   };
   for (const auto [name, gpus, peers] : {shape{"single", 1, 0},
+                                         {"bare2", 2, 1},
                                          {"pcie2", 2, 0},
                                          {"pcie4", 4, 1},
                                          {"nvlink8", 8, 7},

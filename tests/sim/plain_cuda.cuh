@@ -9,6 +9,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <chrono>
 #include <future>
+#include <string>
 #include <support/hardware.hpp>
 #include <thread>
 
@@ -68,6 +69,12 @@ struct pinned_ints : owner<void*, cudaFreeHost> {
   operator int*() const { return static_cast<int*>(handle); }
 };
 
+inline int device_attribute(cudaDeviceAttr name) {
+  int value = -1;
+  check_ok(cudaDeviceGetAttribute(&value, name, 0));
+  return value;
+}
+
 inline int read_int(const int* on_device) {
   int value = 0;
   CHECK_OK(cudaMemcpy(&value, on_device, sizeof value, cudaMemcpyDefault));
@@ -83,6 +90,25 @@ cudaError_t launch(void (*kernel)(Params...), dim3 grid, dim3 block, cudaStream_
                    std::type_identity_t<Params>... arguments) {
   const cudaLaunchConfig_t config{grid, block, 0, s, nullptr, 0};
   return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+// An IPC handle goes to a second process through its environment.
+template <class Handle>
+std::string as_setting(const char* name, const Handle& handle) {
+  std::string text = std::string{name} + "=";
+  for (const unsigned char byte : handle.reserved)
+    text += {static_cast<char>('a' + byte / 16), static_cast<char>('a' + byte % 16)};
+  return text;
+}
+
+template <class Handle>
+Handle from_setting(const char* name) {
+  const char* text = std::getenv(name);
+  Handle handle{};
+  for (std::size_t i = 0; text != nullptr && i < sizeof handle.reserved; ++i) {
+    handle.reserved[i] = static_cast<char>((text[2 * i] - 'a') * 16 + text[2 * i + 1] - 'a');
+  }
+  return handle;
 }
 
 /// Stalls a stream until it is opened, destroyed, or has run out of patience.

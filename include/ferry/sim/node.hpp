@@ -31,6 +31,14 @@ struct node {
   std::vector<link_description> links{};
   bool registered_memory_has_alias = false;  ///< GPUs see registered memory at another address, as under WSL 2
   bool pool_peer_copies_vanish = false;      ///< After cudaMemPoolSetAccess, peer copies into that pool write nothing
+  bool has_driver = true;                    ///< If not, calls fail with cudaErrorInsufficientDriver
+  bool can_register_memory = true;           ///< cudaHostRegister, which confidential computing lacks
+  bool has_memory_pools = true;              ///< cudaMallocAsync and the pool calls, which some vGPUs lack
+  bool knows_numa_nodes = true;              ///< cudaDevAttrHostNumaId, which drivers before 12.2 refuse
+  bool has_stream_values = true;             ///< cuStreamWaitValue32, cuStreamWriteValue32 and their kin
+  bool has_managed_memory = true;            ///< cudaMallocManaged
+  bool reads_pageable_memory = false;        ///< Kernels may touch it, and async copies reach it in stream order
+  bool allocations_touch = false;            ///< Allocations of whole pages lie end to end, with no guard page between
 
   /// Makes two GPUs peers, in both directions.
   node& connect(int a, int b, int rank = 0, bool lying = false) {

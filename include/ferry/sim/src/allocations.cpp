@@ -16,18 +16,29 @@ constexpr std::size_t alignment = 256;
 std::size_t padded(std::size_t size) { return (size + alignment - 1) / alignment * alignment; }
 std::size_t lead_of(const allocation& memory) { return reinterpret_cast<std::uintptr_t>(memory.base) % page_size(); }
 
+// An arena is never given back: it costs only addresses.
+std::byte* next_in_arena(const allocation& memory) {
+  constexpr std::size_t usual_size = std::size_t{1} << 30;
+  std::span<std::byte>& left = the_memory().arenas[{memory.kind, memory.gpu}];
+  if (left.size() < memory.size) {
+    const std::size_t size = std::max(usual_size, 2 * memory.size);
+    left = {reserve_addresses(size), size};
+  }
+  return std::exchange(left, left.subspan(memory.size)).data();
+}
+
 // Odd seeds hand a freed address out again at once, as the driver does. Even seeds leave it as a trap.
-std::byte* find_addresses(std::size_t size) {
+std::byte* find_addresses(const allocation& memory) {
   auto& freed = the_memory().recently_freed;
   if (chosen().seed % 2 == 1) {
     for (auto old = freed.rbegin(); old != freed.rend(); ++old) {
-      if (whole_pages(old->size) != whole_pages(size)) continue;
+      if (whole_pages(old->size) != whole_pages(memory.size) || old->packed != memory.packed) continue;
       std::byte* const pages = old->base - lead_of(*old);
       freed.erase(std::next(old).base());
       return pages;
     }
   }
-  return reserve_addresses(size);
+  return memory.packed ? next_in_arena(memory) : reserve_addresses(memory.size);
 }
 
 void remember_freed(const allocation& memory) {
@@ -36,7 +47,8 @@ void remember_freed(const allocation& memory) {
   clear_addresses(memory.base - lead_of(memory), memory.size);
   freed.push_back(memory);
   if (freed.size() > remembered) {
-    release_addresses(freed.front().base - lead_of(freed.front()), freed.front().size);
+    const allocation& oldest = freed.front();
+    if (!oldest.packed) release_addresses(oldest.base - lead_of(oldest), oldest.size);
     freed.pop_front();
   }
 }
@@ -49,7 +61,8 @@ void check_padding(const allocation& memory) {
 }
 
 void give_pages(allocation& memory) {
-  std::byte* const pages = find_addresses(memory.size);
+  memory.packed = chosen().shape.allocations_touch && memory.size % page_size() == 0;
+  std::byte* const pages = find_addresses(memory);
   const std::size_t lead = whole_pages(memory.size) - padded(memory.size);
   memory.base = memory.device_base = memory.backing = pages + lead;
   if (memory.on_device()) {

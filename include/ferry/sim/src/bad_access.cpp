@@ -15,6 +15,7 @@ std::string kernel_touched(const void* address, const allocation& memory) {
   if (!memory.usable) return what + ", before it was allocated or after it was freed: a wait is missing";
   if (memory.kind == memory_kind::pool) return what + ", which it cannot reach without cudaMemPoolSetAccess";
   if (memory.kind == memory_kind::mapped) return what + ", in a way that cuMemSetAccess has not allowed";
+  if (memory.kind == memory_kind::imported) return what + ", which only a GPU that opened the handle can reach";
   return what + ", which it cannot reach without peer access";
 }
 
@@ -24,6 +25,10 @@ std::string explain(const std::byte* address) {
   const std::string who = in_kernel ? text("a kernel on GPU ", running_on_gpu) : "the host";
   if (const allocation_ptr memory = find_allocation(address)) {
     if (in_kernel) return kernel_touched(address, *memory);
+    if (memory->kind == memory_kind::registered && memory->device_base != memory->base) {
+      return text("the host touched ", address, ", which only a GPU can: it is the device alias of ",
+                  describe(*memory));
+    }
     return text("the host touched ", address, ", which only a GPU can: it is in ", describe(*memory));
   }
   if (const allocation* old = find_freed(address)) {

@@ -78,6 +78,7 @@ cudaError_t run_call(std::string_view name, unsigned traits, const void* body, v
   if (this_thread.id == 0) this_thread.id = static_cast<std::uint64_t>(gettid()) | (m.last_id << 32);
 
   ++m.calls[name];
+  if (!chosen().shape.has_driver && (traits & no_driver) == 0) return cudaErrorInsufficientDriver;
   const cudaError_t planned = take_planned_failure(name, traits);
   if (planned != cudaSuccess && (traits & releases) == 0) return planned;
   try {

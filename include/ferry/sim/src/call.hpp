@@ -13,6 +13,7 @@ enum trait : unsigned {
   releases = 1U << 1,     ///< Does its work even when made to fail, so that the failure alone leaks nothing
   cannot_fail = 1U << 2,  ///< Failed only by name: a program could do nothing about it
   from_driver = 1U << 3,
+  no_driver = 1U << 4,  ///< Works on a node that has none
 };
 
 /// Takes the lock, counts the call, fails it if a test asked, finds the context, and turns a refusal into a status.

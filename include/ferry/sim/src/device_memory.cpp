@@ -58,6 +58,7 @@ cudaError_t cudaMallocPitch(void** result, std::size_t* pitch, std::size_t width
 
 cudaError_t cudaMallocManaged(void** result, std::size_t size, unsigned flags) {
   return runtime_call(__func__, [&] {
+    require_feature(chosen().shape.has_managed_memory);
     require(flags == cudaMemAttachGlobal || flags == cudaMemAttachHost);
     out(result) = allocate_on_current(memory_kind::managed, size);
   });

@@ -13,7 +13,8 @@ constexpr int pci_domain = 0xfe77;
 
 int attribute_of(int gpu, cudaDeviceAttr attribute) {
   context_of(gpu);
-  const gpu_description& shape = chosen().shape.gpus[gpu];
+  const node& whole = chosen().shape;
+  const gpu_description& shape = whole.gpus[gpu];
   // clang-format off
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor: return 9;
@@ -32,18 +33,21 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrMaxSharedMemoryPerBlock: return 48 << 10;
     case cudaDevAttrL2CacheSize: return 4 << 20;
     case cudaDevAttrAsyncEngineCount: return shape.copy_engines;
-    case cudaDevAttrHostNumaId: return shape.numa_node;
+    case cudaDevAttrHostNumaId: require(whole.knows_numa_nodes); return shape.numa_node;
     case cudaDevAttrPciDomainId: return pci_domain;
     case cudaDevAttrPciBusId: return gpu + 1;
-    case cudaDevAttrCanUseHostPointerForRegisteredMem: return chosen().shape.registered_memory_has_alias ? 0 : 1;
+    case cudaDevAttrCanUseHostPointerForRegisteredMem:
+      return whole.can_register_memory && !whole.registered_memory_has_alias;
+    case cudaDevAttrHostRegisterSupported:
+    case cudaDevAttrHostRegisterReadOnlySupported: return whole.can_register_memory;
+    case cudaDevAttrManagedMemory:
+    case cudaDevAttrConcurrentManagedAccess: return whole.has_managed_memory;
+    case cudaDevAttrMemoryPoolsSupported: return whole.has_memory_pools;
+    case cudaDevAttrPageableMemoryAccess:
+    case cudaDevAttrPageableMemoryAccessUsesHostPageTables: return whole.reads_pageable_memory;
     case cudaDevAttrUnifiedAddressing:
     case cudaDevAttrCanMapHostMemory:
     case cudaDevAttrConcurrentKernels:
-    case cudaDevAttrManagedMemory:
-    case cudaDevAttrConcurrentManagedAccess:
-    case cudaDevAttrHostRegisterSupported:
-    case cudaDevAttrHostRegisterReadOnlySupported:
-    case cudaDevAttrMemoryPoolsSupported:
     case cudaDevAttrStreamPrioritiesSupported:
     case cudaDevAttrIpcEventSupport: return 1;
     case cudaDevAttrComputeCapabilityMinor:
@@ -51,8 +55,6 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrIntegrated:
     case cudaDevAttrComputeMode:
     case cudaDevAttrCooperativeLaunch:
-    case cudaDevAttrPageableMemoryAccess:
-    case cudaDevAttrPageableMemoryAccessUsesHostPageTables:
     case cudaDevAttrHostNativeAtomicSupported:
     case cudaDevAttrCanFlushRemoteWrites:
     case cudaDevAttrGPUDirectRDMASupported:
@@ -85,11 +87,14 @@ void fill_properties(cudaDeviceProp& p, int gpu) {
   p.pciDomainID = get(cudaDevAttrPciDomainId);
   p.pciBusID = get(cudaDevAttrPciBusId);
   p.canUseHostPointerForRegisteredMem = get(cudaDevAttrCanUseHostPointerForRegisteredMem);
-  p.unifiedAddressing = p.canMapHostMemory = p.concurrentKernels = p.managedMemory = p.concurrentManagedAccess = 1;
-  p.hostRegisterSupported = p.hostRegisterReadOnlySupported = p.memoryPoolsSupported = 1;
+  p.hostRegisterSupported = p.hostRegisterReadOnlySupported = get(cudaDevAttrHostRegisterSupported);
+  p.managedMemory = p.concurrentManagedAccess = get(cudaDevAttrManagedMemory);
+  p.memoryPoolsSupported = get(cudaDevAttrMemoryPoolsSupported);
+  p.pageableMemoryAccess = p.pageableMemoryAccessUsesHostPageTables = get(cudaDevAttrPageableMemoryAccess);
+  p.unifiedAddressing = p.canMapHostMemory = p.concurrentKernels = 1;
   p.streamPrioritiesSupported = p.ipcEventSupported = 1;
 #if CUDART_VERSION >= 13000
-  p.hostNumaId = get(cudaDevAttrHostNumaId);
+  p.hostNumaId = chosen().shape.knows_numa_nodes ? get(cudaDevAttrHostNumaId) : -1;
 #endif
 }
 
@@ -132,11 +137,12 @@ cudaError_t cudaDeviceGetByPCIBusId(int* gpu, const char* id) {
 }
 
 cudaError_t cudaDriverGetVersion(int* version) {
-  return runtime_call(__func__, no_context, [&] { out(version) = CUDART_VERSION; });
+  return runtime_call(__func__, no_context | no_driver,
+                      [&] { out(version) = chosen().shape.has_driver ? CUDART_VERSION : 0; });
 }
 
 cudaError_t cudaRuntimeGetVersion(int* version) {
-  return runtime_call(__func__, no_context, [&] { out(version) = CUDART_VERSION; });
+  return runtime_call(__func__, no_context | no_driver, [&] { out(version) = CUDART_VERSION; });
 }
 
 }  // extern "C"

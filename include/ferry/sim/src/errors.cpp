@@ -79,7 +79,7 @@ cudaError_t read_last_error(const char* call) {
     const std::lock_guard lock{the_machine().mutex};
     ++the_machine().calls[call];
   }
-  return this_thread.last_error;
+  return chosen().shape.has_driver ? this_thread.last_error : cudaErrorInsufficientDriver;
 }
 
 }  // namespace

@@ -71,6 +71,7 @@ cudaError_t cudaFreeHost(void* address) {
 
 cudaError_t cudaHostRegister(void* address, std::size_t size, unsigned flags) {
   return runtime_call(__func__, [&] {
+    require_feature(chosen().shape.can_register_memory);
     if ((flags & cudaHostRegisterIoMemory) != 0) not_modelled("cudaHostRegisterIoMemory");
     require((flags & ~(cudaHostRegisterPortable | cudaHostRegisterMapped | cudaHostRegisterReadOnly)) == 0);
     require(address != nullptr && size > 0 && size < SIZE_MAX / 2);
@@ -84,7 +85,7 @@ cudaError_t cudaHostRegister(void* address, std::size_t size, unsigned flags) {
     memory->size = size;
     memory->flags = flags;
     memory->base = memory->device_base = memory->backing = static_cast<std::byte*>(address);
-    const bool read_only = (flags & cudaHostRegisterReadOnly) != 0;
+    const bool read_only = (flags & cudaHostRegisterReadOnly) != 0 || chosen().shape.reads_pageable_memory;
     require(can_pin(memory->base, read_only) && can_pin(memory->base + size - 1, read_only));
     charge_pinned(size);
     if (chosen().shape.registered_memory_has_alias) {

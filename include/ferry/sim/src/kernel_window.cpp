@@ -88,6 +88,7 @@ kernel_window::~kernel_window() {
 
 void* as_seen_by_kernel(const volatile void* pointer) {
   void* const plain = const_cast<void*>(pointer);
+  if (chosen().shape.reads_pageable_memory) return plain;
   const auto address = reinterpret_cast<std::uintptr_t>(plain);
   const std::lock_guard lock{the_machine().mutex};
   // A pointer may stray a little from its allocation: the end of a range does, and so does an array indexed from 1.

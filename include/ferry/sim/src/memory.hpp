@@ -3,6 +3,8 @@
 // Device memory is part of one sparse file, mapped twice: without access at the address that the program knows, and
 // with access at another, through which copies go.
 
+#include <span>
+
 #include "machine.hpp"
 
 namespace ferry::sim::detail {
@@ -21,6 +23,7 @@ struct allocation {
   std::byte* backing = nullptr;      ///< Where the simulator reads and writes it
   std::size_t file_offset = 0;
   unsigned flags = 0;
+  bool packed = false;  ///< It has no guard page, and may touch its neighbours
 
   bool usable = true;  ///< In stream order: pool memory is not before its stream allocates it or after one frees it
   bool freed = false;  ///< By the program, whatever the streams have done so far
@@ -41,8 +44,9 @@ struct allocation {
 };
 
 struct address_space {
-  std::map<const std::byte*, allocation_ptr> by_address;  ///< An allocation with an alias is here twice
-  std::deque<allocation> recently_freed;                  ///< Their addresses stay reserved, and trap
+  std::map<const std::byte*, allocation_ptr> by_address;               ///< An allocation with an alias is here twice
+  std::deque<allocation> recently_freed;                               ///< Their addresses stay reserved, and trap
+  std::map<std::pair<memory_kind, int>, std::span<std::byte>> arenas;  ///< Addresses left for packing, by GPU
   int file = -1;
   std::size_t file_size = 0;
 };

@@ -77,8 +77,14 @@ node named_node(std::string_view name) {
     for (gpu_description& gpu : shape.gpus) gpu.peer_slots = 8;
     return shape;
   }
-  throw std::invalid_argument{
-      detail::text("there is no node '", name, "'; choose single, pcie2, pcie4, nvlink8, mesh8, lying2 or crowded10")};
+  if (name == "bare2") {
+    node shape = unconnected(name, 2, 1).connect(0, 1);
+    shape.can_register_memory = shape.has_memory_pools = shape.knows_numa_nodes = false;
+    shape.has_stream_values = shape.has_managed_memory = false;
+    return shape;
+  }
+  throw std::invalid_argument{detail::text(
+      "there is no node '", name, "'; choose single, bare2, pcie2, pcie4, nvlink8, mesh8, lying2 or crowded10")};
 }
 
 void use_node(node description) {

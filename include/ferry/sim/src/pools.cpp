@@ -11,10 +11,12 @@ namespace ferry::sim::detail {
 namespace {
 
 std::shared_ptr<pool> find_pool(cudaMemPool_t handle) {
+  require_feature(chosen().shape.has_memory_pools);
   return look_up(the_machine().pools, handle, cudaErrorInvalidValue);
 }
 
 std::shared_ptr<pool> make_pool(int gpu, bool is_default) {
+  require_feature(chosen().shape.has_memory_pools);
   auto p = std::make_shared<pool>();
   p->gpu = gpu;
   p->is_default = is_default;
@@ -114,6 +116,7 @@ cudaError_t cudaMallocFromPoolAsync(void** result, std::size_t size, cudaMemPool
 
 cudaError_t cudaFreeAsync(void* address, cudaStream_t where) {
   return runtime_call(__func__, releases, [&] {
+    require_feature(chosen().shape.has_memory_pools);
     if (address == nullptr) return;
     const allocation_ptr memory = find_allocation(address);
     require(memory && memory->base == address && !memory->freed);

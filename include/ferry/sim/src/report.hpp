@@ -45,6 +45,9 @@ inline void require(bool condition, cudaError_t status = cudaErrorInvalidValue) 
   if (!condition) refuse(status);
 }
 
+/// For what a node may be described as lacking.
+inline void require_feature(bool present) { require(present, cudaErrorNotSupported); }
+
 [[noreturn]] void not_modelled(const std::string& what);
 
 /// An output argument.

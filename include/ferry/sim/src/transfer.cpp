@@ -106,7 +106,8 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   const pitched target{to.bytes, request.to.row_pitch, request.to.slice_pitch};
   pitched source{from.bytes, request.from.row_pitch, request.from.slice_pitch};
   std::shared_ptr<std::byte[]> staged;
-  if (!from.memory && !is_host(to) && !s->capturing.into) {
+  const bool in_stream_order = style == call_style::async && chosen().shape.reads_pageable_memory;
+  if (!from.memory && !is_host(to) && !s->capturing.into && !in_stream_order) {
     forbid_implicit_capture(*s);
     if (style == call_style::blocking) wait_for(pending_in(s));
     staged = stage(source, size);
@@ -117,7 +118,7 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   };
   const marker done = submit(s, std::move(task));
 
-  const bool always_waits = !to.memory || (is_host(to) && is_host(from));
+  const bool always_waits = (!to.memory && !in_stream_order) || (is_host(to) && is_host(from));
   const bool host_can_see = !is_device(to) || (from.memory && !is_device(from));
   if (always_waits || (style == call_style::blocking && host_can_see)) {
     wait_for({done});
