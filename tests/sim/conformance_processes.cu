@@ -18,12 +18,6 @@ bool has_context() {
   return active != 0;
 }
 
-CUcontext current_context() {
-  CUcontext context = nullptr;
-  CHECK_OK(DRIVER(cuCtxGetCurrent)(&context));
-  return context;
-}
-
 }  // namespace
 
 TEST_CASE("which calls create a context", "[alone]") {

@@ -16,6 +16,7 @@
 #define CHECK_OK(...) CHECK(static_cast<int>(__VA_ARGS__) == 0)
 #define CHECK_STATUS(call, status) CHECK(plain::taken(call) == static_cast<int>(status))
 #define DRIVER(name) plain::driver_function<decltype(&(name))>(#name)
+#define DRIVER_12_5(name) plain::driver_function<decltype(&(name))>(#name, 12050)
 
 namespace plain {
 
@@ -31,9 +32,9 @@ inline int taken(int status) {
 inline void check_ok(int status) { CHECK(status == 0); }
 
 template <class Function>
-Function driver_function(const char* name) {
+Function driver_function(const char* name, unsigned version = 12000) {
   void* function = nullptr;
-  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableLegacyStream, nullptr);
+  cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableLegacyStream, nullptr);
   REQUIRE(function != nullptr);
   return reinterpret_cast<Function>(function);
 }
@@ -73,6 +74,12 @@ inline int device_attribute(cudaDeviceAttr name) {
   int value = -1;
   check_ok(cudaDeviceGetAttribute(&value, name, 0));
   return value;
+}
+
+inline CUcontext current_context() {
+  CUcontext context = nullptr;
+  check_ok(DRIVER(cuCtxGetCurrent)(&context));
+  return context;
 }
 
 inline int read_int(const int* on_device) {

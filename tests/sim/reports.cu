@@ -72,7 +72,7 @@ TEST_CASE("refusals that the status does not explain are printed", "[alone]") {
     CHECK(result.exit_code == 0);
     CHECK_THAT(result.output, ContainsSubstring("the destination, 8 bytes") && ContainsSubstring("out of bounds"));
     CHECK_THAT(result.output, ContainsSubstring("cudaLaunchKernel returns cudaErrorNotSupported"));
-    CHECK_THAT(result.output, ContainsSubstring("cuCtxCreate is not modelled"));
+    CHECK_THAT(result.output, ContainsSubstring("cuModuleLoad is not modelled"));
     return;
   }
   const device_ints device;
@@ -80,7 +80,7 @@ TEST_CASE("refusals that the status does not explain are printed", "[alone]") {
   CHECK_STATUS(cudaMemcpy(device, values, sizeof values, cudaMemcpyDefault), cudaErrorInvalidValue);
   CHECK_STATUS(cudaLaunchKernel(reinterpret_cast<const void*>(set), 1, 1, nullptr, 0, nullptr), cudaErrorNotSupported);
   void* function = device;
-  CHECK_OK(cudaGetDriverEntryPointByVersion("cuCtxCreate", &function, 12000, 0, nullptr));
+  CHECK_OK(cudaGetDriverEntryPointByVersion("cuModuleLoad", &function, 12000, 0, nullptr));
   CHECK(function == nullptr);
 }
 

@@ -33,9 +33,9 @@ void cap_device_memory(int gpu, std::size_t bytes);
 /// Limits pinned and registered memory together, counting what already is. SIZE_MAX lifts the limit.
 void cap_pinned_memory(std::size_t bytes);
 
-/// Queues a kernel that faults. Once it has run, its context runs nothing more and returns cudaErrorIllegalAddress
-/// for the rest of the process. Throws std::invalid_argument if nothing can be queued on the stream.
-void fault(cudaStream_t stream);
+/// Queues a kernel that faults. Once it has run, its context runs nothing more and returns `status` for the rest of
+/// the process. Throws std::invalid_argument if `status` is no failure, or nothing can be queued on the stream.
+void fault(cudaStream_t stream, cudaError_t status = cudaErrorIllegalAddress);
 
 bool has_context(int gpu);
 

@@ -104,6 +104,7 @@ allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size) {
   auto memory = std::make_shared<allocation>();
   memory->kind = kind;
   memory->gpu = gpu;
+  if (kind != memory_kind::pool) memory->owner = current_context().home;
   memory->size = size;
   if (memory->on_device()) charge_device(gpu, size);
   if (memory->on_host()) charge_pinned(size);

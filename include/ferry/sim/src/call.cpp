@@ -58,7 +58,7 @@ cudaError_t take_planned_failure(std::string_view name, unsigned traits) {
   return status;
 }
 
-void find_context(unsigned traits) {
+void require_context(unsigned traits) {
   if ((traits & from_driver) != 0) {
     require(bound_context() != nullptr, cudaErrorDeviceUninitialized);
     require(bound_context()->active, cudaErrorContextIsDestroyed);
@@ -82,7 +82,7 @@ cudaError_t run_call(std::string_view name, unsigned traits, const void* body, v
   const cudaError_t planned = take_planned_failure(name, traits);
   if (planned != cudaSuccess && (traits & releases) == 0) return planned;
   try {
-    if ((traits & no_context) == 0) find_context(traits);
+    if ((traits & no_context) == 0) require_context(traits);
     invoke(body);
   } catch (const refusal& refused) {
     return refused.status;

@@ -2,8 +2,6 @@
 
 // The way into the simulated node: every runtime and driver function is a body passed to one of these.
 
-#include <cuda.h>
-
 #include "machine.hpp"
 
 namespace ferry::sim::detail {

@@ -1,4 +1,4 @@
-// Primary contexts, and which one is current.
+// The life of a context, and which one is current.
 
 #include "call.hpp"
 #include "capture.hpp"
@@ -32,6 +32,11 @@ void bind(context* target) {
   if (target != nullptr) this_thread.stack[this_thread.depth++] = target;
 }
 
+void push(context& c) {
+  if (this_thread.depth == thread_state::max_depth) not_modelled("so deep a stack of contexts");
+  this_thread.stack[this_thread.depth++] = &c;
+}
+
 context& activate(context& target) {
   if (!std::exchange(target.active, true)) {
     target.id = ++the_machine().last_id;
@@ -47,7 +52,8 @@ context& activate_for_runtime(context& target) {
 
 void bind_for_runtime() {
   if (bound_context() == nullptr) bind(&context_of(this_thread.device));
-  activate_for_runtime(*bound_context());
+  if (bound_context()->kind == context_kind::primary) activate_for_runtime(*bound_context());
+  require(bound_context()->active, cudaErrorContextIsDestroyed);
 }
 
 void require_alive(const context& target) { require(target.fault == cudaSuccess, target.fault); }
@@ -56,15 +62,26 @@ void require_alive(const context& target) { require(target.fault == cudaSuccess,
 void destroy(context& target) {
   drain(target);
   machine& m = the_machine();
-  std::erase_if(m.streams, [&](const auto& entry) { return entry.second->owner == &target; });
-  std::erase_if(m.events, [&](const auto& entry) { return entry.second->owner == &target; });
-  for (const allocation_ptr& memory : all_allocations()) {
-    const bool survives = memory->kind == memory_kind::pool || memory->kind == memory_kind::mapped;
-    const bool owned =
-        memory->kind == memory_kind::imported ? memory->access.contains(target.gpu) : memory->gpu == target.gpu;
-    if (owned && !survives) release(memory);
+  for (context& other : m.other_contexts) {
+    if (other.active && other.home == &target && &other != &target) destroy(other);
   }
-  for (context& other : m.contexts) other.peers.erase(target.gpu);
+  const bool is_primary = target.kind == context_kind::primary;
+  const auto dies_too = [&](const auto& entry) {
+    if (entry.second->owner != &target) return false;
+    if (!is_primary) m.orphans[entry.first] = {entry.second, target.kind};
+    return true;
+  };
+  std::erase_if(m.streams, dies_too);
+  std::erase_if(m.events, dies_too);
+  for (const allocation_ptr& memory : all_allocations()) {
+    const bool opened_here = is_primary && memory->kind == memory_kind::imported &&
+                             memory->access.contains(target.gpu) && memory->owner->gpu != target.gpu;
+    if (memory->owner == &target || opened_here) release(memory);
+  }
+  if (is_primary) {
+    for (context& other : m.contexts) other.peers.erase(target.gpu);
+    for (context& other : m.other_contexts) other.peers.erase(target.gpu);
+  }
   target.peers.clear();
   target.per_thread.clear();
   target.loaded_kernels.clear();

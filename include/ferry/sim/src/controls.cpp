@@ -50,12 +50,13 @@ void cap_pinned_memory(std::size_t bytes) {
   the_machine().pinned_cap = bytes;
 }
 
-void fault(cudaStream_t stream) {
+void fault(cudaStream_t stream, cudaError_t status) {
+  if (status == cudaSuccess || status == cudaErrorNotReady) throw std::invalid_argument{"fault: that is no failure"};
   const auto lock = lock_machine();
   detail::this_thread.call = "ferry::sim::fault";
   try {
     const detail::stream_ptr s = detail::find_stream(stream);
-    detail::submit(s, {.run = [owner = s->owner] { detail::kill(*owner, cudaErrorIllegalAddress); }});
+    detail::submit(s, {.run = [owner = s->owner, status] { detail::kill(*owner, status); }});
   } catch (const detail::refusal& refused) {
     throw std::invalid_argument{detail::text("fault: the stream gives ", cudaGetErrorName(refused.status))};
   }

@@ -35,7 +35,7 @@ void wait_until_unused(const allocation& memory) {
   };
   std::vector<marker> pending;
   for (const stream_ptr& s : the_queues().busy) {
-    const bool has_it_mapped = s->owner == bound_context() || protection_for(s->owner->gpu, memory) != PROT_NONE;
+    const bool has_it_mapped = s->owner == bound_context() || protection_for(*s->owner, memory) != PROT_NONE;
     if (has_it_mapped || std::any_of(s->queue.begin(), s->queue.end(), uses_it)) pending.push_back(tail(s));
   }
   wait_for(std::move(pending));
@@ -84,7 +84,7 @@ cudaError_t cudaFree(void* address) {
 
 cudaError_t cudaMemGetInfo(std::size_t* free_bytes, std::size_t* total_bytes) {
   return runtime_call(__func__, [&] {
-    const context& c = current_context();
+    const context& c = context_of(current_context().gpu);
     const std::size_t total = chosen().shape.gpus[c.gpu].memory_bytes;
     std::size_t taken = c.used_bytes;
     for (const auto& [handle, p] : the_machine().pools) taken += p->gpu == c.gpu ? p->reserved - p->used : 0;

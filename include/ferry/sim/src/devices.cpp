@@ -18,7 +18,7 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
   // clang-format off
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor: return 9;
-    case cudaDevAttrMultiProcessorCount: return 4;  // grids sized by it stay cheap to run
+    case cudaDevAttrMultiProcessorCount: return multiprocessor_count;
     case cudaDevAttrWarpSize:
     case cudaDevAttrMaxBlocksPerMultiprocessor: return 32;
     case cudaDevAttrMaxThreadsPerMultiProcessor: return 2048;

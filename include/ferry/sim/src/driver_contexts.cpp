@@ -1,16 +1,21 @@
-// The driver's view of contexts. Only primary ones exist.
+// The driver's view of contexts.
 
 #include "call.hpp"
 
 namespace ferry::sim::detail {
-namespace {
 
 context& find_context(CUcontext handle) {
-  for (context& c : the_machine().contexts) {
-    if (handle_of<CUcontext>(&c) == handle) return c;
+  for (std::deque<context>* all : {&the_machine().contexts, &the_machine().other_contexts}) {
+    for (context& c : *all) {
+      if (handle_of<CUcontext>(&c) != handle) continue;
+      forbid_destroyed(c);
+      return c;
+    }
   }
   refuse(cudaErrorDeviceUninitialized);
 }
+
+namespace {
 
 const context& given_or_current(CUcontext handle) {
   if (handle == nullptr) return current_context();
@@ -41,9 +46,7 @@ CUresult cuCtxSetCurrent(CUcontext handle) {
 CUresult cuCtxPushCurrent(CUcontext handle) {
   return driver_call(__func__, no_context, [&] {
     require(handle != nullptr);
-    context& c = find_context(handle);
-    if (this_thread.depth == thread_state::max_depth) not_modelled("so deep a stack of contexts");
-    this_thread.stack[this_thread.depth++] = &c;
+    push(find_context(handle));
   });
 }
 
@@ -91,11 +94,6 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice gpu, unsigned* flags, int* active) 
 
 CUresult cuStreamGetCtx(CUstream where, CUcontext* result) {
   return driver_call(__func__, no_context, [&] { out(result) = handle_of<CUcontext>(find_stream(where)->owner); });
-}
-
-CUresult cuStreamGetCtx_v2(CUstream where, CUcontext* result, CUgreenCtx* green) {
-  if (green != nullptr) *green = nullptr;
-  return cuStreamGetCtx(where, result);
 }
 
 }  // extern "C"

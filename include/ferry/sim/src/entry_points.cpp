@@ -2,8 +2,12 @@
 
 #include "call.hpp"
 
-// Older headers lack it, or hide it.
-extern "C" CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle);
+// Some toolkits' headers lack these, or hide them.
+extern "C" {
+CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle);
+CUresult cuCtxCreate_v2(CUcontext* result, unsigned flags, CUdevice gpu);
+CUresult cuCtxCreate_v3(CUcontext* result, CUexecAffinityParam* options, int count, unsigned flags, CUdevice gpu);
+}
 
 namespace ferry::sim::detail {
 namespace {
@@ -24,10 +28,24 @@ entry_point make_entry(std::string_view name, unsigned since, CUresult (*)(Param
 // A name means its newest form that the caller's version knows, so those come first.
 const entry_point* find_entry(std::string_view name, unsigned version) {
 #define FERRY_SIM_ENTRY(f) make_entry<::f>(#f, 0, ::f)
+#define FERRY_SIM_ENTRY_SINCE(f, since) make_entry<::f>(#f, since, ::f)
   static const entry_point all[]{
       make_entry<::cuCtxGetDevice_v2>("cuCtxGetDevice", 13000, ::cuCtxGetDevice_v2),
       make_entry<::cuStreamGetCtx_v2>("cuStreamGetCtx", 12050, ::cuStreamGetCtx_v2),
+      make_entry<::cuCtxCreate_v4>("cuCtxCreate", 12050, ::cuCtxCreate_v4),
+      make_entry<::cuCtxCreate_v3>("cuCtxCreate", 11040, ::cuCtxCreate_v3),
+      make_entry<::cuCtxCreate_v2>("cuCtxCreate", 0, ::cuCtxCreate_v2),
+      FERRY_SIM_ENTRY(cuCtxDestroy),
+      FERRY_SIM_ENTRY_SINCE(cuDeviceGetDevResource, 12040),
+      FERRY_SIM_ENTRY_SINCE(cuDevSmResourceSplitByCount, 12040),
+      FERRY_SIM_ENTRY_SINCE(cuDevResourceGenerateDesc, 12040),
+      FERRY_SIM_ENTRY_SINCE(cuGreenCtxCreate, 12040),
+      FERRY_SIM_ENTRY_SINCE(cuGreenCtxDestroy, 12040),
+      FERRY_SIM_ENTRY_SINCE(cuCtxFromGreenCtx, 12040),
+      FERRY_SIM_ENTRY_SINCE(cuStreamGetGreenCtx, 12040),
+      FERRY_SIM_ENTRY_SINCE(cuGreenCtxStreamCreate, 12050),
       FERRY_SIM_ENTRY(cuInit),
+      FERRY_SIM_ENTRY(cuStreamDestroy),
       FERRY_SIM_ENTRY(cuDeviceGet),
       FERRY_SIM_ENTRY(cuCtxGetCurrent),
       FERRY_SIM_ENTRY(cuCtxSetCurrent),
@@ -65,6 +83,7 @@ const entry_point* find_entry(std::string_view name, unsigned version) {
       FERRY_SIM_ENTRY(cuMemGetAccess),
   };
 #undef FERRY_SIM_ENTRY
+#undef FERRY_SIM_ENTRY_SINCE
   for (const entry_point& entry : all) {
     if (entry.name == name && entry.since <= version) return &entry;
   }
@@ -82,7 +101,9 @@ extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void**
         flags == cudaEnableDefault ? this_thread.per_thread_default : flags != cudaEnableLegacyStream;
     const entry_point* const entry = find_entry(name, version);
     out(result) = entry == nullptr ? nullptr : per_thread ? entry->per_thread : entry->legacy;
-    if (entry == nullptr) note(text("the driver function ", name, " is not modelled, so it is not found"));
+    if (entry == nullptr)
+      note(text("the driver function ", name, " is not modelled, or is newer than version ", version,
+                ", so it is not found"));
     if (outcome != nullptr)
       *outcome = entry != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
   });

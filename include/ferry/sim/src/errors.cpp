@@ -62,6 +62,16 @@ constexpr error_words known_errors[]{
     FERRY_SIM_ERROR(cudaErrorCapturedEvent, "operation not permitted on an event last recorded in a capturing stream"),
     FERRY_SIM_ERROR(cudaErrorStreamCaptureWrongThread,
                     "attempt to terminate a thread-local capture sequence from another thread"),
+    FERRY_SIM_ERROR(cudaErrorHardwareStackError, "hardware stack error"),
+    FERRY_SIM_ERROR(cudaErrorIllegalInstruction, "an illegal instruction was encountered"),
+    FERRY_SIM_ERROR(cudaErrorInvalidAddressSpace, "operation not supported on global/shared address space"),
+    FERRY_SIM_ERROR(cudaErrorInvalidPc, "invalid program counter"),
+    FERRY_SIM_ERROR(cudaErrorMpsClientTerminated, "the MPS client has been terminated by the server"),
+    FERRY_SIM_ERROR(cudaErrorExternalDevice, "an async error has occured in external entity outside of CUDA"),
+#if CUDART_VERSION >= 12080
+    FERRY_SIM_ERROR(cudaErrorContained, "Invalid access of peer GPU memory over nvlink or a hardware error"),
+    FERRY_SIM_ERROR(cudaErrorTensorMemoryLeak, "tensor memory not completely freed"),
+#endif
     FERRY_SIM_ERROR(cudaErrorUnknown, "unknown error"),
 };
 #undef FERRY_SIM_ERROR

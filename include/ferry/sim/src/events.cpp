@@ -4,15 +4,19 @@
 #include "queue.hpp"
 
 namespace ferry::sim::detail {
-namespace {
 
-std::shared_ptr<event> find_event(cudaEvent_t handle) { return look_up(the_machine().events, handle); }
+std::shared_ptr<event> find_event(cudaEvent_t handle) {
+  forbid_orphan(handle, "an event");
+  return look_up(the_machine().events, handle);
+}
+
+namespace {
 
 cudaError_t create_event(const char* call, cudaEvent_t* result, unsigned flags) {
   return runtime_call(call, [&] {
     require((flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
     auto e = std::make_shared<event>();
-    e->owner = &current_context();
+    e->owner = current_context().home;
     e->flags = flags;
     if ((flags & cudaEventInterprocess) != 0) {
       require((flags & cudaEventDisableTiming) != 0);
@@ -28,7 +32,7 @@ cudaError_t record_event(const char* call, cudaEvent_t handle, cudaStream_t wher
     if (flags != cudaEventRecordDefault) not_modelled("cudaEventRecordExternal");
     const std::shared_ptr<event> e = find_event(handle);
     const stream_ptr s = find_stream(where);
-    require(e->owner == s->owner, cudaErrorInvalidResourceHandle);
+    require(e->owner == s->owner->home, cudaErrorInvalidResourceHandle);
     e->captured = s->capturing;
     if (s->capturing.into) return require(!s->capturing.into->invalidated, cudaErrorStreamCaptureInvalidated);
     if (e->shared) return record_shared(*e, s);
@@ -57,8 +61,10 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* result, unsigned flags) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t handle) {
-  return runtime_call(__func__, releases,
-                      [&] { require(the_machine().events.erase(handle) == 1, cudaErrorInvalidResourceHandle); });
+  return runtime_call(__func__, releases, [&] {
+    find_event(handle);
+    the_machine().events.erase(handle);
+  });
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t where) {

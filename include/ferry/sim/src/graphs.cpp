@@ -10,6 +10,7 @@ namespace {
 
 // Each captured stream gets a fresh one, so that branches are reordered as streams are.
 void replay(graph_instance& instance, const stream_ptr& s) {
+  for (const graph_step& step : instance.body->steps) forbid_destroyed(*step.owner);
   const marker start = submit(s, {}, {instance.last_launch});
   for (const allocation_ptr& memory : all_allocations()) {
     if (memory->from_graph.lock() == instance.body) memory->awaits_launch = false;

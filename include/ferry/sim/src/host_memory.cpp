@@ -82,6 +82,7 @@ cudaError_t cudaHostRegister(void* address, std::size_t size, unsigned flags) {
     auto memory = std::make_shared<allocation>();
     memory->kind = memory_kind::registered;
     memory->gpu = current_context().gpu;
+    memory->owner = current_context().home;
     memory->size = size;
     memory->flags = flags;
     memory->base = memory->device_base = memory->backing = static_cast<std::byte*>(address);

@@ -75,6 +75,7 @@ allocation_ptr import_memory(const shared_name& name) {
   auto memory = std::make_shared<allocation>();
   memory->kind = memory_kind::imported;
   memory->gpu = name.gpu;
+  memory->owner = current_context().home;
   memory->size = name.size;
   memory->exporter = name.process;
   memory->file_offset = name.offset;
@@ -146,7 +147,7 @@ cudaError_t cudaIpcCloseMemHandle(void* address) {
 
 cudaError_t cudaIpcGetEventHandle(cudaIpcEventHandle_t* handle, cudaEvent_t original) {
   return runtime_call(__func__, [&] {
-    const std::shared_ptr<event> e = look_up(the_machine().events, original);
+    const std::shared_ptr<event> e = find_event(original);
     require(e->shared && !e->imported, cudaErrorInvalidResourceHandle);
     out(handle) = pack<cudaIpcEventHandle_t>(event_tag, e->owner->gpu, e->file_offset, sizeof(shared_counts), 0);
   });
@@ -156,7 +157,7 @@ cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* result, cudaIpcEventHandle_t han
   return runtime_call(__func__, [&] {
     const shared_name name = unpack(handle.reserved, event_tag);
     auto e = std::make_shared<event>();
-    e->owner = &current_context();
+    e->owner = current_context().home;
     e->flags = cudaEventInterprocess | cudaEventDisableTiming;
     e->imported = true;
     e->shared = map_counts(exporter_file{name}.get(), name.offset);

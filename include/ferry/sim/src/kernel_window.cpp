@@ -48,12 +48,13 @@ void write_changes(const allocation& memory, const std::vector<std::byte>& befor
 
 }  // namespace
 
-kernel_window::kernel_window(int gpu) {
+kernel_window::kernel_window(const context& user) {
+  const int gpu = user.gpu;
   watch_for_bad_access();
   for (const auto& [address, memory] : the_memory().by_address) {
     const bool is_alias = address != memory->base;
     if (!memory->usable || !(memory->on_device() || is_alias)) continue;
-    const int protection = protection_for(gpu, *memory);
+    const int protection = protection_for(user, *memory);
     if (protection == PROT_NONE) continue;
     opening& open = openings_.emplace_back();
     open.memory = memory;

@@ -42,7 +42,7 @@ cudaError_t launch_kernel(const char* call, const cudaLaunchConfig_t& config, co
   const std::shared_ptr<const bound_kernel> owned{kernel};
   return runtime_call(call, [&] {
     const stream_ptr s = find_stream(config.stream);
-    require(s->owner == &current_context(), cudaErrorInvalidResourceHandle);
+    require(s->owner->gpu == current_context().gpu, cudaErrorInvalidResourceHandle);
     check_shape(config);
     load_kernel(*s->owner, entry);
     submit(s, {.kind = work_kind::kernel, .run = [owned] { owned->run(chosen().seed % 2 == 1); }});

@@ -56,11 +56,13 @@ std::string describe(const allocation& memory) {
               memory.on_device() ? text(" on GPU ", memory.gpu) : "");
 }
 
-int protection_for(int gpu, const allocation& memory) {
+int protection_for(const context& user, const allocation& memory) {
+  const int gpu = user.gpu;
   const auto all_if = [](bool allowed) { return allowed ? PROT_READ | PROT_WRITE : PROT_NONE; };
   switch (memory.kind) {
     case memory_kind::device:
-      return all_if(gpu == memory.gpu || context_of(gpu).peers.contains(memory.gpu));
+      return all_if(gpu == memory.gpu ||
+                    (user.home->peers.contains(memory.gpu) && memory.owner->kind == context_kind::primary));
     case memory_kind::pool:
       return all_if(gpu == memory.gpu || memory.from_pool->peers.contains(gpu));
     case memory_kind::mapped:
@@ -99,9 +101,9 @@ located locate(const void* address, std::size_t size, const char* role) {
   return {memory, memory->backing + offset};
 }
 
-located locate_for(int gpu, const void* address, std::size_t size) {
+located locate_for(const context& user, const void* address, std::size_t size) {
   located range = locate(address, size, "range");
-  require(range.memory && protection_for(gpu, *range.memory) != PROT_NONE);
+  require(range.memory && protection_for(user, *range.memory) != PROT_NONE);
   require(range.memory->device_base + range.memory->offset_of(address) == address);
   return range;
 }

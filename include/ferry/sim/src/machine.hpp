@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda.h>
+
 #include <atomic>
 #include <ferry/sim/node.hpp>
 #include <mutex>
@@ -29,11 +31,19 @@ struct planned_failure {
   cudaError_t status;
 };
 
+/// A stream or event whose context, not a primary one, has been destroyed.
+struct orphan {
+  std::shared_ptr<void> object;  ///< Kept so that its handle is not used again
+  context_kind parent;
+};
+
 enum class phase { unused, running, exiting, forked };
 
 struct machine {
   std::mutex mutex;
-  std::deque<context> contexts;
+  std::deque<context> contexts;        ///< The primary ones, by GPU
+  std::deque<context> other_contexts;  ///< Destroyed ones too
+  std::map<const void*, orphan> orphans;
   std::map<cudaStream_t, stream_ptr> streams;
   std::map<cudaEvent_t, std::shared_ptr<event>> events;
   std::map<cudaMemPool_t, std::shared_ptr<pool>> pools;
@@ -90,8 +100,10 @@ T look_up(const std::map<Handle, T>& table, Handle handle, cudaError_t otherwise
 
 // Contexts.
 
+inline constexpr int multiprocessor_count = 4;  // grids sized by it stay cheap to run
+
 int gpu_count();
-context& context_of(int gpu);  ///< Active or not
+context& context_of(int gpu);  ///< The primary one, active or not
 context* bound_context();      ///< Null if the thread has none
 context& current_context();    ///< Inside a call that needs one
 void bind(context* target);
@@ -101,11 +113,18 @@ void bind_for_runtime();  ///< Creates the context of the thread's device if non
 void destroy(context& target);
 void require_alive(const context& target);
 void make_contexts();
+context& add_context(context_kind kind, int gpu);
+context& find_context(CUcontext handle);
+void forbid_destroyed(const context& c);  ///< Ends the program if `c` is gone for good
+void push(context& c);
 
 // Streams and events.
 
 stream_ptr make_stream(context& owner, stream_kind kind);
 stream_ptr find_stream(cudaStream_t handle);  ///< Knows what 0 and the special handles mean to the caller
+std::shared_ptr<event> find_event(cudaEvent_t handle);
+void forbid_orphan(const void* handle, const char* what);
+cudaStream_t add_stream(context& owner, unsigned flags, int priority);
 std::string describe(const stream& s);
 void record_shared(event& e, const stream_ptr& s);
 work wait_for_shared(const event& e);

@@ -16,6 +16,7 @@ struct graph;
 struct allocation {
   memory_kind kind = memory_kind::device;
   int gpu = 0;
+  context* owner = nullptr;  ///< It is freed with this context. Pool and mapped memory have none
   std::uint64_t id = 0;
   std::size_t size = 0;
   std::byte* base = nullptr;         ///< As the host knows it
@@ -88,8 +89,8 @@ const allocation* find_freed(const void* address);
 allocation_ptr first_overlap(const void* address, std::size_t size);
 std::string describe(const allocation& memory);
 
-/// What a kernel on `gpu` may do to `memory`, as PROT_ flags.
-int protection_for(int gpu, const allocation& memory);
+/// What a kernel in `user` may do to `memory`, as PROT_ flags.
+int protection_for(const context& user, const allocation& memory);
 bool writes_are_lost(int from_gpu, const allocation& memory);
 void require_usable(const allocation& memory, const stream& user);
 
@@ -101,13 +102,13 @@ struct located {
 
 located locate(const void* address, std::size_t size, const char* role);
 
-/// The same, for a range that `gpu` must be able to address by itself.
-located locate_for(int gpu, const void* address, std::size_t size);
+/// The same, for a range that `user` must be able to address by itself.
+located locate_for(const context& user, const void* address, std::size_t size);
 
 /// While it lasts, all that one GPU can reach is open at the addresses that the program knows.
 class kernel_window {
  public:
-  explicit kernel_window(int gpu);
+  explicit kernel_window(const context& user);
   kernel_window(const kernel_window&) = delete;
   kernel_window& operator=(const kernel_window&) = delete;
   ~kernel_window();

@@ -110,9 +110,13 @@ struct pool {
   std::uint64_t reserved = 0, reserved_high = 0;
 };
 
-/// A GPU's primary context. Its address, which is its handle, survives a reset; the rest does not.
+enum class context_kind { primary, created, green };
+
+/// Its address is its handle, and is never used again. A primary context's survives a reset; the rest of it does not.
 struct context {
+  context_kind kind = context_kind::primary;
   int gpu = 0;
+  context* home = this;  ///< Holds its memory, events and peers, and shares its faults: for a green one, the primary
   bool active = false;
   std::uint64_t id = 0;
   unsigned flags = 0;
@@ -124,6 +128,8 @@ struct context {
   marker barrier;  ///< The latest cudaMemcpyPeer, which all later work follows
   std::set<const void*> loaded_kernels;
   std::set<int> peers;
+
+  // The GPU's own state, kept in its primary context.
   std::shared_ptr<pool> default_pool, current_pool;
   std::size_t used_bytes = 0;
   std::size_t cap_bytes = SIZE_MAX;

@@ -37,7 +37,7 @@ cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attribute, i
 
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
   return runtime_call(__func__, [&] {
-    context& from = current_context();
+    context& from = *current_context().home;
     context& to = context_of(peer);
     require(flags == 0);
     require(find_link(from.gpu, peer) != nullptr, cudaErrorPeerAccessUnsupported);
@@ -50,7 +50,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
 
 cudaError_t cudaDeviceDisablePeerAccess(int peer) {
   return runtime_call(__func__, releases, [&] {
-    require(current_context().peers.erase(context_of(peer).gpu) == 1, cudaErrorPeerAccessNotEnabled);
+    require(current_context().home->peers.erase(context_of(peer).gpu) == 1, cudaErrorPeerAccessNotEnabled);
   });
 }
 

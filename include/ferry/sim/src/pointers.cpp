@@ -20,8 +20,8 @@ std::byte* host_pointer(const allocation& memory, const void* address) {
 }
 
 std::byte* device_pointer(const allocation& memory, const void* address) {
-  const int gpu = bound_context() != nullptr ? bound_context()->gpu : memory.gpu;
-  return protection_for(gpu, memory) != PROT_NONE ? memory.device_base + memory.offset_of(address) : nullptr;
+  const context& user = bound_context() != nullptr ? *bound_context() : context_of(memory.gpu);
+  return protection_for(user, memory) != PROT_NONE ? memory.device_base + memory.offset_of(address) : nullptr;
 }
 
 // Writes as many bytes as the attribute has. For memory that CUDA does not know, `m` is null.
@@ -32,7 +32,7 @@ void answer(CUpointer_attribute attribute, void* result, const allocation* m, co
   require(result != nullptr);
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return put(address_of(m == nullptr || reserved || is(memory_kind::pool) ? nullptr : &context_of(m->gpu)));
+      return put(address_of(m != nullptr ? m->owner : nullptr));
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       return put(m == nullptr ? 0U : unsigned{m->on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE});
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:

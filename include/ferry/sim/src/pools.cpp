@@ -106,7 +106,7 @@ extern "C" {
 cudaError_t cudaMallocAsync(void** result, std::size_t size, cudaStream_t where) {
   return runtime_call(__func__, [&] {
     const stream_ptr s = find_stream(where);
-    out(result) = allocate_in_order(current_pool_of(*s->owner), size, s);
+    out(result) = allocate_in_order(current_pool_of(context_of(s->owner->gpu)), size, s);
   });
 }
 

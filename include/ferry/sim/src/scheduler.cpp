@@ -83,7 +83,7 @@ void start_first(const stream_ptr& s, held_lock& lock) {
       run_unlocked(op.task, lock);
       break;
     case work_kind::kernel: {
-      const kernel_window window{c.gpu};
+      const kernel_window window{c};
       run_unlocked(op.task, lock);
     }
   }
@@ -163,9 +163,12 @@ void stop_scheduler() {
 
 void kill(context& c, cudaError_t status) {
   if (c.fault != cudaSuccess) return;
-  c.fault = status;
+  c.home->fault = status;
+  for (context& other : the_machine().other_contexts) {
+    if (other.home == c.home) other.fault = status;
+  }
   for (const stream_ptr& s : the_queues().busy) {
-    if (s->owner == &c) s->first_failed = s->finished + 1;
+    if (s->owner->home == c.home) s->first_failed = s->finished + 1;
   }
   release_waiters();
 }

@@ -11,7 +11,7 @@ template <class Word>
 located locate_word(const stream& s, CUdeviceptr address) {
   require_feature(chosen().shape.has_stream_values);
   require(address % sizeof(Word) == 0);
-  located word = locate_for(s.owner->gpu, pointer_at(address), sizeof(Word));
+  located word = locate_for(*s.owner, pointer_at(address), sizeof(Word));
   require(word.memory->kind != memory_kind::managed);
   return word;
 }

@@ -19,6 +19,7 @@ stream_ptr make_stream(context& owner, stream_kind kind) {
 stream_ptr find_stream(cudaStream_t handle) {
   if (handle == nullptr) handle = this_thread.per_thread_default ? cudaStreamPerThread : cudaStreamLegacy;
   if (handle == cudaStreamLegacy) return current_context().legacy;
+  forbid_orphan(handle, "a stream");
   if (handle != cudaStreamPerThread) return look_up(the_machine().streams, handle);
   stream_ptr& own = current_context().per_thread[this_thread.id];
   if (!own) own = make_stream(current_context(), stream_kind::blocking);
@@ -29,18 +30,27 @@ std::string describe(const stream& s) {
   return text(s.kind == stream_kind::legacy ? "the legacy stream" : text("stream ", s.id), " of GPU ", s.owner->gpu);
 }
 
-namespace {
-
 constexpr int greatest_priority = -5;
+
+cudaStream_t add_stream(context& owner, unsigned flags, int priority) {
+  require(flags <= cudaStreamNonBlocking);
+  const stream_ptr s = make_stream(owner, flags == 0 ? stream_kind::blocking : stream_kind::non_blocking);
+  s->priority = std::clamp(priority, greatest_priority, 0);
+  return the_machine().streams.emplace(handle_of<cudaStream_t>(s.get()), s).first->first;
+}
+
+namespace {
 
 cudaError_t create_stream(const char* call, cudaStream_t* result, unsigned flags, int priority) {
   return runtime_call(call, [&] {
-    require(flags <= cudaStreamNonBlocking);
-    stream_ptr s = make_stream(current_context(), flags == 0 ? stream_kind::blocking : stream_kind::non_blocking);
-    s->priority = std::clamp(priority, greatest_priority, 0);
-    out(result) = handle_of<cudaStream_t>(s.get());
-    the_machine().streams[*result] = std::move(s);
+    require(result != nullptr);
+    *result = add_stream(current_context(), flags, priority);
   });
+}
+
+void destroy_stream(cudaStream_t handle) {
+  forbid_orphan(handle, "a stream");
+  require(the_machine().streams.erase(handle) == 1, cudaErrorInvalidResourceHandle);
 }
 
 // Even asking for a stream's id or flags spoils its capture.
@@ -73,8 +83,11 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* result, unsigned flags, i
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t handle) {
-  return runtime_call(__func__, releases,
-                      [&] { require(the_machine().streams.erase(handle) == 1, cudaErrorInvalidResourceHandle); });
+  return runtime_call(__func__, releases, [&] { destroy_stream(handle); });
+}
+
+CUresult cuStreamDestroy(CUstream handle) {
+  return driver_call(__func__, no_context | releases, [&] { destroy_stream(handle); });
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {

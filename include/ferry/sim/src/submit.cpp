@@ -83,7 +83,7 @@ std::vector<marker> pending_in(const stream_ptr& s) {
 std::vector<marker> pending_in(const context& c) {
   std::vector<marker> markers;
   for (const stream_ptr& s : the_queues().busy) {
-    if (s->owner == &c) markers.push_back(tail(s));
+    if (s->owner == &c || s->owner->home == &c) markers.push_back(tail(s));
   }
   return markers;
 }

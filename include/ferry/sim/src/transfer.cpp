@@ -55,9 +55,9 @@ path path_between(const located& to, const located& from, int copier) {
   };
   path p{place(from), place(to)};
   if (p.from == p.to || p.from == host || p.to == host) return p;
-  p.through_host =
-      find_link(p.from, p.to) == nullptr || ((!is_device(to) || protection_for(p.from, *to.memory) == PROT_NONE) &&
-                                             (!is_device(from) || protection_for(p.to, *from.memory) == PROT_NONE));
+  p.through_host = find_link(p.from, p.to) == nullptr ||
+                   ((!is_device(to) || protection_for(context_of(p.from), *to.memory) == PROT_NONE) &&
+                    (!is_device(from) || protection_for(context_of(p.to), *from.memory) == PROT_NONE));
   const pool* const into = to.memory->from_pool.get();
   p.loses_data =
       (!p.through_host && writes_are_lost(p.from, *to.memory)) ||
@@ -96,8 +96,8 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   work task{.kind = work_kind::transfer};
   for (const allocation_ptr& memory : {to.memory, from.memory}) {
     if (!memory) continue;
-    if (memory->kind == memory_kind::pool && !request.names_gpus && s->owner != bound_context()) {
-      refuse(cudaErrorInvalidValue, "a copy of pool memory needs the stream's GPU to be current");
+    if (memory->kind == memory_kind::pool && !request.names_gpus && s->owner->home != current_context().home) {
+      refuse(cudaErrorInvalidValue, "a copy of pool memory needs the stream's context to be current");
     }
     task.touches.push_back(memory);
   }
@@ -130,7 +130,7 @@ void fill(pitched to, extent size, std::uint32_t value, std::size_t value_size, 
   if (size.empty()) return;
   require(reinterpret_cast<std::uintptr_t>(to.start) % value_size == 0);
   const located range = locate(to.start, span_of(to, size), "destination");
-  require(range.memory && protection_for(s->owner->gpu, *range.memory) != PROT_NONE);
+  require(range.memory && protection_for(*s->owner, *range.memory) != PROT_NONE);
   to.start = range.bytes;
   const auto run = [=, lost = writes_are_lost(s->owner->gpu, *range.memory)] {
     for (std::size_t row = 0; row < size.height * size.depth && !lost; ++row) {

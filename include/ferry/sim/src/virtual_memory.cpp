@@ -175,7 +175,7 @@ CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location
   return driver_call(__func__, no_context, [&] {
     const allocation_ptr memory = find_allocation(pointer_at(address));
     require(location != nullptr && memory && memory->kind == memory_kind::mapped);
-    out(flags) = static_cast<unsigned long long>(protection_for(gpu_at(*location), *memory));
+    out(flags) = static_cast<unsigned long long>(protection_for(context_of(gpu_at(*location)), *memory));
   });
 }
 
