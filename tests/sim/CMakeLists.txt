@@ -4,8 +4,9 @@ block()
   # It uses one GPU, so more nodes would add nothing.
   set(FERRY_TEST_NODES single)
   set(FERRY_TEST_SEEDS 0 1 2 3)
-  ferry_add_test(conformance conformance_capture.cu conformance_contexts.cu conformance_memory.cu
-                 conformance_per_thread.cu conformance_processes.cu conformance_streams.cu)
+  ferry_add_test(conformance conformance_capture.cu conformance_contexts.cu conformance_host_memory.cu
+                 conformance_mappings.cu conformance_memory.cu conformance_per_thread.cu conformance_processes.cu
+                 conformance_streams.cu)
 endblock()
 
 if(NOT FERRY_BUILD_SIMULATED)
@@ -16,7 +17,8 @@ block()
   set(FERRY_BUILD_NATIVE OFF)
   set(FERRY_TEST_NODES mesh8)
   set(FERRY_TEST_SEEDS 0 1 2 3)
-  ferry_add_test(simulator context_reports.cu controls.cu features.cu kernels.cu nodes.cu reports.cu schedules.cu)
+  ferry_add_test(simulator access_reports.cu context_reports.cu controls.cu features.cu kernels.cu nodes.cu
+                 reports.cu schedules.cu)
 endblock()
 
 ferry_add_simulated_executable(missing_wait missing_wait.cu)

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "contexts.cuh"
+#include "memory_kinds.cuh"
 
 using namespace plain;
 using ferry::test::need_gpus;
@@ -21,14 +22,6 @@ CUgreenCtx green_context_of(cudaStream_t s) {
   CUgreenCtx green = nullptr;
   CHECK_OK(DRIVER_12_5(cuStreamGetGreenCtx)(s, &green));
   return green;
-}
-
-CUcontext context_of_memory(const void* pointer) {
-  CUcontext context = nullptr;
-  CUpointer_attribute name = CU_POINTER_ATTRIBUTE_CONTEXT;
-  void* result = static_cast<void*>(&context);
-  CHECK_OK(DRIVER(cuPointerGetAttributes)(1, &name, &result, address(pointer)));
-  return context;
 }
 
 }  // namespace
@@ -65,9 +58,9 @@ TEST_CASE("a created context has its own events and memory, and takes them along
   CHECK_OK(cudaStreamSynchronize(outer_stream));
 
   const void* const its_own[]{device, pinned, registered.data()};
-  for (const void* memory : its_own) CHECK(context_of_memory(memory) == created);
+  for (const void* memory : its_own) CHECK(ask(memory).context == created);
   CHECK_OK(DRIVER(cuCtxDestroy)(created));
-  for (const void* memory : its_own) CHECK(context_of_memory(memory) == nullptr);
+  for (const void* memory : its_own) CHECK(ask(memory).context == nullptr);
   CHECK_STATUS(cudaHostUnregister(registered.data()), cudaErrorHostMemoryNotRegistered);
   CHECK_OK(cudaFreeAsync(pooled, outer_stream));
   CHECK_OK(cudaStreamSynchronize(outer_stream));
@@ -98,6 +91,6 @@ TEST_CASE("a green context has its own streams, and the primary context's events
   pop_context();
   CHECK_OK(DRIVER(cuStreamDestroy)(made_for_it));
   CHECK_OK(DRIVER_12_5(cuGreenCtxDestroy)(green));
-  CHECK(context_of_memory(memory) == primary);
+  CHECK(ask(memory).context == primary);
   CHECK_OK(cudaEventSynchronize(inner_event));
 }

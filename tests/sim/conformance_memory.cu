@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "plain_cuda.cuh"
+#include "memory_kinds.cuh"
 
 using namespace plain;
 using ferry::test::need_gpus;
@@ -20,37 +20,6 @@ struct pages {
   ~pages() { munmap(at, 4 * page); }
   char* at;
 };
-
-struct facts {
-  unsigned type = 9, managed = 9;
-  int gpu = 9;
-  CUdeviceptr start = 0, on_device = 0;
-  std::size_t size = 0;
-  CUmemoryPool pool = nullptr;
-  CUcontext context = nullptr;
-  unsigned long long id = 0, ipc = 0;
-};
-
-facts ask(const void* pointer) {
-  facts f;
-  CUpointer_attribute names[]{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,    CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                              CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                              CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-                              CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, CU_POINTER_ATTRIBUTE_CONTEXT,
-                              CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
-  void* results[]{&f.type,
-                  &f.managed,
-                  &f.gpu,
-                  &f.start,
-                  &f.on_device,
-                  &f.size,
-                  static_cast<void*>(&f.pool),
-                  static_cast<void*>(&f.context),
-                  &f.id,
-                  &f.ipc};
-  CHECK_OK(DRIVER(cuPointerGetAttributes)(std::size(names), names, results, address(pointer)));
-  return f;
-}
 
 cudaMemoryType type_of(const void* pointer) {
   cudaPointerAttributes attributes{};

@@ -4,7 +4,7 @@
 #include <string>
 #include <support/process.hpp>
 
-#include "plain_cuda.cuh"
+#include "memory_kinds.cuh"
 
 using namespace plain;
 using namespace ferry::test;
@@ -124,6 +124,10 @@ TEST_CASE("another process opens memory and an event by their handles", "[alone]
     REQUIRE(cudaIpcOpenMemHandle(&shared, handle, cudaIpcMemLazyEnablePeerAccess) == cudaSuccess);
     CHECK_OK(cudaIpcOpenMemHandle(&again, handle, cudaIpcMemLazyEnablePeerAccess));
     CHECK(again == shared);
+    const facts imported = ask(shared);
+    CHECK(imported.type == CU_MEMORYTYPE_DEVICE);
+    CHECK(imported.context == current_context());
+    CHECK(imported.ipc == 0);
     CHECK_OK(cudaIpcCloseMemHandle(again));
     CHECK_OK(cudaIpcOpenEventHandle(&written, from_setting<cudaIpcEventHandle_t>("SHARED_EVENT")));
     CHECK_OK(cudaStreamWaitEvent(s, written));

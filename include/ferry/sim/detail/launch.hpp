@@ -20,8 +20,18 @@ inline constexpr int warpSize = 32;
 namespace ferry::sim::detail {
 
 template <class T>
+inline constexpr bool is_data_pointer = std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>>;
+
+template <class T>
+void list_if_pointer([[maybe_unused]] bound_kernel& kernel, [[maybe_unused]] const T& value) {
+  if constexpr (is_data_pointer<T>) {
+    kernel.pointer_arguments.push_back(const_cast<const void*>(static_cast<const volatile void*>(value)));
+  }
+}
+
+template <class T>
 T kernel_argument(const T& value) {
-  if constexpr (std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>>) {
+  if constexpr (is_data_pointer<T>) {
     return static_cast<T>(as_seen_by_kernel(value));
   } else {
     return value;
@@ -64,7 +74,9 @@ static cudaError_t launch_typed(const char* call, cudaLaunchConfig_t config, voi
       for_each_thread(config.gridDim, config.blockDim, last_block_first, [&] { kernel(seen...); });
     }(kernel_argument<Params>(arguments)...);
   };
-  return launch_kernel(call, config, reinterpret_cast<const void*>(kernel), new bound_body{body});
+  bound_kernel* const bound = new bound_body{body};
+  (list_if_pointer<Params>(*bound, arguments), ...);
+  return launch_kernel(call, config, reinterpret_cast<const void*>(kernel), bound);
 }
 
 }  // namespace ferry::sim::detail

@@ -65,7 +65,7 @@ void give_pages(allocation& memory) {
   std::byte* const pages = find_addresses(memory);
   const std::size_t lead = whole_pages(memory.size) - padded(memory.size);
   memory.base = memory.device_base = memory.backing = pages + lead;
-  if (memory.on_device()) {
+  if (memory.in_file()) {
     memory.file_offset = take_from_file(memory.size);
     map_file(pages, memory.size, PROT_NONE, the_memory().file, memory.file_offset);
     memory.backing =
@@ -94,14 +94,16 @@ void charge_pinned(std::size_t bytes) {
 
 void stop_charging(allocation& memory) {
   if (std::exchange(memory.freed, true)) return;
-  if (memory.on_host()) the_machine().pinned_bytes -= memory.size;
-  if (memory.kind == memory_kind::device || memory.kind == memory_kind::pool) {
+  if (memory.on_host()) {
+    the_machine().pinned_bytes -= memory.size;
+  } else if (memory.kind == memory_kind::device || memory.kind == memory_kind::pool) {
     context_of(memory.gpu).used_bytes -= memory.size;
   }
 }
 
-allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size) {
+allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located) {
   auto memory = std::make_shared<allocation>();
+  memory->host_located = host_located;
   memory->kind = kind;
   memory->gpu = gpu;
   if (kind != memory_kind::pool) memory->owner = current_context().home;
@@ -133,14 +135,14 @@ void release(const allocation_ptr& memory) {
   stop_charging(*memory);
   memory->usable = false;
   if (memory->kind == memory_kind::registered) {
-    if (memory->device_base != memory->base) {
+    if (memory->has_alias()) {
       release_addresses(memory->device_base - lead_of(*memory), memory->size + lead_of(*memory));
     }
     return;
   }
   if (memory->kind != memory_kind::imported) check_padding(*memory);
-  if (memory->on_device()) munmap(memory->backing - lead_of(*memory), whole_pages(memory->size));
-  if (memory->on_device() && memory->kind != memory_kind::imported) return_to_file(memory->file_offset, memory->size);
+  if (memory->in_file()) munmap(memory->backing - lead_of(*memory), whole_pages(memory->size));
+  if (memory->in_file() && memory->kind != memory_kind::imported) return_to_file(memory->file_offset, memory->size);
   remember_freed(*memory);
 }
 

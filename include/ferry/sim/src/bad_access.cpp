@@ -16,30 +16,33 @@ std::string kernel_touched(const void* address, const allocation& memory) {
   if (memory.kind == memory_kind::pool) return what + ", which it cannot reach without cudaMemPoolSetAccess";
   if (memory.kind == memory_kind::mapped) return what + ", in a way that cuMemSetAccess has not allowed";
   if (memory.kind == memory_kind::imported) return what + ", which only a GPU that opened the handle can reach";
+  if (memory.kind == memory_kind::registered) return what + ", which is registered read-only";
   return what + ", which it cannot reach without peer access";
+}
+
+std::string host_touched(const std::string& what, const allocation& memory) {
+  if (memory.has_alias()) return text(what, ", which only a GPU can: it is the device alias of ", describe(memory));
+  if (memory.on_device()) return text(what, ", which only a GPU can: it is in ", describe(memory));
+  if (!memory.usable)
+    return text(what, ", in ", describe(memory), ", before its stream allocated it: a wait is missing");
+  if (memory.host_located)
+    return text(what, ", in ", describe(memory), ", in a way that cuMemSetAccess has not allowed");
+  return {};
 }
 
 // Empty if the simulator has nothing to add.
 std::string explain(const std::byte* address) {
-  const bool in_kernel = running_on_gpu >= 0;
-  const std::string who = in_kernel ? text("a kernel on GPU ", running_on_gpu) : "the host";
+  const bool in_kernel = running_on_gpu >= 0, in_copy = !copying_for.empty();
+  const std::string who =
+      in_kernel ? text("a kernel on GPU ", running_on_gpu) : text(in_copy ? copying_for : "the host");
+  const std::string what = text(who, " touched ", address);
   if (const allocation_ptr memory = find_allocation(address)) {
-    if (in_kernel) return kernel_touched(address, *memory);
-    if (memory->kind == memory_kind::registered && memory->device_base != memory->base) {
-      return text("the host touched ", address, ", which only a GPU can: it is the device alias of ",
-                  describe(*memory));
-    }
-    return text("the host touched ", address, ", which only a GPU can: it is in ", describe(*memory));
+    return in_kernel ? kernel_touched(address, *memory) : host_touched(what, *memory);
   }
-  if (const allocation* old = find_freed(address)) {
-    return text(who, " touched ", address, ", in ", describe(*old), ", after it was freed");
-  }
-  const auto number = reinterpret_cast<std::uintptr_t>(address);
-  if (const allocation_ptr near = first_overlap(reinterpret_cast<void*>(number - page_size()), page_size())) {
-    return text(who, " touched ", address, ", out of bounds, past the end of ", describe(*near));
-  }
+  if (const std::string stray = describe_stray(address); !stray.empty()) return text(what, ", ", stray);
+  if (in_copy) return what + ", which is in no allocation, and is not host memory that it may touch";
   if (!in_kernel) return {};
-  if (tagged_argument == nullptr) return text(who, " touched ", address, ", which is in no allocation");
+  if (tagged_argument == nullptr) return what + ", which is in no allocation";
   return text(who, " touched memory that it cannot reach; its argument ", tagged_argument,
               " is an address on the host, not one that CUDA gave for the GPU");
 }
@@ -59,6 +62,12 @@ void on_bad_access(int number, siginfo_t* info, void* /*unused*/) {
 }
 
 }  // namespace
+
+void explain_ahead(const void* address) {
+  const std::lock_guard lock{the_machine().mutex};
+  note(explain(static_cast<const std::byte*>(address)));
+  explained = true;
+}
 
 void watch_for_bad_access() {
   struct sigaction current{};

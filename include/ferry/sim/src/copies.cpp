@@ -71,6 +71,12 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream w
   });
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream where) {
+  return driver_call(__func__, [&] {
+    copy({{pointer_at(to)}, {pointer_at(from)}, {size}, cudaMemcpyDeviceToDevice}, find_stream(where), async);
+  });
+}
+
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height,
                          cudaMemcpyKind kind) {
   return runtime_call(__func__, [&] {

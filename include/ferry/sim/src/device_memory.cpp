@@ -87,7 +87,8 @@ cudaError_t cudaMemGetInfo(std::size_t* free_bytes, std::size_t* total_bytes) {
     const context& c = context_of(current_context().gpu);
     const std::size_t total = chosen().shape.gpus[c.gpu].memory_bytes;
     std::size_t taken = c.used_bytes;
-    for (const auto& [handle, p] : the_machine().pools) taken += p->gpu == c.gpu ? p->reserved - p->used : 0;
+    for (const auto& [handle, p] : the_machine().pools)
+      taken += p->gpu == c.gpu && !p->host_located ? p->reserved - p->used : 0;
     const std::size_t limit = std::min(total, c.cap_bytes);
     if (free_bytes != nullptr) *free_bytes = limit - std::min(limit, taken);
     if (total_bytes != nullptr) *total_bytes = total;

@@ -43,6 +43,10 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrManagedMemory:
     case cudaDevAttrConcurrentManagedAccess: return whole.has_managed_memory;
     case cudaDevAttrMemoryPoolsSupported: return whole.has_memory_pools;
+#if CUDART_VERSION >= 13000
+    case cudaDevAttrHostMemoryPoolsSupported:
+    case cudaDevAttrHostNumaMemoryPoolsSupported: return whole.has_memory_pools;
+#endif
     case cudaDevAttrPageableMemoryAccess:
     case cudaDevAttrPageableMemoryAccessUsesHostPageTables: return whole.reads_pageable_memory;
     case cudaDevAttrUnifiedAddressing:

@@ -60,6 +60,7 @@ const entry_point* find_entry(std::string_view name, unsigned version) {
       FERRY_SIM_ENTRY(cuStreamIsCapturing),
       FERRY_SIM_ENTRY(cuStreamSynchronize),
       FERRY_SIM_ENTRY(cuMemcpyAsync),
+      FERRY_SIM_ENTRY(cuMemcpyDtoDAsync),
       FERRY_SIM_ENTRY(cuThreadExchangeStreamCaptureMode),
       FERRY_SIM_ENTRY(cuPointerGetAttribute),
       FERRY_SIM_ENTRY(cuPointerGetAttributes),
@@ -81,6 +82,7 @@ const entry_point* find_entry(std::string_view name, unsigned version) {
       FERRY_SIM_ENTRY(cuMemUnmap),
       FERRY_SIM_ENTRY(cuMemSetAccess),
       FERRY_SIM_ENTRY(cuMemGetAccess),
+      FERRY_SIM_ENTRY(cuMemPoolGetAccess),
   };
 #undef FERRY_SIM_ENTRY
 #undef FERRY_SIM_ENTRY_SINCE

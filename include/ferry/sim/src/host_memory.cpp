@@ -33,9 +33,6 @@ void release_when_all_is_idle(const allocation_ptr& memory) {
 
 // Faults the page in as pinning would. Kernels before Linux 5.14 can only say whether it is mapped.
 bool can_pin(const std::byte* address, [[maybe_unused]] bool read_only) {
-  const auto page_of = [](const void* inside) {
-    return reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(inside) / page_size() * page_size());
-  };
 #ifdef MADV_POPULATE_WRITE
   static const bool can_populate = madvise(page_of(&the_machine()), 1, MADV_POPULATE_WRITE) == 0;
   if (can_populate) return madvise(page_of(address), 1, read_only ? MADV_POPULATE_READ : MADV_POPULATE_WRITE) == 0;
@@ -45,7 +42,7 @@ bool can_pin(const std::byte* address, [[maybe_unused]] bool read_only) {
 
 allocation_ptr find_host_memory(const void* address) {
   allocation_ptr memory = find_allocation(address);
-  require(memory && memory->on_host());
+  require(memory && memory->on_host() && !memory->host_located);
   return memory;
 }
 
@@ -111,6 +108,11 @@ cudaError_t cudaHostUnregister(void* address) {
 cudaError_t cudaHostGetDevicePointer(void** result, void* address, unsigned flags) {
   return runtime_call(__func__, [&] {
     require(flags == 0);
+    if (const allocation_ptr mapping = find_allocation(address); mapping && mapping->kind == memory_kind::mapped) {
+      require(protection_for(current_context(), *mapping) != PROT_NONE);
+      out(result) = mapping->base;  // the driver drops the offset
+      return;
+    }
     const allocation_ptr memory = find_host_memory(address);
     out(result) = memory->device_base + memory->offset_of(address);
   });

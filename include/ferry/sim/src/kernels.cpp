@@ -2,6 +2,7 @@
 #include <ferry/sim/detail/kernel.hpp>
 
 #include "call.hpp"
+#include "memory.hpp"
 #include "queue.hpp"
 
 namespace ferry::sim::detail {
@@ -45,7 +46,7 @@ cudaError_t launch_kernel(const char* call, const cudaLaunchConfig_t& config, co
     require(s->owner->gpu == current_context().gpu, cudaErrorInvalidResourceHandle);
     check_shape(config);
     load_kernel(*s->owner, entry);
-    submit(s, {.kind = work_kind::kernel, .run = [owned] { owned->run(chosen().seed % 2 == 1); }});
+    submit(s, {.kind = work_kind::kernel, .run = [owned, user = s->owner] { run_kernel(*user, *owned); }});
   });
 }
 

@@ -1,6 +1,4 @@
-// Where an address lies, and who can reach it.
-
-#include <sys/mman.h>
+// Where an address lies.
 
 #include "memory.hpp"
 
@@ -11,15 +9,17 @@ std::size_t distance(const void* from, const void* to) {
   return reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
 }
 
-// Neighbouring mappings of one reservation count as one range.
-std::size_t room_after(const allocation& memory, std::size_t offset) {
-  std::size_t room = memory.size - offset;
-  while (memory.kind == memory_kind::mapped) {
-    const allocation_ptr next = find_allocation(memory.base + offset + room);
-    if (!next || next->reservation != memory.reservation) break;
-    room += next->size;
-  }
-  return room;
+// The addresses after an allocation that are kept from other use. Null if `address` is not among them.
+const allocation* find_overrun(const void* address) {
+  const auto& all = the_memory().by_address;
+  const auto next = all.upper_bound(static_cast<const std::byte*>(address));
+  if (next == all.begin()) return nullptr;
+  const auto& [start, memory] = *std::prev(next);
+  const bool has_guard =
+      start != memory->base || (memory->kind != memory_kind::registered && memory->kind != memory_kind::mapped);
+  if (!has_guard) return nullptr;
+  const std::size_t guarded = memory->packed ? memory->size + page_size() : reserved_for(memory->size);
+  return distance(page_of(start), address) < guarded ? memory.get() : nullptr;
 }
 
 }  // namespace
@@ -53,35 +53,19 @@ allocation_ptr first_overlap(const void* address, std::size_t size) {
 std::string describe(const allocation& memory) {
   static constexpr const char* kinds[]{"device", "pool", "mapped", "imported", "pinned", "registered", "managed"};
   return text("the ", memory.size, " bytes of ", kinds[static_cast<int>(memory.kind)], " memory at ", memory.base,
-              memory.on_device() ? text(" on GPU ", memory.gpu) : "");
+              memory.on_device()    ? text(" on GPU ", memory.gpu)
+              : memory.host_located ? " on the host"
+                                    : "");
 }
 
-int protection_for(const context& user, const allocation& memory) {
-  const int gpu = user.gpu;
-  const auto all_if = [](bool allowed) { return allowed ? PROT_READ | PROT_WRITE : PROT_NONE; };
-  switch (memory.kind) {
-    case memory_kind::device:
-      return all_if(gpu == memory.gpu ||
-                    (user.home->peers.contains(memory.gpu) && memory.owner->kind == context_kind::primary));
-    case memory_kind::pool:
-      return all_if(gpu == memory.gpu || memory.from_pool->peers.contains(gpu));
-    case memory_kind::mapped:
-    case memory_kind::imported:
-      return memory.access.contains(gpu) ? memory.access.at(gpu) : PROT_NONE;
-    default:
-      return all_if(true);
+std::string describe_stray(const void* address) {
+  if (find_allocation(address)) return {};
+  if (const allocation* old = find_freed(address)) return text("in ", describe(*old), ", after it was freed");
+  if (const std::span<std::byte> range = find_reservation(address); !range.empty()) {
+    return text("in the ", range.size(), " bytes reserved at ", range.data(), ", where nothing is mapped");
   }
-}
-
-bool writes_are_lost(int from_gpu, const allocation& memory) {
-  const link_description* const link = memory.on_device() ? find_link(from_gpu, memory.gpu) : nullptr;
-  return link != nullptr && link->lying;
-}
-
-void require_usable(const allocation& memory, const stream& user) {
-  if (memory.usable) return;
-  fatal(text(user.queue.front().task.call, " on ", describe(user), " reached ", describe(memory),
-             " before it was allocated or after it was freed, in stream order: a wait is missing"));
+  if (const allocation* near = find_overrun(address)) return "out of bounds, past the end of " + describe(*near);
+  return {};
 }
 
 located locate(const void* address, std::size_t size, const char* role) {
@@ -92,19 +76,20 @@ located locate(const void* address, std::size_t size, const char* role) {
   const allocation_ptr memory = first_overlap(address, size);
   if (!memory) {
     if (const allocation* old = find_freed(address)) refuse_range("was freed: it is in " + describe(*old));
-    return {nullptr, static_cast<std::byte*>(const_cast<void*>(address))};
+    return {{}, nullptr, static_cast<std::byte*>(const_cast<void*>(address))};
   }
   const std::size_t offset = memory->offset_of(address);
   if (offset >= memory->size) refuse_range("starts outside " + describe(*memory) + " and runs into it");
-  if (size > room_after(*memory, offset)) refuse_range("runs out of bounds, past the end of " + describe(*memory));
-  if (memory->kind == memory_kind::mapped && memory->access.empty()) refuse_range("awaits cuMemSetAccess");
-  return {memory, memory->backing + offset};
-}
-
-located locate_for(const context& user, const void* address, std::size_t size) {
-  located range = locate(address, size, "range");
-  require(range.memory && protection_for(user, *range.memory) != PROT_NONE);
-  require(range.memory->device_base + range.memory->offset_of(address) == address);
+  located range{{memory}, memory, memory->backing + offset};
+  // Mappings side by side count as one range, even in two reservations.
+  for (std::size_t room = memory->size - offset; room < size; room += range.parts.back()->size) {
+    const allocation& last = *range.parts.back();
+    const allocation_ptr next = find_allocation(last.base + last.size);
+    if (last.kind != memory_kind::mapped || !next || next->kind != memory_kind::mapped) {
+      refuse_range("runs out of bounds, past the end of " + describe(last));
+    }
+    range.parts.push_back(next);
+  }
   return range;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
-// Device memory is part of one sparse file, mapped twice: without access at the address that the program knows, and
-// with access at another, through which copies go.
+// Device, pool and mapped memory is part of one sparse file, mapped twice: with only the CPU's access at the address
+// that the program knows, and with all access at another, through which copies go.
+
+#include <sys/mman.h>
 
 #include <span>
 
@@ -31,16 +33,21 @@ struct allocation {
 
   std::shared_ptr<pool> from_pool;
   std::weak_ptr<graph> from_graph;
-  bool awaits_launch = false;        ///< Of its graph: until then, pointer queries do not know it
-  bool freed_by_graph = false;       ///< Each launch uses it again, so it lasts as long as the graph
-  std::byte* reservation = nullptr;  ///< For mapped memory: the address range that it is part of
-  std::size_t reservation_size = 0;
-  std::map<int, int> access;  ///< For mapped and imported memory: the protection, by GPU
-  int exporter = 0;           ///< For imported memory: the process
+  bool awaits_launch = false;     ///< Of its graph: until then, pointer queries do not know it
+  bool freed_by_graph = false;    ///< Each launch uses it again, so it lasts as long as the graph
+  bool host_located = false;      ///< For pool and mapped memory
+  int cpu_access = PROT_NONE;     ///< For mapped memory
+  int kernel_access = PROT_NONE;  ///< Of the kernel that is running
+  std::map<int, int> access;      ///< For mapped and imported memory: the protection, by GPU
+  int exporter = 0;               ///< For imported memory: the process
   int opens = 0;
 
-  [[nodiscard]] bool on_device() const { return kind <= memory_kind::imported; }
-  [[nodiscard]] bool on_host() const { return kind == memory_kind::pinned || kind == memory_kind::registered; }
+  [[nodiscard]] bool in_file() const { return kind <= memory_kind::imported; }
+  [[nodiscard]] bool on_device() const { return in_file() && !host_located; }
+  [[nodiscard]] bool on_host() const {
+    return host_located || kind == memory_kind::pinned || kind == memory_kind::registered;
+  }
+  [[nodiscard]] bool has_alias() const { return device_base != base; }
   [[nodiscard]] std::size_t offset_of(const void* address) const;  ///< Of either of its addresses
 };
 
@@ -60,6 +67,8 @@ inline constexpr int poison = 0xff;  // a NaN, -1, and a wild pointer
 
 std::size_t page_size();
 std::size_t whole_pages(std::size_t bytes);
+std::byte* page_of(const void* address);
+std::size_t reserved_for(std::size_t bytes);
 std::byte* reserve_addresses(std::size_t bytes);  ///< Followed by a guard page
 void release_addresses(std::byte* base, std::size_t bytes);
 void clear_addresses(std::byte* base, std::size_t bytes);  ///< Back to being only reserved
@@ -67,13 +76,22 @@ std::size_t take_from_file(std::size_t bytes);
 void return_to_file(std::size_t offset, std::size_t bytes);
 std::byte* map_file(std::byte* at, std::size_t bytes, int protection, int file, std::size_t offset);
 void fill_with_poison(std::byte* bytes, std::size_t size);
+void read_quietly(std::byte* to, const std::byte* from, std::size_t size);  ///< Unseen by the sanitizers
+
+// Reservations.
+
+inline constexpr std::size_t mapping_granularity = std::size_t{2} << 20;
+
+std::span<std::byte> find_reservation(const void* address);  ///< Empty if there is none
+std::byte* backing_of_reserved(const void* address);
 
 // Allocations.
 
-allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size);
+allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located = false);
 void add_allocation(const allocation_ptr& memory);
 void charge_device(int gpu, std::size_t bytes);
 void charge_pinned(std::size_t bytes);
+void require_numa_node(int id);
 void stop_charging(allocation& memory);
 void wait_until_unused(const allocation& memory);
 void release(const allocation_ptr& memory);
@@ -82,28 +100,40 @@ void free_pool_memory(allocation& memory);
 void trim_pools();
 std::size_t mapped_handle_count();
 
-// Finding and reaching.
+// Finding.
 
 allocation_ptr find_allocation(const void* address);  ///< Null for pageable memory
 const allocation* find_freed(const void* address);
 allocation_ptr first_overlap(const void* address, std::size_t size);
 std::string describe(const allocation& memory);
 
-/// What a kernel in `user` may do to `memory`, as PROT_ flags.
-int protection_for(const context& user, const allocation& memory);
-bool writes_are_lost(int from_gpu, const allocation& memory);
-void require_usable(const allocation& memory, const stream& user);
+/// What is wrong with an address that is in no allocation. Empty if it may be pageable memory.
+std::string describe_stray(const void* address);
 
 /// A range that a call was given, checked against the allocation that it starts in.
 struct located {
-  allocation_ptr memory;  ///< Null for pageable memory
-  std::byte* bytes;       ///< Where the simulator reads and writes it
+  std::vector<allocation_ptr> parts;  ///< None for pageable memory; several for mappings side by side
+  allocation_ptr memory;              ///< The first of them
+  std::byte* bytes;                   ///< Where the simulator reads and writes it
 };
 
 located locate(const void* address, std::size_t size, const char* role);
 
-/// The same, for a range that `user` must be able to address by itself.
-located locate_for(const context& user, const void* address, std::size_t size);
+// Who may touch what, as PROT_ flags.
+
+inline constexpr int read_write = PROT_READ | PROT_WRITE;
+
+int protection_for(const context& user, const allocation& memory);  ///< For its kernels
+int protection_for_any_gpu(const allocation& memory);
+int protection_for_cpu(const allocation& memory);
+void apply_protection(const allocation& memory);  ///< At the address that a GPU knows
+bool writes_are_lost(int from_gpu, const allocation& memory);
+void require_usable(const allocation& memory, const stream& user);
+
+/// Like locate, for a range that `user` must be able to read or write by itself.
+located locate_for(const context& user, const void* address, std::size_t size, int needs);
+
+// Kernels.
 
 /// While it lasts, all that one GPU can reach is open at the addresses that the program knows.
 class kernel_window {
@@ -122,14 +152,29 @@ class kernel_window {
   std::vector<opening> openings_;
 };
 
+/// Maps memory that is in this process's file again. With MAP_PRIVATE, what is written to it is thrown away.
+void remap(const allocation& memory, int protection, int sharing);
+
+struct bound_kernel;
+
+/// Inside a kernel_window, and without the lock.
+void run_kernel(const context& user, const bound_kernel& kernel);
+
+// Explaining a trap.
+
 /// The GPU whose kernel this thread is running, or -1.
 inline constinit thread_local int running_on_gpu = -1;
 
-/// Set in a kernel's argument that points to pageable memory. No address has it.
-inline constexpr std::uintptr_t pageable_tag = std::uintptr_t{1} << 54;
+/// An argument of that kernel which points to pageable memory, and traps when it is followed.
 inline constinit thread_local const void* tagged_argument = nullptr;
+
+/// The call whose bytes this thread is copying, if any.
+inline constinit thread_local std::string_view copying_for;
 
 /// Test frameworks swap signal handlers in and out, so this is called whenever ours may soon be needed.
 void watch_for_bad_access();
+
+/// Explains a trap that is about to happen. Takes the lock.
+void explain_ahead(const void* address);
 
 }  // namespace ferry::sim::detail

@@ -101,9 +101,10 @@ struct event {
 
 struct pool {
   int gpu = 0;
+  bool host_located = false;
   bool is_default = false;
   bool access_was_set = false;
-  std::set<int> peers;
+  std::set<int> peers;  ///< The GPUs that have been given access
   std::map<cudaMemPoolAttr, int> reuse_switches;
   std::uint64_t release_threshold = 0;
   std::uint64_t used = 0, used_high = 0;

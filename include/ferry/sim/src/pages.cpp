@@ -22,8 +22,6 @@ std::byte* checked_mapping(void* result) {
 // As under the driver, nothing else shares a block of addresses with a GPU's memory.
 constexpr std::size_t address_block = std::size_t{2} << 20;
 
-std::size_t reserved_for(std::size_t bytes) { return (whole_pages(bytes) / address_block + 1) * address_block; }
-
 void poison_all(std::byte* bytes, std::size_t size) {
 #ifdef MADV_POPULATE_WRITE
   // One call instead of a fault for each page. It is only a hint.
@@ -41,6 +39,12 @@ std::size_t page_size() {
 }
 
 std::size_t whole_pages(std::size_t bytes) { return (bytes + page_size() - 1) / page_size() * page_size(); }
+
+std::byte* page_of(const void* address) {
+  return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) / page_size() * page_size());
+}
+
+std::size_t reserved_for(std::size_t bytes) { return (whole_pages(bytes) / address_block + 1) * address_block; }
 
 std::byte* reserve_addresses(std::size_t bytes) {
   require(bytes < SIZE_MAX / 2, cudaErrorMemoryAllocation);
@@ -85,6 +89,17 @@ void fill_with_poison(std::byte* bytes, std::size_t size) {
   if (size <= 2 * each_end) return poison_all(bytes, size);
   poison_all(bytes, each_end);
   poison_all(bytes + size - each_end, each_end);
+}
+
+// Volatile keeps the loop from becoming a memcpy, which the sanitizers would see.
+[[gnu::no_sanitize_thread, gnu::no_sanitize_address]] void read_quietly(std::byte* to, const std::byte* from,
+                                                                        std::size_t size) {
+  using word [[gnu::may_alias, gnu::aligned(1)]] = std::uint64_t;
+  std::size_t i = 0;
+  for (; i + sizeof(word) <= size; i += sizeof(word)) {
+    *reinterpret_cast<word*>(to + i) = *reinterpret_cast<const volatile word*>(from + i);
+  }
+  for (; i < size; ++i) to[i] = *static_cast<const volatile std::byte*>(from + i);
 }
 
 }  // namespace ferry::sim::detail

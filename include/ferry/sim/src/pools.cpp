@@ -35,13 +35,17 @@ void trim(pool& p, std::uint64_t keep) { p.reserved = std::max(p.used, std::min(
 void* allocate_in_order(const std::shared_ptr<pool>& p, std::size_t size, const stream_ptr& s) {
   if (!s->capturing.into) forbid_as_unsafe();
   if (size == 0) return nullptr;
-  const allocation_ptr memory = allocate(memory_kind::pool, p->gpu, size);
+  if (s->capturing.into && p->host_located) not_modelled("capturing an allocation from a host pool");
+  const allocation_ptr memory = allocate(memory_kind::pool, p->gpu, size, p->host_located);
   memory->from_pool = p;
   memory->usable = false;
   if (s->capturing.into) memory->from_graph = s->capturing.into->result;
   memory->awaits_launch = s->capturing.into != nullptr;
   try {
-    submit(s, {.run = [memory] { memory->usable = true; }});
+    submit(s, {.run = [memory] {
+             memory->usable = find_allocation(memory->base) == memory;
+             if (memory->usable && memory->host_located) apply_protection(*memory);
+           }});
   } catch (const refusal&) {
     release(memory);
     throw;
@@ -85,9 +89,37 @@ std::uint64_t* wide_attribute(pool& p, cudaMemPoolAttr attribute) {
   // clang-format on
 }
 
-int gpu_at(const cudaMemLocation& location) {
-  if (location.type != cudaMemLocationTypeDevice) not_modelled("a pool location other than a device");
-  return context_of(location.id).gpu;
+bool names_host(const cudaMemLocation& location) {
+  if (location.type == cudaMemLocationTypeHostNuma) require_numa_node(location.id);
+  if (location.type == cudaMemLocationTypeHostNuma || location.type == cudaMemLocationTypeHost) return true;
+  require(location.type == cudaMemLocationTypeDevice);
+  context_of(location.id);
+  return false;
+}
+
+bool always_has_access(const pool& p, const cudaMemLocation& location) {
+  return names_host(location) ? p.host_located : !p.host_located && location.id == p.gpu;
+}
+
+void grant_access(pool& p, const cudaMemAccessDesc& grant) {
+  const bool allowed = grant.flags == cudaMemAccessFlagsProtReadWrite;
+  require(allowed || grant.flags == cudaMemAccessFlagsProtNone);
+  if (always_has_access(p, grant.location)) {
+    require(allowed, cudaErrorInvalidDevice);
+  } else if (names_host(grant.location)) {
+    require(!allowed);
+  } else if (allowed) {
+    require(p.host_located || find_link(grant.location.id, p.gpu) != nullptr, cudaErrorInvalidDevice);
+    p.peers.insert(grant.location.id);
+  } else {
+    p.peers.erase(grant.location.id);
+  }
+  p.access_was_set = true;
+}
+
+cudaMemAccessFlags access_at(const cudaMemLocation& location, const pool& p) {
+  const bool allowed = always_has_access(p, location) || (!names_host(location) && p.peers.contains(location.id));
+  return allowed ? cudaMemAccessFlagsProtReadWrite : cudaMemAccessFlagsProtNone;
 }
 
 }  // namespace
@@ -137,7 +169,7 @@ cudaError_t cudaDeviceGetMemPool(cudaMemPool_t* result, int gpu) {
 
 cudaError_t cudaDeviceSetMemPool(int gpu, cudaMemPool_t handle) {
   return runtime_call(__func__, [&] {
-    require(find_pool(handle)->gpu == context_of(gpu).gpu);
+    require(find_pool(handle)->gpu == context_of(gpu).gpu && !find_pool(handle)->host_located);
     context_of(gpu).current_pool = find_pool(handle);
   });
 }
@@ -148,7 +180,10 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* result, const cudaMemPoolProps* pro
     if (properties->handleTypes != cudaMemHandleTypeNone) not_modelled("a shareable pool");
     if (properties->maxSize != 0) not_modelled("a pool's maxSize");
     forbid_as_unsafe();
-    *result = handle_of<cudaMemPool_t>(make_pool(gpu_at(properties->location), false).get());
+    const bool host_located = names_host(properties->location);
+    const std::shared_ptr<pool> p = make_pool(host_located ? 0 : properties->location.id, false);
+    p->host_located = host_located;
+    *result = handle_of<cudaMemPool_t>(p.get());
   });
 }
 
@@ -196,23 +231,18 @@ cudaError_t cudaMemPoolSetAccess(cudaMemPool_t handle, const cudaMemAccessDesc* 
   return runtime_call(__func__, [&] {
     pool& p = *find_pool(handle);
     require(grants != nullptr || count == 0);
-    for (std::size_t i = 0; i < count; ++i) {
-      const int gpu = gpu_at(grants[i].location);
-      const bool allowed = grants[i].flags == cudaMemAccessFlagsProtReadWrite;
-      require(allowed || grants[i].flags == cudaMemAccessFlagsProtNone);
-      require(gpu == p.gpu ? allowed : !allowed || find_link(gpu, p.gpu) != nullptr, cudaErrorInvalidDevice);
-      p.peers.erase(gpu);
-      if (allowed) p.peers.insert(gpu);
-      p.access_was_set = true;
-    }
+    for (std::size_t i = 0; i < count; ++i) grant_access(p, grants[i]);
   });
 }
 
 cudaError_t cudaMemPoolGetAccess(cudaMemAccessFlags* flags, cudaMemPool_t handle, cudaMemLocation* location) {
-  return runtime_call(__func__, [&] {
-    const pool& p = *find_pool(handle);
-    const int gpu = gpu_at(out(location));
-    out(flags) = gpu == p.gpu || p.peers.contains(gpu) ? cudaMemAccessFlagsProtReadWrite : cudaMemAccessFlagsProtNone;
+  return runtime_call(__func__, [&] { out(flags) = access_at(out(location), *find_pool(handle)); });
+}
+
+CUresult cuMemPoolGetAccess(CUmemAccess_flags* flags, CUmemoryPool handle, CUmemLocation* location) {
+  return driver_call(__func__, no_context, [&] {
+    const cudaMemLocation where{static_cast<cudaMemLocationType>(out(location).type), location->id};
+    out(flags) = static_cast<CUmemAccess_flags>(access_at(where, *find_pool(handle)));
   });
 }
 

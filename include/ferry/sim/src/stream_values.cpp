@@ -8,11 +8,12 @@ namespace ferry::sim::detail {
 namespace {
 
 template <class Word>
-located locate_word(const stream& s, CUdeviceptr address) {
+located locate_word(const stream& s, CUdeviceptr address, int needs) {
   require_feature(chosen().shape.has_stream_values);
   require(address % sizeof(Word) == 0);
-  located word = locate_for(*s.owner, pointer_at(address), sizeof(Word));
+  located word = locate_for(*s.owner, pointer_at(address), sizeof(Word), needs);
   require(word.memory->kind != memory_kind::managed);
+  require(word.memory->device_base + word.memory->offset_of(pointer_at(address)) == pointer_at(address));
   return word;
 }
 
@@ -28,7 +29,7 @@ template <class Word>
 work wait_value(const stream& s, CUdeviceptr address, Word wanted, unsigned flags) {
   require((flags & CU_STREAM_WAIT_VALUE_FLUSH) == 0, cudaErrorNotSupported);
   require(flags <= CU_STREAM_WAIT_VALUE_NOR);
-  const located word = locate_word<Word>(s, address);
+  const located word = locate_word<Word>(s, address, PROT_READ);
   // Memory that has gone opens the gate, so that running the operation reports it.
   const auto gate = [=] {
     return !word.memory->usable ||
@@ -40,7 +41,7 @@ work wait_value(const stream& s, CUdeviceptr address, Word wanted, unsigned flag
 template <class Word>
 work write_value(const stream& s, CUdeviceptr address, Word value, unsigned flags) {
   require(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
-  const located word = locate_word<Word>(s, address);
+  const located word = locate_word<Word>(s, address, PROT_WRITE);
   const auto run = [=, lost = writes_are_lost(s.owner->gpu, *word.memory)] {
     if (!lost) __atomic_store_n(reinterpret_cast<Word*>(word.bytes), value, __ATOMIC_RELEASE);
   };

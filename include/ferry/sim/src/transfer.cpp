@@ -1,46 +1,22 @@
 #include "transfer.hpp"
 
-#include <sys/mman.h>
-
 #include <climits>
 #include <cstring>
 #include <ferry/sim/counters.hpp>
 
 #include "capture.hpp"
-#include "memory.hpp"
+#include "copy_ends.hpp"
 #include "queue.hpp"
 
 namespace ferry::sim::detail {
 namespace {
 
-// From the first byte to the last.
-std::size_t span_of(const pitched& p, extent size) {
-  const __uint128_t span = __uint128_t{p.slice_pitch} * (size.depth - 1) + __uint128_t{p.row_pitch} * (size.height - 1);
-  require(span + size.width < SIZE_MAX / 2);
-  return static_cast<std::size_t>(span) + size.width;
-}
-
-std::byte* row_of(const pitched& p, std::size_t y, std::size_t z) {
-  return static_cast<std::byte*>(const_cast<void*>(p.start)) + z * p.slice_pitch + y * p.row_pitch;
-}
-
-void copy_rows(const pitched& to, const pitched& from, extent size) {
+void copy_rows(std::string_view call, const pitched& to, const pitched& from, extent size) {
+  copying_for = call;
   for (std::size_t z = 0; z < size.depth; ++z) {
     for (std::size_t y = 0; y < size.height; ++y) std::memmove(row_of(to, y, z), row_of(from, y, z), size.width);
   }
-}
-
-bool is_host(const located& range) { return !range.memory || range.memory->on_host(); }
-bool is_device(const located& range) { return range.memory && range.memory->on_device(); }
-
-void check_direction(cudaMemcpyKind direction, const located& to, const located& from) {
-  require(direction <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
-  if (direction == cudaMemcpyDefault) return;
-  const auto fits = [](const located& range, bool on_device) { return on_device ? !!range.memory : !is_device(range); };
-  if (!fits(to, direction == cudaMemcpyHostToDevice || direction == cudaMemcpyDeviceToDevice) ||
-      !fits(from, direction == cudaMemcpyDeviceToHost || direction == cudaMemcpyDeviceToDevice)) {
-    refuse(cudaErrorInvalidValue, "the cudaMemcpyKind is not the direction of the pointers");
-  }
+  copying_for = {};
 }
 
 struct path {
@@ -51,7 +27,7 @@ struct path {
 
 path path_between(const located& to, const located& from, int copier) {
   const auto place = [&](const located& range) {
-    return is_host(range) ? host : is_device(range) ? range.memory->gpu : copier;
+    return !range.memory || range.memory->on_host() ? host : is_device(range) ? range.memory->gpu : copier;
   };
   path p{place(from), place(to)};
   if (p.from == p.to || p.from == host || p.to == host) return p;
@@ -76,7 +52,7 @@ void count_traffic(const path& p, std::size_t bytes) {
 std::shared_ptr<std::byte[]> stage(pitched& from, extent size) {
   std::shared_ptr<std::byte[]> bytes{new std::byte[size.bytes()]};
   const pitched packed{bytes.get(), size.width, size.width * size.height};
-  copy_rows(packed, std::exchange(from, packed), size);
+  copy_rows(this_thread.call, packed, std::exchange(from, packed), size);
   return bytes;
 }
 
@@ -90,16 +66,14 @@ pitched rows(const void* start, std::size_t pitch, extent size) {
 void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   const extent size = request.size;
   if (size.empty()) return;
-  const located to = locate(request.to.start, span_of(request.to, size), "destination");
-  const located from = locate(request.from.start, span_of(request.from, size), "source");
-  check_direction(request.direction, to, from);
-  work task{.kind = work_kind::transfer};
-  for (const allocation_ptr& memory : {to.memory, from.memory}) {
-    if (!memory) continue;
-    if (memory->kind == memory_kind::pool && !request.names_gpus && s->owner->home != current_context().home) {
+  const auto [to, from] = check_ends(request, *s->owner);
+  work task{.kind = work_kind::transfer, .touches = to.parts};
+  task.touches.insert(task.touches.end(), from.parts.begin(), from.parts.end());
+  for (const allocation_ptr& memory : task.touches) {
+    const bool in_device_pool = memory->kind == memory_kind::pool && memory->on_device();
+    if (in_device_pool && !request.names_gpus && s->owner->home != current_context().home) {
       refuse(cudaErrorInvalidValue, "a copy of pool memory needs the stream's context to be current");
     }
-    task.touches.push_back(memory);
   }
   if (style == call_style::blocking || request.names_gpus) forbid_in_capture(*s);
 
@@ -112,8 +86,8 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
     if (style == call_style::blocking) wait_for(pending_in(s));
     staged = stage(source, size);
   }
-  task.run = [target, source, size, staged, p = path_between(to, from, s->owner->gpu)] {
-    if (!p.loses_data) copy_rows(target, source, size);
+  task.run = [call = this_thread.call, target, source, size, staged, p = path_between(to, from, s->owner->gpu)] {
+    if (!p.loses_data) copy_rows(call, target, source, size);
     count_traffic(p, size.bytes());
   };
   const marker done = submit(s, std::move(task));
@@ -129,8 +103,8 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
 void fill(pitched to, extent size, std::uint32_t value, std::size_t value_size, const stream_ptr& s, call_style style) {
   if (size.empty()) return;
   require(reinterpret_cast<std::uintptr_t>(to.start) % value_size == 0);
-  const located range = locate(to.start, span_of(to, size), "destination");
-  require(range.memory && protection_for(*s->owner, *range.memory) != PROT_NONE);
+  const located range = locate_for(*s->owner, to.start, span_of(to, size), PROT_WRITE);
+  if (is_mixed(range)) refuse(cudaErrorInvalidValue, "the range has mappings on the host and on a GPU");
   to.start = range.bytes;
   const auto run = [=, lost = writes_are_lost(s->owner->gpu, *range.memory)] {
     for (std::size_t row = 0; row < size.height * size.depth && !lost; ++row) {
@@ -141,7 +115,7 @@ void fill(pitched to, extent size, std::uint32_t value, std::size_t value_size, 
       }
     }
   };
-  const marker done = submit(s, {.kind = work_kind::transfer, .run = run, .touches = {range.memory}});
+  const marker done = submit(s, {.kind = work_kind::transfer, .run = run, .touches = range.parts});
   if (style == call_style::blocking && !is_device(range)) wait_for({done});
 }
 

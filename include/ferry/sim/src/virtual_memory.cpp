@@ -1,6 +1,6 @@
-// Addresses and memory that the program puts together itself.
+// Memory that the program creates, maps and opens itself.
 
-#include <sys/mman.h>
+#include <algorithm>
 
 #include "call.hpp"
 #include "memory.hpp"
@@ -8,32 +8,47 @@
 namespace ferry::sim::detail {
 namespace {
 
-constexpr std::size_t granularity = std::size_t{2} << 20;
-
 struct physical_memory {
   int gpu;
+  bool host_located;
   std::size_t size;
   int references;  ///< The handle, and each mapping
   bool released;
 };
 
-struct reservation {
-  std::byte* unaligned;
-  std::byte* backing;
-  std::size_t size;
-};
-
 // A handle is its offset in the file, plus one so that none is zero.
 struct virtual_memory {
   std::map<CUmemGenericAllocationHandle, physical_memory> handles;
-  std::map<std::byte*, reservation> reservations;
 };
 
 virtual_memory& the_virtual_memory() { return immortal<virtual_memory>(); }
 
-int gpu_at(const CUmemLocation& location) {
-  if (location.type != CU_MEM_LOCATION_TYPE_DEVICE) not_modelled("a location other than a device");
-  return context_of(location.id).gpu;
+bool names_host(const CUmemLocation& location) {
+  if (location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA) require_numa_node(location.id);
+  if (location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA || location.type == CU_MEM_LOCATION_TYPE_HOST) return true;
+  require(location.type == CU_MEM_LOCATION_TYPE_DEVICE);
+  return false;
+}
+
+void grant_access(allocation& memory, const CUmemAccessDesc& grant) {
+  static_assert(CU_MEM_ACCESS_FLAGS_PROT_READWRITE == read_write && CU_MEM_ACCESS_FLAGS_PROT_READ == PROT_READ);
+  const int protection = static_cast<int>(grant.flags);
+  require(protection == PROT_NONE || protection == PROT_READ || protection == read_write);
+  if (names_host(grant.location)) {
+    require(memory.host_located, cudaErrorNotSupported);
+    memory.cpu_access = protection;
+    return apply_protection(memory);
+  }
+  const int gpu = context_of(grant.location.id).gpu;
+  require(memory.host_located || gpu == memory.gpu || find_link(gpu, memory.gpu) != nullptr, cudaErrorInvalidDevice);
+  memory.access[gpu] = protection;
+}
+
+int access_at(const CUmemLocation& location, const allocation& memory) {
+  if (!names_host(location)) return protection_for(context_of(location.id), memory);
+  // Asked about the host with no NUMA node, the driver answers for a GPU if the CPU has no access.
+  const bool falls_back = location.type == CU_MEM_LOCATION_TYPE_HOST && memory.cpu_access == PROT_NONE;
+  return falls_back ? protection_for(context_of(0), memory) : memory.cpu_access;
 }
 
 physical_memory& find_handle(CUmemGenericAllocationHandle handle) {
@@ -45,7 +60,7 @@ physical_memory& find_handle(CUmemGenericAllocationHandle handle) {
 void drop_reference(CUmemGenericAllocationHandle handle) {
   physical_memory& physical = the_virtual_memory().handles.at(handle);
   if (--physical.references > 0) return;
-  context_of(physical.gpu).used_bytes -= physical.size;
+  (physical.host_located ? the_machine().pinned_bytes : context_of(physical.gpu).used_bytes) -= physical.size;
   return_to_file(handle - 1, physical.size);
   the_virtual_memory().handles.erase(handle);
 }
@@ -63,6 +78,11 @@ std::vector<allocation_ptr> mappings_of(CUdeviceptr start, std::size_t size) {
 
 }  // namespace
 
+void require_numa_node(int id) {
+  const auto is_on_it = [&](const gpu_description& gpu) { return gpu.numa_node == id; };
+  require(id == 0 || (id > 0 && std::ranges::any_of(chosen().shape.gpus, is_on_it)));
+}
+
 std::size_t mapped_handle_count() { return the_virtual_memory().handles.size(); }
 
 extern "C" {
@@ -71,22 +91,23 @@ CUresult cuMemGetAllocationGranularity(std::size_t* result, const CUmemAllocatio
                                        CUmemAllocationGranularity_flags /*option*/) {
   return driver_call(__func__, no_context, [&] {
     require(properties != nullptr);
-    out(result) = granularity;
+    out(result) = mapping_granularity;
   });
 }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle* result, std::size_t size, const CUmemAllocationProp* properties,
                      unsigned long long flags) {
   return driver_call(__func__, no_context, [&] {
-    require(result != nullptr && properties != nullptr && flags == 0 && size > 0 && size % granularity == 0);
-    const int gpu = gpu_at(properties->location);
-    charge_device(gpu, size);
+    require(result != nullptr && properties != nullptr && flags == 0 && size > 0 && size % mapping_granularity == 0);
+    const bool host_located = names_host(properties->location);
+    const int gpu = host_located ? 0 : properties->location.id;
+    host_located ? charge_pinned(size) : charge_device(gpu, size);
     const std::size_t offset = take_from_file(size);
     std::byte* const bytes = map_file(nullptr, size, PROT_READ | PROT_WRITE, the_memory().file, offset);
     fill_with_poison(bytes, size);
     munmap(bytes, size);
     *result = offset + 1;
-    the_virtual_memory().handles[*result] = {gpu, size, 1, false};
+    the_virtual_memory().handles[*result] = {gpu, host_located, size, 1, false};
   });
 }
 
@@ -97,49 +118,24 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   });
 }
 
-CUresult cuMemAddressReserve(CUdeviceptr* result, std::size_t size, std::size_t alignment, CUdeviceptr /*hint*/,
-                             unsigned long long flags) {
-  return driver_call(__func__, no_context, [&] {
-    require(result != nullptr && flags == 0 && size > 0 && size % granularity == 0);
-    if (alignment > granularity) not_modelled("an alignment above the granularity");
-    std::byte* const backing = reserve_addresses(size);
-    std::byte* const unaligned = reserve_addresses(size + granularity);
-    *result = (address_of(unaligned) + granularity - 1) / granularity * granularity;
-    the_virtual_memory().reservations[pointer_at(*result)] = {unaligned, backing, size};
-  });
-}
-
-CUresult cuMemAddressFree(CUdeviceptr start, std::size_t size) {
-  return driver_call(__func__, no_context | releases, [&] {
-    const reservation r = look_up(the_virtual_memory().reservations, pointer_at(start), cudaErrorInvalidValue);
-    require(r.size == size && !first_overlap(pointer_at(start), size));
-    release_addresses(r.unaligned, size + granularity);
-    release_addresses(r.backing, size);
-    the_virtual_memory().reservations.erase(pointer_at(start));
-  });
-}
-
 CUresult cuMemMap(CUdeviceptr start, std::size_t size, std::size_t offset, CUmemGenericAllocationHandle handle,
                   unsigned long long flags) {
   return driver_call(__func__, no_context, [&] {
     physical_memory& physical = find_handle(handle);
-    require(flags == 0 && start % granularity == 0 && !first_overlap(pointer_at(start), size));
+    require(flags == 0 && start % mapping_granularity == 0 && !first_overlap(pointer_at(start), size));
     require(offset == 0 && size == physical.size, cudaErrorNotSupported);
-    auto within = the_virtual_memory().reservations.upper_bound(pointer_at(start));
-    require(within != the_virtual_memory().reservations.begin());
-    const auto& [first, r] = *--within;
-    const std::size_t place = start - address_of(first);
-    require(place + size <= r.size);
+    const std::span<std::byte> reserved = find_reservation(pointer_at(start));
+    require(!reserved.empty() && start + size <= address_of(reserved.data()) + reserved.size());
 
     auto memory = std::make_shared<allocation>();
     memory->kind = memory_kind::mapped;
     memory->gpu = physical.gpu;
     memory->size = size;
     memory->file_offset = handle - 1;
-    memory->reservation = first;
-    memory->reservation_size = r.size;
+    memory->host_located = physical.host_located;
     memory->base = memory->device_base = map_file(pointer_at(start), size, PROT_NONE, the_memory().file, handle - 1);
-    memory->backing = map_file(r.backing + place, size, PROT_READ | PROT_WRITE, the_memory().file, handle - 1);
+    memory->backing =
+        map_file(backing_of_reserved(memory->base), size, PROT_READ | PROT_WRITE, the_memory().file, handle - 1);
     ++physical.references;
     add_allocation(memory);
   });
@@ -161,12 +157,7 @@ CUresult cuMemSetAccess(CUdeviceptr start, std::size_t size, const CUmemAccessDe
   return driver_call(__func__, no_context, [&] {
     require(grants != nullptr && count > 0);
     for (const allocation_ptr& memory : mappings_of(start, size)) {
-      for (std::size_t i = 0; i < count; ++i) {
-        const int gpu = gpu_at(grants[i].location);
-        require(gpu == memory->gpu || find_link(gpu, memory->gpu) != nullptr, cudaErrorInvalidDevice);
-        static_assert(CU_MEM_ACCESS_FLAGS_PROT_READWRITE == (PROT_READ | PROT_WRITE));
-        memory->access[gpu] = static_cast<int>(grants[i].flags);
-      }
+      for (std::size_t i = 0; i < count; ++i) grant_access(*memory, grants[i]);
     }
   });
 }
@@ -174,8 +165,9 @@ CUresult cuMemSetAccess(CUdeviceptr start, std::size_t size, const CUmemAccessDe
 CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location, CUdeviceptr address) {
   return driver_call(__func__, no_context, [&] {
     const allocation_ptr memory = find_allocation(pointer_at(address));
-    require(location != nullptr && memory && memory->kind == memory_kind::mapped);
-    out(flags) = static_cast<unsigned long long>(protection_for(context_of(gpu_at(*location)), *memory));
+    out(flags) = CU_MEM_ACCESS_FLAGS_PROT_NONE;
+    require(location != nullptr && memory && !memory->freed && !memory->awaits_launch);
+    if (memory->kind == memory_kind::mapped) *flags = static_cast<unsigned long long>(access_at(*location, *memory));
   });
 }
 
