@@ -4,9 +4,9 @@ block()
   # It uses one GPU, so more nodes would add nothing.
   set(FERRY_TEST_NODES single)
   set(FERRY_TEST_SEEDS 0 1 2 3)
-  ferry_add_test(conformance conformance_capture.cu conformance_contexts.cu conformance_host_memory.cu
-                 conformance_mappings.cu conformance_memory.cu conformance_per_thread.cu conformance_processes.cu
-                 conformance_streams.cu)
+  ferry_add_test(conformance conformance_capture.cu conformance_contexts.cu conformance_graph_memory.cu
+                 conformance_host_memory.cu conformance_mappings.cu conformance_memory.cu
+                 conformance_per_thread.cu conformance_processes.cu conformance_streams.cu)
 endblock()
 
 if(NOT FERRY_BUILD_SIMULATED)

@@ -139,3 +139,26 @@ TEST_CASE("a fault ends its context, and those that wait for it", "[alone]") {
   CHECK_STATUS(cudaStreamSynchronize(dependent), cudaErrorIllegalAddress);
   CHECK_OK(cudaDeviceSynchronize());
 }
+
+TEST_CASE("a graph's memory is counted once for each launch, and goes with a graph that was never launched") {
+  const stream s;
+  const sim::allocations before = sim::live_allocations();
+  for (const int launches : {0, 2}) {
+    void* memory = nullptr;
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t instance = nullptr;
+    CHECK_OK(cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal));
+    CHECK_OK(cudaMallocAsync(&memory, 100, s));
+    CHECK_OK(cudaStreamEndCapture(s, &graph));
+    CHECK_OK(cudaGraphInstantiate(&instance, graph, 0));
+    for (int i = 0; i < launches; ++i) {
+      CHECK_OK(cudaGraphLaunch(instance, s));
+      CHECK(sim::live_allocations().device_bytes == before.device_bytes + 100);
+      CHECK_OK(cudaFreeAsync(memory, s));
+    }
+    CHECK_OK(cudaGraphExecDestroy(instance));
+    CHECK_OK(cudaGraphDestroy(graph));
+    CHECK_OK(cudaStreamSynchronize(s));
+    CHECK(sim::live_allocations() == before);
+  }
+}

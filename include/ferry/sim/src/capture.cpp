@@ -40,12 +40,13 @@ cudaStreamCaptureStatus capture_status(const stream& s) {
 }
 
 cudaError_t capture_info(const char* call, cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id,
-                         bool wants_graph) {
+                         cudaGraph_t* so_far, bool wants_nodes) {
   return runtime_call(call, [&] {
-    if (wants_graph) not_modelled("looking into a graph while it is captured");
+    if (wants_nodes) not_modelled("asking for the last nodes of a capture");
     const stream_ptr s = find_stream(handle);
     out(status) = capture_status(*s);
     if (id != nullptr && s->capturing.into) *id = s->capturing.into->id;
+    if (so_far != nullptr && s->capturing.into) *so_far = handle_of<cudaGraph_t>(s->capturing.into->result.get());
   });
 }
 
@@ -138,6 +139,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* result) {
     for (const stream_ptr& member : std::exchange(c->streams, {})) member->capturing = {};
     c->ended = true;
     std::erase(the_graphs().under_way, c);
+    if (c->invalidated || !joined) {
+      c->result = nullptr;
+      free_graph_memory();
+    }
     const std::shared_ptr<graph> made = std::move(c->result);
     require(!c->invalidated, cudaErrorStreamCaptureInvalidated);
     require(joined, cudaErrorStreamCaptureUnjoined);
@@ -154,12 +159,12 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* 
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id,
                                      cudaGraph_t* so_far, const cudaGraphNode_t** last, const cudaGraphEdgeData** edges,
                                      std::size_t* count) {
-  return capture_info(__func__, handle, status, id, so_far || last || edges || count);
+  return capture_info(__func__, handle, status, id, so_far, last || edges || count);
 }
 #else
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatus* status, unsigned long long* id,
                                      cudaGraph_t* so_far, const cudaGraphNode_t** last, std::size_t* count) {
-  return capture_info(__func__, handle, status, id, so_far || last || count);
+  return capture_info(__func__, handle, status, id, so_far, last || count);
 }
 #endif
 

@@ -69,14 +69,19 @@ cudaError_t cudaFree(void* address) {
     forbid_as_unsafe();
     if (address == nullptr) return;
     const allocation_ptr memory = find_allocation(address);
-    require(memory && memory->base == address && !memory->freed);
+    require(memory && memory->base == address && !memory->freed && !memory->awaits_launch);
+    if (memory->of_graph) {
+      wait_until_unused(*memory);
+      free_pool_memory(*memory);
+      return retire_pool_memory(memory);
+    }
     if (memory->kind == memory_kind::pool) {
       // No wait here. The scheduler, which may be in the middle of using it, takes it away.
       free_pool_memory(*memory);
       submit(make_stream(current_context(), stream_kind::non_blocking), {.run = [memory] { release(memory); }});
       return;
     }
-    require(memory->kind == memory_kind::device || memory->kind == memory_kind::managed);
+    require(memory->kind == memory_kind::device || (memory->kind == memory_kind::managed && memory->owner));
     wait_until_unused(*memory);
     release(memory);
   });

@@ -2,7 +2,6 @@
 
 #include "call.hpp"
 #include "capture.hpp"
-#include "memory.hpp"
 #include "queue.hpp"
 
 namespace ferry::sim::detail {
@@ -11,10 +10,9 @@ namespace {
 // Each captured stream gets a fresh one, so that branches are reordered as streams are.
 void replay(graph_instance& instance, const stream_ptr& s) {
   for (const graph_step& step : instance.body->steps) forbid_destroyed(*step.owner);
+  check_graph_memory(instance);
   const marker start = submit(s, {}, {instance.last_launch});
-  for (const allocation_ptr& memory : all_allocations()) {
-    if (memory->from_graph.lock() == instance.body) memory->awaits_launch = false;
-  }
+  account_for_launch(*instance.body);
   std::map<std::uint64_t, stream_ptr> lanes;
   std::vector<marker> done;
   for (const graph_step& step : instance.body->steps) {
@@ -32,21 +30,17 @@ void replay(graph_instance& instance, const stream_ptr& s) {
 
 cudaError_t instantiate(const char* call, cudaGraphExec_t* result, cudaGraph_t source, unsigned long long flags) {
   return runtime_call(call, [&] {
-    if (flags != 0) not_modelled(text("instantiating with flags ", flags));
+    if ((flags & ~cudaGraphInstantiateFlagAutoFreeOnLaunch) != 0)
+      not_modelled(text("instantiating with flags ", flags));
     auto instance = std::make_shared<graph_instance>();
     instance->body = look_up(the_graphs().graphs, source, cudaErrorInvalidValue);
+    instance->frees_on_launch = flags != 0;
     out(result) = handle_of<cudaGraphExec_t>(instance.get());
     the_graphs().instances[*result] = std::move(instance);
   });
 }
 
 }  // namespace
-
-void free_graph_memory() {
-  for (const allocation_ptr& memory : all_allocations()) {
-    if (memory->freed_by_graph && memory->from_graph.expired()) release(memory);
-  }
-}
 
 extern "C" {
 

@@ -32,9 +32,9 @@ struct allocation {
   bool freed = false;  ///< By the program, whatever the streams have done so far
 
   std::shared_ptr<pool> from_pool;
+  bool of_graph = false;  ///< Each launch allocates it again, so its addresses last as long as the graph
   std::weak_ptr<graph> from_graph;
   bool awaits_launch = false;     ///< Of its graph: until then, pointer queries do not know it
-  bool freed_by_graph = false;    ///< Each launch uses it again, so it lasts as long as the graph
   bool host_located = false;      ///< For pool and mapped memory
   int cpu_access = PROT_NONE;     ///< For mapped memory
   int kernel_access = PROT_NONE;  ///< Of the kernel that is running
@@ -96,7 +96,9 @@ void stop_charging(allocation& memory);
 void wait_until_unused(const allocation& memory);
 void release(const allocation_ptr& memory);
 std::vector<allocation_ptr> all_allocations();
+void count_in_pool(const allocation& memory);
 void free_pool_memory(allocation& memory);
+void retire_pool_memory(const allocation_ptr& memory);  ///< When a stream reaches its free
 void trim_pools();
 std::size_t mapped_handle_count();
 

@@ -86,7 +86,7 @@ void answer(CUpointer_attribute attribute, void* result, const allocation* m, co
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
       return put(m != nullptr ? access_flags(*m) : 0U);
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return put(address_of(m != nullptr && m->from_graph.expired() ? m->from_pool.get() : nullptr));
+      return put(address_of(m != nullptr && !m->of_graph ? m->from_pool.get() : nullptr));
     default:
       not_modelled(text("pointer attribute ", static_cast<int>(attribute)));
   }

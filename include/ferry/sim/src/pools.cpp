@@ -39,8 +39,7 @@ void* allocate_in_order(const std::shared_ptr<pool>& p, std::size_t size, const 
   const allocation_ptr memory = allocate(memory_kind::pool, p->gpu, size, p->host_located);
   memory->from_pool = p;
   memory->usable = false;
-  if (s->capturing.into) memory->from_graph = s->capturing.into->result;
-  memory->awaits_launch = s->capturing.into != nullptr;
+  memory->of_graph = memory->awaits_launch = s->capturing.into != nullptr;
   try {
     submit(s, {.run = [memory] {
              memory->usable = find_allocation(memory->base) == memory;
@@ -50,26 +49,19 @@ void* allocate_in_order(const std::shared_ptr<pool>& p, std::size_t size, const 
     release(memory);
     throw;
   }
-  p->used += size;
-  p->used_high = std::max(p->used_high, p->used);
-  p->reserved = std::max(p->reserved, p->used);
-  p->reserved_high = std::max(p->reserved_high, p->reserved);
+  if (memory->of_graph) {
+    memory->from_graph = s->capturing.into->result;
+    s->capturing.into->result->leaves.push_back(memory);
+  }
+  count_in_pool(*memory);
   return memory->base;
 }
 
 void free_in_order(const allocation_ptr& memory, const stream_ptr& s) {
-  if (!s->capturing.into) {
-    forbid_as_unsafe();
-    submit(s, {.run = [memory] { release(memory); }, .touches = {memory}});
-  } else {
-    require(memory->from_graph.lock() == s->capturing.into->result);
-    const auto poison_it = [memory] {
-      fill_with_poison(memory->backing, memory->size);
-      memory->usable = false;
-    };
-    submit(s, {.run = poison_it, .touches = {memory}});
-    memory->freed_by_graph = true;
-  }
+  if (s->capturing.into) return capture_free(memory, s);
+  require(!memory->freed && !memory->awaits_launch);
+  forbid_as_unsafe();
+  submit(s, {.run = [memory] { retire_pool_memory(memory); }, .touches = {memory}});
   free_pool_memory(*memory);
 }
 
@@ -124,9 +116,23 @@ cudaMemAccessFlags access_at(const cudaMemLocation& location, const pool& p) {
 
 }  // namespace
 
+void count_in_pool(const allocation& memory) {
+  pool& p = *memory.from_pool;
+  p.used += memory.size;
+  p.used_high = std::max(p.used_high, p.used);
+  p.reserved = std::max(p.reserved, p.used);
+  p.reserved_high = std::max(p.reserved_high, p.reserved);
+}
+
 void free_pool_memory(allocation& memory) {
-  if (memory.from_pool) memory.from_pool->used -= memory.size;
+  if (memory.from_pool && !memory.freed) memory.from_pool->used -= memory.size;
   stop_charging(memory);
+}
+
+void retire_pool_memory(const allocation_ptr& memory) {
+  if (memory->from_graph.expired()) return release(memory);
+  fill_with_poison(memory->backing, memory->size);
+  memory->usable = false;
 }
 
 void trim_pools() {
@@ -151,7 +157,7 @@ cudaError_t cudaFreeAsync(void* address, cudaStream_t where) {
     require_feature(chosen().shape.has_memory_pools);
     if (address == nullptr) return;
     const allocation_ptr memory = find_allocation(address);
-    require(memory && memory->base == address && !memory->freed);
+    require(memory && memory->base == address);
     require(memory->kind == memory_kind::pool || memory->kind == memory_kind::device);
     free_in_order(memory, find_stream(where));
   });
