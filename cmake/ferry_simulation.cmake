@@ -51,4 +51,6 @@ function(ferry_add_simulated_executable name)
   add_executable(${name} ${sources})
   target_compile_definitions(${name} PRIVATE FERRY_SIMULATED=1)
   target_link_libraries(${name} PRIVATE ferry::headers ferry_simulated_runtime)
+  # gold and lld drop what the shim's __launch_bounds__ leaves behind under GCC 12 only when they collect sections.
+  target_link_options(${name} PRIVATE LINKER:--gc-sections)
 endfunction()

@@ -5,7 +5,7 @@ block()
   set(FERRY_TEST_NODES single)
   set(FERRY_TEST_SEEDS 0 1 2 3)
   ferry_add_test(conformance conformance_capture.cu conformance_contexts.cu conformance_graph_memory.cu
-                 conformance_host_memory.cu conformance_mappings.cu conformance_memory.cu
+                 conformance_host_memory.cu conformance_kernels.cu conformance_mappings.cu conformance_memory.cu
                  conformance_per_thread.cu conformance_processes.cu conformance_streams.cu)
 endblock()
 
@@ -37,5 +37,6 @@ function(expect_build_error feature message)
 endfunction()
 
 expect_build_error(barrier "has no barriers or warp intrinsics")
+expect_build_error(large_parameters "at most 32,764 bytes")
 expect_build_error(shared_memory "has no __shared__ memory")
 expect_build_error(unmodelled_call "undefined .*cudaFreeArray")

@@ -10,6 +10,8 @@ namespace {
 
 using matrix = cuda::std::mdspan<int, cuda::std::dextents<unsigned, 2>>;
 
+__device__ __managed__ int managed_values[4];
+
 struct scaling {
   int factor;
 };
@@ -59,4 +61,13 @@ TEST_CASE("kernels have vectors, atomics and mathematics, and work on managed me
   CHECK(shared->largest == 49);
   CHECK(shared->sum == 28);
   CHECK_OK(cudaFree(shared));
+}
+
+TEST_CASE("a __managed__ variable is managed memory") {
+  set_and_wait(&managed_values[2], 5);
+  CHECK(managed_values[2] == 5);
+  cudaPointerAttributes attributes{};
+  CHECK_OK(cudaPointerGetAttributes(&attributes, managed_values));
+  CHECK(attributes.type == cudaMemoryTypeManaged);
+  CHECK_STATUS(cudaFree(managed_values), cudaErrorInvalidValue);
 }

@@ -2,9 +2,17 @@
 
 // The device functions that need no cooperation between threads.
 
-#include <math.h>  // nvcc puts sqrtf and its kin in scope
+// nvcc puts these in scope.
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
 
 #include <cstdint>
+#include <ferry/sim/detail/kernel.hpp>
+#include <new>
 #include <type_traits>
 
 namespace ferry::sim::detail {
@@ -60,7 +68,11 @@ constexpr std::common_type_t<A, B> max(A a, B b) {
   return x < y ? y : x;
 }
 
+inline long long clock64() { return ferry::sim::detail::device_cycles(); }
+
 // NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
+inline void __nanosleep(unsigned /*at_most*/) {}
+
 template <class T>
 T __ldg(const T* address) {
   return *address;

@@ -21,4 +21,7 @@ cudaError_t launch_kernel(const char* call, const cudaLaunchConfig_t& config, co
 /// of following it to pageable memory.
 void* as_seen_by_kernel(const volatile void* pointer);
 
+/// At the rate that cudaDevAttrClockRate gives.
+long long device_cycles();
+
 }  // namespace ferry::sim::detail

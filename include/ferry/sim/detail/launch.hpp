@@ -62,10 +62,18 @@ struct bound_body final : bound_kernel {
   Body body;
 };
 
+template <class... Params>
+consteval std::size_t parameter_bytes() {
+  std::size_t end = 0;
+  ((end = (end + alignof(Params) - 1) / alignof(Params) * alignof(Params) + sizeof(Params)), ...);
+  return end;
+}
+
 // Static, because what stream 0 means depends on the file.
 template <class... Params>
 static cudaError_t launch_typed(const char* call, cudaLaunchConfig_t config, void (*kernel)(Params...),
                                 const std::type_identity_t<Params>&... arguments) {
+  static_assert(parameter_bytes<Params...>() <= 32764, "a kernel's parameters may take at most 32,764 bytes");
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
   if (config.stream == nullptr) config.stream = cudaStreamPerThread;
 #endif

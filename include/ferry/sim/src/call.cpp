@@ -7,6 +7,7 @@
 #include <new>
 #include <thread>
 
+#include "memory.hpp"
 #include "queue.hpp"
 
 namespace ferry::sim::detail {
@@ -41,6 +42,7 @@ void finish_process(int exit_status, void* /*unused*/) {
 
 void start_machine() {
   make_contexts();
+  add_managed_variables();
   start_scheduler();
   pthread_atfork(nullptr, nullptr, [] { current_phase = phase::forked; });
   on_exit(finish_process, nullptr);

@@ -9,6 +9,10 @@
 #include "memory.hpp"
 #include "queue.hpp"
 
+// The linker defines these if the program has __managed__ variables.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] std::byte __start_ferry_sim_managed[], __stop_ferry_sim_managed[];
+
 namespace ferry::sim::detail {
 namespace {
 
@@ -26,6 +30,14 @@ cudaError_t prefetch(const char* call, const void* address, std::size_t size, cu
 }
 
 }  // namespace
+
+void add_managed_variables() {
+  auto memory = std::make_shared<allocation>();
+  memory->kind = memory_kind::managed;
+  memory->base = memory->device_base = memory->backing = __start_ferry_sim_managed;
+  memory->size = address_of(__stop_ferry_sim_managed) - address_of(memory->base);
+  if (memory->size > 0) add_allocation(memory);
+}
 
 // The driver waits for every context that has the memory mapped, and for copies of it.
 void wait_until_unused(const allocation& memory) {
@@ -81,7 +93,8 @@ cudaError_t cudaFree(void* address) {
       submit(make_stream(current_context(), stream_kind::non_blocking), {.run = [memory] { release(memory); }});
       return;
     }
-    require(memory->kind == memory_kind::device || (memory->kind == memory_kind::managed && memory->owner));
+    require(memory->kind == memory_kind::device || memory->kind == memory_kind::managed);
+    require(!memory->is_variables());
     wait_until_unused(*memory);
     release(memory);
   });

@@ -1,9 +1,9 @@
 // What the GPUs say about themselves. None of this needs a context.
 
-#include <climits>
 #include <cstring>
 
 #include "call.hpp"
+#include "device_figures.hpp"
 
 namespace ferry::sim::detail {
 namespace {
@@ -15,23 +15,13 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
   context_of(gpu);
   const node& whole = chosen().shape;
   const gpu_description& shape = whole.gpus[gpu];
+  for (const device_figure& figure : device_figures) {
+    if (figure.attribute == attribute) return figure.value;
+  }
   // clang-format off
   switch (attribute) {
-    case cudaDevAttrComputeCapabilityMajor: return 9;
     case cudaDevAttrMultiProcessorCount: return multiprocessor_count;
-    case cudaDevAttrWarpSize:
-    case cudaDevAttrMaxBlocksPerMultiprocessor: return 32;
-    case cudaDevAttrMaxThreadsPerMultiProcessor: return 2048;
-    case cudaDevAttrMaxThreadsPerBlock:
-    case cudaDevAttrMaxBlockDimX:
-    case cudaDevAttrMaxBlockDimY: return 1024;
-    case cudaDevAttrMaxBlockDimZ: return 64;
-    case cudaDevAttrMaxPitch:
-    case cudaDevAttrMaxGridDimX: return INT_MAX;
-    case cudaDevAttrMaxGridDimY:
-    case cudaDevAttrMaxGridDimZ: return 65535;
-    case cudaDevAttrMaxSharedMemoryPerBlock: return 48 << 10;
-    case cudaDevAttrL2CacheSize: return 4 << 20;
+    case cudaDevAttrNumaId: return -1;
     case cudaDevAttrAsyncEngineCount: return shape.copy_engines;
     case cudaDevAttrHostNumaId: require(whole.knows_numa_nodes); return shape.numa_node;
     case cudaDevAttrPciDomainId: return pci_domain;
@@ -49,44 +39,28 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
 #endif
     case cudaDevAttrPageableMemoryAccess:
     case cudaDevAttrPageableMemoryAccessUsesHostPageTables: return whole.reads_pageable_memory;
-    case cudaDevAttrUnifiedAddressing:
-    case cudaDevAttrCanMapHostMemory:
-    case cudaDevAttrConcurrentKernels:
-    case cudaDevAttrStreamPrioritiesSupported:
-    case cudaDevAttrIpcEventSupport: return 1;
-    case cudaDevAttrComputeCapabilityMinor:
-    case cudaDevAttrPciDeviceId:
-    case cudaDevAttrIntegrated:
-    case cudaDevAttrComputeMode:
-    case cudaDevAttrCooperativeLaunch:
-    case cudaDevAttrHostNativeAtomicSupported:
-    case cudaDevAttrCanFlushRemoteWrites:
-    case cudaDevAttrGPUDirectRDMASupported:
-    case cudaDevAttrMemoryPoolSupportedHandleTypes: return 0;
-    default: not_modelled(text("device attribute ", static_cast<int>(attribute)));
+    default: break;
   }
   // clang-format on
+  // The rest are features, which a simulated GPU lacks. A later toolkit may add attributes that are not.
+  constexpr int last_known = 147;
+  if (attribute > last_known && attribute < cudaDevAttrMax)
+    not_modelled(text("device attribute ", static_cast<int>(attribute)));
+  require(attribute > 0 && attribute <= last_known);
+  return 0;
 }
 
 void fill_properties(cudaDeviceProp& p, int gpu) {
   const auto get = [&](cudaDeviceAttr attribute) { return attribute_of(gpu, attribute); };
   p = {};
-  p.major = get(cudaDevAttrComputeCapabilityMajor);
+  p.multiProcessorCount = get(cudaDevAttrMultiProcessorCount);
+  for (const device_figure& figure : device_figures) {
+    if (figure.store != nullptr) figure.store(p);
+  }
   std::snprintf(p.name, sizeof p.name, "Simulated GPU (%s)", chosen().shape.name.c_str());
   std::memcpy(p.uuid.bytes, "ferry-sim", sizeof "ferry-sim");
   p.uuid.bytes[sizeof p.uuid.bytes - 1] = static_cast<char>(gpu + 1);
   p.totalGlobalMem = chosen().shape.gpus[gpu].memory_bytes;
-  p.multiProcessorCount = get(cudaDevAttrMultiProcessorCount);
-  p.warpSize = get(cudaDevAttrWarpSize);
-  p.maxBlocksPerMultiProcessor = get(cudaDevAttrMaxBlocksPerMultiprocessor);
-  p.maxThreadsPerMultiProcessor = get(cudaDevAttrMaxThreadsPerMultiProcessor);
-  p.maxThreadsPerBlock = p.maxThreadsDim[0] = p.maxThreadsDim[1] = get(cudaDevAttrMaxThreadsPerBlock);
-  p.maxThreadsDim[2] = get(cudaDevAttrMaxBlockDimZ);
-  p.maxGridSize[0] = get(cudaDevAttrMaxGridDimX);
-  p.maxGridSize[1] = p.maxGridSize[2] = get(cudaDevAttrMaxGridDimY);
-  p.memPitch = get(cudaDevAttrMaxPitch);
-  p.sharedMemPerBlock = get(cudaDevAttrMaxSharedMemoryPerBlock);
-  p.l2CacheSize = get(cudaDevAttrL2CacheSize);
   p.asyncEngineCount = get(cudaDevAttrAsyncEngineCount);
   p.pciDomainID = get(cudaDevAttrPciDomainId);
   p.pciBusID = get(cudaDevAttrPciBusId);
@@ -95,9 +69,8 @@ void fill_properties(cudaDeviceProp& p, int gpu) {
   p.managedMemory = p.concurrentManagedAccess = get(cudaDevAttrManagedMemory);
   p.memoryPoolsSupported = get(cudaDevAttrMemoryPoolsSupported);
   p.pageableMemoryAccess = p.pageableMemoryAccessUsesHostPageTables = get(cudaDevAttrPageableMemoryAccess);
-  p.unifiedAddressing = p.canMapHostMemory = p.concurrentKernels = 1;
-  p.streamPrioritiesSupported = p.ipcEventSupported = 1;
 #if CUDART_VERSION >= 13000
+  p.deviceNumaId = get(cudaDevAttrNumaId);
   p.hostNumaId = chosen().shape.knows_numa_nodes ? get(cudaDevAttrHostNumaId) : -1;
 #endif
 }
@@ -147,6 +120,14 @@ cudaError_t cudaDriverGetVersion(int* version) {
 
 cudaError_t cudaRuntimeGetVersion(int* version) {
   return runtime_call(__func__, no_context | no_driver, [&] { out(version) = CUDART_VERSION; });
+}
+
+cudaError_t cudaProfilerStart() {
+  return runtime_call(__func__, [] {});
+}
+
+cudaError_t cudaProfilerStop() {
+  return runtime_call(__func__, [] {});
 }
 
 }  // extern "C"

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <climits>
 #include <ferry/sim/detail/kernel.hpp>
+#include <ferry/sim/detail/launch_bounds.hpp>
 
 #include "call.hpp"
 #include "memory.hpp"
@@ -18,6 +20,18 @@ void load_kernel(context& c, const void* entry) {
   if (c.loaded_kernels.contains(entry)) return;
   if (the_queues().gates > 0) drain(c);
   c.loaded_kernels.insert(entry);
+}
+
+int max_threads_of(const void* entry) {
+  const std::size_t bound = launch_bound_of(entry);
+  return static_cast<int>(bound == 0 ? max_block_threads : std::min<std::size_t>(bound, max_block_threads));
+}
+
+void check_bound(dim3 block, const void* entry) {
+  const int threads = static_cast<int>(block.x * block.y * block.z), bound = max_threads_of(entry);
+  if (threads <= bound) return;
+  refuse(cudaErrorInvalidValue,
+         text("a block has ", threads, " threads, and the kernel's __launch_bounds__ allow ", bound));
 }
 
 bool fits(dim3 size, dim3 limit) { return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z; }
@@ -46,6 +60,7 @@ cudaError_t launch_kernel(const char* call, const cudaLaunchConfig_t& config, co
     require(s->owner->gpu == current_context().gpu, cudaErrorInvalidResourceHandle);
     check_shape(config);
     load_kernel(*s->owner, entry);
+    check_bound(config.blockDim, entry);
     submit(s, {.kind = work_kind::kernel, .run = [owned, user = s->owner] { run_kernel(*user, *owned); }});
   });
 }
@@ -56,7 +71,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* en
   return runtime_call(__func__, [&] {
     out(attributes) = {};
     load_kernel(current_context(), entry);
-    attributes->maxThreadsPerBlock = max_block_threads;
+    attributes->maxThreadsPerBlock = max_threads_of(entry);
     attributes->maxDynamicSharedSizeBytes = max_shared_bytes;
     attributes->ptxVersion = attributes->binaryVersion = 90;
   });
@@ -67,7 +82,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, 
   return runtime_call(__func__, [&] {
     require(threads > 0);
     load_kernel(current_context(), entry);
-    out(blocks) = threads > int{max_block_threads} ? 0 : std::min(32, 2048 / threads);
+    out(blocks) = threads > max_threads_of(entry) ? 0 : std::min(32, 2048 / threads);
   });
 }
 

@@ -15,9 +15,8 @@ const allocation* find_overrun(const void* address) {
   const auto next = all.upper_bound(static_cast<const std::byte*>(address));
   if (next == all.begin()) return nullptr;
   const auto& [start, memory] = *std::prev(next);
-  const bool has_guard =
-      start != memory->base || (memory->kind != memory_kind::registered && memory->kind != memory_kind::mapped);
-  if (!has_guard) return nullptr;
+  const bool placed_by_program = memory->kind == memory_kind::registered || memory->kind == memory_kind::mapped;
+  if (start == memory->base && (placed_by_program || memory->is_variables())) return nullptr;
   const std::size_t guarded = memory->packed ? memory->size + page_size() : reserved_for(memory->size);
   return distance(page_of(start), address) < guarded ? memory.get() : nullptr;
 }

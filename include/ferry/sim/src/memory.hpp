@@ -18,7 +18,7 @@ struct graph;
 struct allocation {
   memory_kind kind = memory_kind::device;
   int gpu = 0;
-  context* owner = nullptr;  ///< It is freed with this context. Pool and mapped memory have none
+  context* owner = nullptr;  ///< It is freed with this context. Pool and mapped memory, and variables, have none
   std::uint64_t id = 0;
   std::size_t size = 0;
   std::byte* base = nullptr;         ///< As the host knows it
@@ -47,6 +47,7 @@ struct allocation {
   [[nodiscard]] bool on_host() const {
     return host_located || kind == memory_kind::pinned || kind == memory_kind::registered;
   }
+  [[nodiscard]] bool is_variables() const { return kind == memory_kind::managed && owner == nullptr; }
   [[nodiscard]] bool has_alias() const { return device_base != base; }
   [[nodiscard]] std::size_t offset_of(const void* address) const;  ///< Of either of its addresses
 };
@@ -89,6 +90,7 @@ std::byte* backing_of_reserved(const void* address);
 
 allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located = false);
 void add_allocation(const allocation_ptr& memory);
+void add_managed_variables();
 void charge_device(int gpu, std::size_t bytes);
 void charge_pinned(std::size_t bytes);
 void require_numa_node(int id);
