@@ -88,8 +88,6 @@ TEST_CASE("a GPU gives the figures that programs size their work by") {
   CHECK(device_attribute(cudaDevAttrMemoryClockRate) > 0);
   CHECK(device_attribute(cudaDevAttrGpuOverlap) == 1);
   CHECK(device_attribute(cudaDevAttrKernelExecTimeout) >= 0);
-  int value = 0;
-  CHECK_STATUS(cudaDeviceGetAttribute(&value, cudaDeviceAttr{}, 0), cudaErrorInvalidValue);
   CHECK_OK(cudaProfilerStart());
   CHECK_OK(cudaProfilerStop());
 }

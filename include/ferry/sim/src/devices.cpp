@@ -32,11 +32,11 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrHostRegisterReadOnlySupported: return whole.can_register_memory;
     case cudaDevAttrManagedMemory:
     case cudaDevAttrConcurrentManagedAccess: return whole.has_managed_memory;
-    case cudaDevAttrMemoryPoolsSupported: return whole.has_memory_pools;
 #if CUDART_VERSION >= 13000
     case cudaDevAttrHostMemoryPoolsSupported:
-    case cudaDevAttrHostNumaMemoryPoolsSupported: return whole.has_memory_pools;
+    case cudaDevAttrHostNumaMemoryPoolsSupported:
 #endif
+    case cudaDevAttrMemoryPoolsSupported: return whole.has_memory_pools;
     case cudaDevAttrPageableMemoryAccess:
     case cudaDevAttrPageableMemoryAccessUsesHostPageTables: return whole.reads_pageable_memory;
     default: break;
@@ -44,9 +44,8 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
   // clang-format on
   // The rest are features, which a simulated GPU lacks. A later toolkit may add attributes that are not.
   constexpr int last_known = 147;
-  if (attribute > last_known && attribute < cudaDevAttrMax)
-    not_modelled(text("device attribute ", static_cast<int>(attribute)));
-  require(attribute > 0 && attribute <= last_known);
+  require(attribute > 0 && attribute < cudaDevAttrMax);
+  if (attribute > last_known) not_modelled(text("device attribute ", static_cast<int>(attribute)));
   return 0;
 }
 

@@ -41,6 +41,7 @@ void run_unlocked(const work& task, held_lock& lock) {
 }
 
 void run_host_functions(host_function_thread& self) {
+  pthread_setname_np(pthread_self(), "cuda-EvtHandlr");  // as the driver names its own
   this_thread.in_host_function = true;
   held_lock lock{the_machine().mutex};
   while (true) {
@@ -109,6 +110,7 @@ void watch_for_deadlock(clock::duration& stuck, clock::time_point nap_began) {
 }
 
 void run_scheduler() {
+  pthread_setname_np(pthread_self(), "cuda-simulator");
   this_thread.in_host_function = true;  // a kernel may not call CUDA either
   queues& q = the_queues();
   clock::duration stuck{};

@@ -42,7 +42,8 @@ void add_references(user_object_references& holder, const std::shared_ptr<user_o
 std::shared_ptr<user_object> drop_references(user_object_references& holder, cudaUserObject_t handle, unsigned count) {
   const user_object_reference held = look_up(holder, handle, cudaErrorInvalidValue);
   require(count <= held.count);
-  if ((holder[handle].count -= count) == 0) holder.erase(handle);
+  holder[handle].count -= count;
+  if (count == held.count) holder.erase(handle);
   return held.object;
 }
 
