@@ -56,7 +56,7 @@ void cached_file(row& out) {
   out.compare(what);
 }
 
-/// A new engine's workers inherit the affinity of the thread that first uses it.
+/// The program has only this thread, so that binds the process, and with it a new engine's workers.
 void few_cores(row& out, way direction, int cores, double ratio) {
   workspace::get();
   cpu_set_t all;

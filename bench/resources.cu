@@ -8,6 +8,9 @@
 #include <fstream>
 #include <thread>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "support/flat_comparison.hpp"
 
 namespace ferry::bench {
@@ -64,6 +67,27 @@ void pinned_allocation(row& out) {
                .targets = {{"cudaMallocHost", 5}}});
 }
 
+/// The child reads the block's last byte, and reports it.
+void fork_beside_pinned(row& out) {
+  const auto time_fork = [&](std::uint8_t* data, const char* who) {
+    constexpr int mark = 42;
+    data[2 * GiB - 1] = mark;
+    int status = 0;
+    const double seconds = seconds_of([&] {
+      const pid_t child = fork();
+      if (child == 0) _exit(data[2 * GiB - 1]);
+      waitpid(child, &status, 0);
+    });
+    out.require(WIFEXITED(status) && WEXITSTATUS(status) == mark, who);
+    out.figure(who, seconds * 1e3, "ms");
+  };
+  std::uint8_t* data = nullptr;
+  check_cuda(cudaMallocHost(&data, 2 * GiB), "cudaMallocHost");
+  time_fork(data, "cudaMallocHost");
+  check_cuda(cudaFreeHost(data), "cudaFreeHost");
+  time_fork(pinned_buffer<std::uint8_t>(2 * GiB).data(), "ferry");
+}
+
 void waiting(row& out) {
   workspace& w = workspace::get();
   const byte_span src = first(w.pageable_src, 4 * MiB);
@@ -104,6 +128,7 @@ void staging_memory(row& out) {
 
 const bool registered = [] {
   add_case("pinned_buffer/1GiB", pinned_allocation);
+  add_case("pinned_buffer/fork", fork_beside_pinned);
   add_case("cpu_while_waiting", waiting);
   add_case("staging_memory", staging_memory);
   return true;

@@ -78,6 +78,8 @@ ferry_add_test(
   runtime/process_test.cpp
   memory/buffer_test.cpp
   memory/cpus_test.cpp
+  memory/pinning_test.cpp
+  memory/graph_memory_test.cpp
   engine/planning_test.cpp
   engine/staging_test.cu
   engine/peer_test.cpp
@@ -90,6 +92,11 @@ ferry_add_test(
   copy/per_thread_stream_test.cpp
   copy/manual_test.cu
   copy/stress_test.cu)
+
+find_file(FERRY_DRIVER_TYPES driver_types.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+foreach(program IN LISTS ferry_programs)
+  target_compile_definitions(${program} PRIVATE FERRY_TEST_DRIVER_TYPES="${FERRY_DRIVER_TYPES}")
+endforeach()
 
 file(GLOB rooms CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(room IN LISTS rooms)

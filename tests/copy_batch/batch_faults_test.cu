@@ -165,7 +165,7 @@ TEST_CASE("a list whose upload was given up, as at exit, is not followed") {
   }
   gate stalled{s};
   ferry::copy_batch_async(batch.pieces, s, batch.via);
-  detail::state_of(batch.via).staging.of(s.device()).cancel_all();
+  detail::state_of(batch.via).staging.of(detail::context_of(s.device())).cancel_all();
   stalled.open();
   s.sync();
   CHECK(batch.all.as_expected());

@@ -114,22 +114,25 @@ TEST_CASE("a bad block copy is refused with its values, and nothing is copied") 
 TEST_CASE("a block copy is refused exactly when a written byte is touched twice") {
   need_gpus();
   std::mt19937_64 random = seeded_random(0);
-  bytes space(160);
+  bytes space(4000);
   detail::block_indices lists;
   int refused = 0;
   constexpr int rounds = 1000;
   for (int round = 0; round < rounds; ++round) {
     const std::size_t block = 1 + random() % 3;
-    const std::size_t dst_stride = block + random() % 8;
-    const std::size_t src_stride = random() % 2 == 0 ? dst_stride : 1 + random() % 10;
+    // Many layers that lie among each other are checked in another way than a few.
+    const bool many = round % 2 == 1;
+    const std::size_t dst_stride = block + random() % 8 + (many ? 300 : 0);
+    const std::size_t src_stride = random() % 2 == 0 ? dst_stride : 1 + random() % 10 + (many ? 300 : 0);
+    const std::size_t room = many ? 1000 : 60;
     const std::size_t from[] = {random() % 8, random() % 8};
     const std::size_t to[] = {random() % 8, random() % 8};
     std::vector<block_layer> layers;
     std::vector<int> reads(space.size());
     std::vector<int> writes(space.size());
-    for (std::size_t count = 1 + random() % 3; count > 0; --count) {
-      const std::size_t src = random() % 60;
-      const std::size_t dst = random() % 2 == 0 ? src : random() % 60;
+    for (std::size_t count = 1 + random() % 3 + (many ? 6 : 0); count > 0; --count) {
+      const std::size_t src = random() % room;
+      const std::size_t dst = random() % (many ? 12 : 2) == 0 ? src : random() % room;
       layers.emplace_back(std::span{space}.subspan(src), std::span{space}.subspan(dst));
       for (std::size_t i = 0; i < 2 * block; ++i) {
         reads[src + from[i % 2] * src_stride + i / 2] = 1;
@@ -151,6 +154,26 @@ TEST_CASE("a block copy is refused exactly when a written byte is touched twice"
   }
   CHECK(refused > rounds / 10);
   CHECK(refused < rounds - rounds / 10);
+}
+
+TEST_CASE("thousands of interleaved layers are told apart, also where a block runs on into the next stride") {
+  constexpr std::size_t count = 16000;
+  constexpr std::size_t block = 4;
+  constexpr std::size_t stride = count * block;
+  bytes src(5 * stride);
+  bytes dst(src.size());
+  const std::size_t indices[] = {2, 0, 1};
+  detail::block_indices lists;
+  lists.src.assign(std::span<const std::size_t>{indices}, stride);
+  lists.dst.assign(std::span<const std::size_t>{indices}, stride);
+  std::vector<block_layer> layers;
+  for (std::size_t i = 0; i < count; ++i)
+    layers.emplace_back(std::span{src}.subspan(i * block), std::span{dst}.subspan(i * block));
+  CHECK_NOTHROW(lists.check(layers, block));
+  for (const std::size_t shift : {1, 2, 3}) {
+    layers.back() = {src, std::span{dst}.subspan(stride - block + shift)};
+    check_throws_saying<std::invalid_argument>([&] { lists.check(layers, block); }, {"layer 0", "layer 15999"});
+  }
 }
 
 }  // namespace ferry::test

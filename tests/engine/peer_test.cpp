@@ -108,6 +108,21 @@ TEST_CASE("a link is tested once, and later when there is no memory to do it wit
   CHECK(sim::read_counters().calls("cudaMemcpyAsync") == 0);
 }
 
+TEST_CASE("engines share what is known of a link, so none turns off what another has proven", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
+  const memory src{{storage::plain, 0}, KiB};
+  const memory dst{{storage::plain, 1}, KiB};
+  {
+    engine first{cramped};
+    CHECK(route_of(src, dst, first).kind == route_kind::peer);
+  }
+  sim::reset_counters();
+  engine second{cramped};
+  CHECK(route_of(src, dst, second).kind == route_kind::peer);
+  CHECK(sim::read_counters().calls("cudaDeviceEnablePeerAccess") == 0);
+  CHECK((sim::peer_enabled(0, 1) && sim::peer_enabled(1, 0)));
+}
+
 TEST_CASE("the route fits the rights of pools and mappings", "[alone]") {
   if (ran_alone()) return;
   sim::use_node(sim::node{.gpus = {{}, {}}}.connect(0, 1));

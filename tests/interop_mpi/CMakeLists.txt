@@ -1,4 +1,4 @@
-ferry_add_test(ipc ipc_test.cpp)
+ferry_add_test(ipc ipc_test.cpp ipc_kernel_test.cu)
 
 include("${PROJECT_SOURCE_DIR}/cmake/mpi.cmake")
 
@@ -17,6 +17,7 @@ if(FERRY_BUILD_NATIVE)
   ferry_add_mpi_test(mpi.card.tcp card 2 tcp "" test_mpi)
   ferry_add_mpi_test(mpi.card.threads card 2 shm "" test_mpi "[threads]")
   ferry_add_mpi_test(mpi.card.huge card 2 shm "" test_mpi "[huge]")
+  ferry_add_mpi_test(mpi.card.no_gpu card 2 shm "CUDA_VISIBLE_DEVICES=" test_mpi "[no_gpu]")
 endif()
 
 function(add_simulated_ranks name node seed ranks transport)
@@ -31,6 +32,8 @@ if(FERRY_BUILD_SIMULATED)
   add_simulated_ranks(mpi pcie2 4 3 tcp test_mpi_sim)
   add_simulated_ranks(mpi_threads nvlink8 1 2 shm test_mpi_sim "[threads]")
   add_simulated_ranks(mpi_fresh crowded10 1 2 shm test_mpi_sim "[fresh]")
+  add_simulated_ranks(mpi_no_gpu single 1 2 shm test_mpi_sim "[no_gpu]")
+  add_simulated_ranks(mpi_lacking bare2 1 2 shm test_mpi_sim "[any_machine]")
   add_simulated_ranks(mpi_ring pcie4 2 4 shm mpi_ring_sim)
   if(NOT FERRY_SANITIZERS)
     add_simulated_ranks(mpi_huge nvlink8 2 2 shm test_mpi_sim "[huge]")

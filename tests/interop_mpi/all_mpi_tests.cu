@@ -7,6 +7,7 @@
 #include "collective_test.cpp"
 #include "strided_test.cu"
 #include "every_verb_test.cu"
+#include "memory_test.cu"
 #include "pretend_mpi.cpp"
 #include "main.cpp"
 // NOLINTEND(bugprone-suspicious-include)

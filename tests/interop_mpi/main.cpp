@@ -13,7 +13,12 @@ int main(int argc, char** argv) {
   std::optional<ferry::stream> s;
   int never_sent[1];
   ferry::mpi::request unmatched;
-  if (!ferry::devices().empty()) {
+  if (argc > 1 && argv[1] == std::string_view{"[no_gpu]"}) {
+#ifdef FERRY_SIMULATED
+    ferry::sim::use_node({.gpus = {{}}, .has_driver = false});
+#endif
+    code = Catch::Session{}.run(argc, argv) == 0 ? 0 : 1;
+  } else if (!ferry::devices().empty()) {
     s.emplace(ferry::device{ferry::test::gpu_of(world.rank())});
     Catch::Session session;
     session.configData().runOrder = Catch::TestRunOrder::Declared;

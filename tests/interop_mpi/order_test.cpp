@@ -130,10 +130,10 @@ TEST_CASE("a blocking send follows its own thread's default stream, whichever th
   f.world.sendrecv(data, f.rank, 0, seen, f.rank, 0, f.s, f.via);  // pins
   gate producer{own};
   data.set_in_order(2, own);
-  const auto sent = loop.start<messaging::outgoing>(
-      messaging::locate_end(std::as_bytes(data.subspan(0, ordered_size)), own, f.via), self, true);
+  const auto sent =
+      loop.start<messaging::outgoing>(messaging::end_of<messaging::role::source>(data, own, f.via), self, true);
   const auto received =
-      loop.start<messaging::incoming>(messaging::locate_end(std::as_bytes(std::span{seen}), f.s, f.via), self);
+      loop.start<messaging::incoming>(messaging::end_of<messaging::role::destination>(seen, f.s, f.via), self);
   std::async(std::launch::async, drive_for_a_while).get();
   producer.open();
   loop.wait(received.get());
@@ -165,7 +165,7 @@ TEST_CASE("a send that is dropped after MPI_Finalize waits for its downloads") {
   const memory data = f.on_gpu(bytes(64));
   bytes seen(64);
   f.world.sendrecv(data, f.rank, 0, seen, f.rank, 0, f.s, f.via);  // pins
-  gate copier{detail::messaging::gpu_port::of(detail::state_of(f.via), detail::bind(f.s)).owned_out};
+  gate copier{detail::messaging::gpu_port::of(detail::state_of(f.via), detail::bind(f.s)).out.stream};
   mpi::request sent = f.world.isend(data, f.rank, 0, f.s, f.via);
   drive_for_a_while();
   const bool waited = waits_when_dropped(std::move(sent), copier);

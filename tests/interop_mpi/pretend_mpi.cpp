@@ -39,6 +39,11 @@ extern "C" {
 
 int MPIX_Query_cuda_support() { return pretend.cuda_aware ? 1 : 0; }
 
+int MPI_Get_library_version(char* version, int* length) {
+  *length = std::snprintf(version, MPI_MAX_LIBRARY_VERSION_STRING, "%s", pretend.version);
+  return MPI_SUCCESS;
+}
+
 int MPI_Finalized(int* ended) {
   const int code = PMPI_Finalized(ended);
   if (pretend.finalized) *ended = 1;

@@ -15,6 +15,7 @@ struct pretence {
   bool separate_nodes = false;
   bool finalized = false;
   int gpu_pointers_taken = 0;
+  const char* version = "Open MPI v5.0.7, package: a stand-in";
 };
 inline pretence pretend;
 

@@ -73,6 +73,20 @@ TEST_CASE("between nodes, MPI is given GPU pointers only if every rank's takes t
   CHECK(mpi::communicator{MPI_COMM_WORLD, {.assume_cuda_aware = true}}.cuda_aware());
 }
 
+TEST_CASE("Open MPI 4 is not taken at its word that it takes GPU pointers") {
+  for (const mpi::route_kind asked : {mpi::route_kind::automatic, mpi::route_kind::cuda_aware}) {
+    pretend = {.cuda_aware = true, .separate_nodes = true, .version = "Open MPI v4.1.6, package: a stand-in"};
+    rank_fixture f{asked};
+    CHECK(!f.world.cuda_aware());
+    const bool forced = asked == mpi::route_kind::cuda_aware;
+    check_route(f, route_taken(f, MiB), mpi::route_kind::staged, forced ? "assume_cuda_aware" : "different nodes");
+    CHECK(pretend.gpu_pointers_taken == 0);
+  }
+  pretend = {.cuda_aware = true, .version = "MPICH Version: 4.2.0"};
+  CHECK(mpi::communicator{MPI_COMM_WORLD}.cuda_aware());
+  pretend = {};
+}
+
 #ifdef FERRY_SIMULATED
 TEST_CASE("a mapping stays open only if its link has passed the test") {
   rank_fixture f{mpi::route_kind::ipc};

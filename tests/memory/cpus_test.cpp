@@ -73,4 +73,45 @@ TEST_CASE("an engine on one CPU starts one worker, which sleeps, and leaves the 
   CHECK(CPU_EQUAL(&one, &after));
 }
 
+TEST_CASE("a first caller that is bound to one CPU does not confine the engine", "[alone]") {
+  if (ran_alone()) return;
+  need_gpus();
+  const detail::cpu_set all = detail::cpu_set::of_thread();
+  if (all.usable() < 2) SKIP("needs two CPUs");
+  const memory dst{{storage::plain}, staged_size};
+  const bytes sent = pattern(staged_size, 1);
+  const stream s{device{0}};
+  const auto bind_to_one = [] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+  };
+  const auto free_workers = [&] {
+    int count = 0;
+    for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+      std::string name;
+      std::ifstream{task.path() / "comm"} >> name;
+      count += name == "ferry-stage" && detail::cpu_set::of_thread(std::stoi(task.path().filename())).contains(all);
+    }
+    return count;
+  };
+  const int usual = detail::default_thread_count(all.usable(), last_gpu() + 1);
+  {
+    engine beside_others;
+    std::jthread{[&] { bind_to_one(), ferry::copy(sent, dst, s, beside_others); }}.join();
+    CHECK(beside_others.staging_bytes(s.device()) != 0);
+    CHECK(eventually([&] { return free_workers() == usual; }));
+  }
+
+  engine bound_at_first;
+  bind_to_one();
+  ferry::copy_async(sent, dst, s, bound_at_first);
+  s.sync();
+  CHECK(eventually([&] { return free_workers() == 0; }));
+  all.bind(pthread_self());
+  ferry::copy(sent, dst, s, bound_at_first);
+  CHECK(eventually([&] { return free_workers() == usual; }));
+}
+
 }  // namespace ferry::test

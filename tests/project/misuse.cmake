@@ -24,3 +24,15 @@ endforeach()
 if(errors)
   message(FATAL_ERROR "More errors than mistakes: ${errors}")
 endif()
+
+# So does an older standard, whichever header comes first.
+file(GLOB_RECURSE headers RELATIVE "${SOURCE_DIR}/include" "${SOURCE_DIR}/include/*.hpp" "${SOURCE_DIR}/include/*.cuh")
+list(FILTER headers EXCLUDE REGEX "/(detail|sim)/")
+foreach(header IN LISTS headers)
+  execute_process(COMMAND "${COMPILER}" -std=c++17 -fsyntax-only ${FLAGS} -include ${header} -x c++ /dev/null
+                  ERROR_VARIABLE output)
+  string(REGEX MATCHALL "error: [^\n]*" errors "${output}")
+  if(NOT errors MATCHES "^[^;]*ferry: this needs C\\+\\+20[^;]*$")
+    message(FATAL_ERROR "Under C++17, ${header} gives:\n${output}")
+  endif()
+endforeach()

@@ -1,5 +1,7 @@
 #include "support/core.hpp"
 
+#include <fstream>
+
 namespace ferry::test {
 
 TEST_CASE("devices() lists the GPUs that CUDA counts, and none where there is no driver") {
@@ -85,5 +87,24 @@ TEST_CASE("a thread that uses only GPU 3 creates no context elsewhere", "[alone]
   for (const device gpu : devices()) CHECK(sim::has_context(gpu.get()) == (gpu.get() == 3));
 }
 #endif
+
+TEST_CASE("every status that the toolkit says needs a new process is fatal") {
+  std::ifstream header{FERRY_TEST_DRIVER_TYPES};
+  if (!header) SKIP("needs the headers of the toolkit that built it");
+  int found = 0;
+  std::string comment;
+  for (std::string word; header >> word;) {
+    comment = word == "/**" ? "" : comment + word;
+    std::string equals;
+    int status = 0;
+    if (!word.starts_with("cudaError") || !comment.ends_with("*/" + word) || !(header >> equals >> status)) continue;
+    if (comment.find("relaunched") == std::string::npos) continue;
+    CAPTURE(word);
+    CHECK(detail::is_fatal(static_cast<cudaError_t>(status)));
+    ++found;
+  }
+  CHECK(found >= 11);
+  CHECK(!detail::is_fatal(cudaErrorInvalidValue));
+}
 
 }  // namespace ferry::test

@@ -95,6 +95,12 @@ TEST_CASE("launch uses the stream's GPU, whichever is current, and is checked") 
   ferry::launch(write_indices, 1, 4, s, out.data(), short{10});
   ferry::launch(write_indices, 0, 4, s, out.data(), 99);
   ferry::launch(write_value, 1, 1, s, out.data(), local_type{7});
+  ferry::launch(write_indices, {2, 0}, dim3{4, 1}, s, out.data(), 99);
+  ferry::launch(write_indices, 0.0, uint3{4, 1, 1}, s, out.data(), 99);
+  const auto refuses = [&](const auto& launch) { check_throws_saying<std::invalid_argument>(launch, {"4294967296"}); };
+  refuses([&] { ferry::launch(write_indices, std::size_t{1} << 32, 4, s, out.data(), 99); });
+  refuses([&] { ferry::launch(write_indices, 1, {1, std::size_t{1} << 32}, s, out.data(), 99); });
+  CHECK_THROWS_AS(ferry::launch(write_indices, -(std::int64_t{1} << 32), 4, s, out.data(), 99), std::invalid_argument);
   ferry::copy(out, seen, s);
   CHECK(seen == std::vector{7, 11, 12, 13});
   CHECK(current_device() == device{0});

@@ -42,6 +42,16 @@ inline std::vector<place> all_places() {
   return all;
 }
 
+/// Memory that is someone else's. If plain CUDA cannot write and read it in one call, `doors` are the same bytes, in
+/// order, at addresses where it can.
+struct foreign_memory {
+  foreign_memory(std::span<std::uint8_t> bytes = {}, std::vector<std::span<std::uint8_t>> parts = {})
+      : range{bytes}, doors{std::move(parts)} {}
+
+  std::span<std::uint8_t> range;
+  std::vector<std::span<std::uint8_t>> doors;
+};
+
 /// Bytes in a place, written and read with plain CUDA, so that no test trusts the copy that it checks.
 class memory {
  public:
@@ -62,8 +72,8 @@ class memory {
     }
   }
   memory(place where, const bytes& content) : memory{where, content.size()} { write(content); }
-  /// Does not own `range`.
-  memory(std::span<std::uint8_t> range, place where) : where_{where}, own_stream_{device{where.gpu}}, span_{range} {}
+  memory(const foreign_memory& given, place where)
+      : where_{where}, own_stream_{device{where.gpu}}, span_{given.range}, doors_{given.doors} {}
 
   [[nodiscard]] place where() const { return where_; }
   [[nodiscard]] std::uint8_t* data() const { return span_.data(); }
@@ -73,10 +83,14 @@ class memory {
   }
 
   /// Neither waits for any stream of the test's.
-  void write(const bytes& content) { move_now(data(), content.data()); }
+  void write(const bytes& content) {
+    for_each_door(
+        [&](std::span<std::uint8_t> door, std::size_t at) { move_now(door.data(), &content[at], door.size()); });
+  }
   [[nodiscard]] bytes read() const {
     bytes content(size());
-    move_now(content.data(), data());
+    for_each_door(
+        [&](std::span<std::uint8_t> door, std::size_t at) { move_now(&content[at], door.data(), door.size()); });
     return content;
   }
 
@@ -114,14 +128,19 @@ class memory {
     owner_ = std::make_shared<Buffer>(std::move(buffer));
   }
 
-  void move_now(void* dst, const void* src) const {
-    if (size() == 0) return;
-    if (where_.on_host()) {
-      std::memcpy(dst, src, size());
+  template <class Visit>
+  void for_each_door(Visit&& visit) const {
+    if (doors_.empty() && size() != 0) visit(span_, 0);
+    for (std::size_t i = 0, at = 0; i < doors_.size(); at += doors_[i++].size()) visit(doors_[i], at);
+  }
+
+  void move_now(void* dst, const void* src, std::size_t count) const {
+    if (where_.on_host() && doors_.empty()) {
+      std::memcpy(dst, src, count);
       return;
     }
     const device_guard guard{own_stream_.device()};
-    check_cuda(cudaMemcpyAsync(dst, src, size(), cudaMemcpyDefault, own_stream_.get()), "cudaMemcpyAsync");
+    check_cuda(cudaMemcpyAsync(dst, src, count, cudaMemcpyDefault, own_stream_.get()), "cudaMemcpyAsync");
     own_stream_.sync();
   }
 
@@ -129,6 +148,7 @@ class memory {
   stream own_stream_;
   std::shared_ptr<void> owner_;
   std::span<std::uint8_t> span_;
+  std::vector<std::span<std::uint8_t>> doors_;
   std::optional<pin_guard> pin_;
 };
 

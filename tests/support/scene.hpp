@@ -16,10 +16,9 @@ class scene {
     return places_.emplace_back(where, models_.back());
   }
 
-  /// For memory that is someone else's.
-  memory& add(place where, std::span<std::uint8_t> range) {
-    models_.push_back(pattern(range.size(), ++patterns_));
-    places_.emplace_back(range, where).write(models_.back());
+  memory& add(place where, const foreign_memory& given) {
+    models_.push_back(pattern(given.range.size(), ++patterns_));
+    places_.emplace_back(given, where).write(models_.back());
     return places_.back();
   }
 
@@ -45,6 +44,8 @@ class scene {
       }
     }
   }
+
+  void expect_written(const memory& where, const bytes& content) { models_[index_of(where.data())] = content; }
 
   void expect_filled(const memory& where, std::uint8_t value) {
     std::memset(model_at(where.data()), value, where.size());

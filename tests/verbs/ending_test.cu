@@ -1,5 +1,7 @@
 // Every verb when its context, or its process, comes to an end.
 
+#include <csignal>
+
 #include "verbs.cuh"
 
 namespace ferry::test {
@@ -78,6 +80,35 @@ TEST_CASE("exit is clean and quiet in the middle of a pipeline", "[alone]") {
       [] { interrupt_pipeline(global_rigs.emplace_back(within_pageable, 64 * rig::usual_size), leave); });
 }
 
+TEST_CASE("a signal's handler can call exit in the middle of a blocking copy", "[alone]") {
+  check_leaves_quietly([] {
+    // The fault comes while the piece is held. With no second CPU it is a worker's; else either thread's.
+    constexpr std::size_t size = 32 * MiB;
+    const detail::mapped_pages pages = detail::map_pages(size);
+    const memory dst{{storage::plain}, size};
+    const std::span src{reinterpret_cast<const std::uint8_t*>(pages.get()), size};
+    const stream s{device{0}};
+    engine via{{.threads = 1}};
+    ferry::copy(src, dst, s, via);
+    mprotect(pages.get() + size / 2, detail::page_bytes(), PROT_NONE);
+    std::signal(SIGSEGV, [](int) { leave(); });  // NOLINT(bugprone-signal-handler)
+    ferry::copy(src, dst, s, via);
+  });
+}
+
+TEST_CASE("exit is clean and quiet from a thread that holds a piece and its lane's work", "[alone]") {
+  check_leaves_quietly([] {
+    static engine via{cramped};
+    const stream s{device{0}};
+    const auto leave_in_piece = [caller = std::this_thread::get_id()](std::size_t, std::size_t) {
+      if (std::this_thread::get_id() == caller) leave();
+      let_others_run();
+    };
+    detail::work_on_host(detail::state_of(via), 64 * MiB, detail::bind(s), detail::completion::finished,
+                         leave_in_piece);
+  });
+}
+
 TEST_CASE("a forked child gets an exception from every verb, and can destroy what it inherited", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   need_gpus();
@@ -131,6 +162,24 @@ void check_fault_is_reported(const any_verb& verb, const route_case& route, std:
 }
 
 }  // namespace
+
+TEST_CASE("an engine can be destroyed after any fatal status", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
+  limit_time();
+  int gpu = 0;
+  for (const int status : {226, 721, 810, 911}) {
+    CAPTURE(status);
+    const device_guard guard{device{gpu}};
+    rig r{{{storage::pageable, gpu}, {storage::plain, gpu}}};
+    gate late{r.s()};
+    sim::fault(r.s().get(), static_cast<cudaError_t>(status));
+    ferry::copy_async(r.src, r.dst, r.s(), r.via);
+    late.open();
+    // Nothing tells ferry of it before the engine's destructor asks.
+    CHECK(eventually([&] { return cudaStreamQuery(r.s().get()) == status; }));
+    ++gpu;
+  }
+}
 
 TEST_CASE("a kernel that faults while any verb is being staged gives an exception, and no hang", "[alone]") {
   if (ran_alone()) return;

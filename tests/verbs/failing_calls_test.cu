@@ -108,6 +108,35 @@ TEST_CASE("whichever call of any verb fails, there is an exception, no leak, and
   }
 }
 
+TEST_CASE("whichever call fails while a link is tested, nothing leaks and a later test judges it", "[alone]") {
+  if (ran_alone()) return;
+  // A verdict lasts as long as the process, so each attempt needs a pair of its own.
+  constexpr int gpus = 40;
+  sim::node all{.gpus = std::vector<sim::gpu_description>(gpus)};
+  for (int a = 0; a < gpus; ++a) {
+    for (int b = 0; b < a; ++b) all.connect(a, b);
+  }
+  sim::use_node(all);
+  bool reached = true;
+  for (const sim::link_description& link : all.links) {
+    if (link.from > link.to || !reached) continue;
+    static std::uint64_t nth = sim::seed() % calls_per_failure + 1;
+    CAPTURE(nth);
+    const memory here{{storage::plain, link.from}, KiB};
+    const memory there{{storage::pool, link.to}, KiB};
+    const auto before = held_resources();
+    {
+      engine cold;
+      throws_with_failing_call(
+          std::exchange(nth, nth + calls_per_failure), [&] { route_of(here, there, cold); }, reached);
+      const route found = route_of(here, there, cold);
+      CHECK((found.kind == route_kind::peer || found.reason == "the driver refused peer access"));
+    }
+    REQUIRE(held_resources() == before);
+  }
+  CHECK(!reached);
+}
+
 TEST_CASE("whichever call fails while something is made, used or destroyed, nothing leaks", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   const device gpu{1};
@@ -135,11 +164,7 @@ TEST_CASE("whichever call fails while something is made, used or destroyed, noth
       {"launch", [&] { ferry::launch(do_nothing, 1, 1, s); }},
       {"keep_alive of a plain buffer", [&] { ferry::keep_alive(device_buffer<int>(8, gpu), s); }},
       {"keep_alive of a pooled buffer", [&] { ferry::keep_alive(device_buffer<int>(8, s), gpus.stream(0)); }},
-      {"route_of",
-       [&] {
-         engine cold;
-         route_of(here, there, cold);
-       }},
+
       {"release_staging",
        [&] {
          engine cold{cramped};

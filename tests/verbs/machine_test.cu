@@ -1,5 +1,6 @@
 // Every verb on machines that are odd, or short of something.
 
+#include "support/mappings.hpp"
 #include "verbs.cuh"
 
 #ifdef FERRY_SIMULATED
@@ -26,18 +27,7 @@ void enable_peer(int from, int to) {
 
 /// Virtual memory that only `gpu` may touch. It is never freed.
 std::span<std::uint8_t> private_mapping(int gpu, std::size_t size) {
-  using detail::driver_function;
-  constexpr std::size_t mapped = 2 * MiB;
-  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu}};
-  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  CUmemGenericAllocationHandle handle = 0;
-  CUdeviceptr address = 0;
-  driver_function<PFN_cuMemCreate_v10020>{"cuMemCreate"}(gpu, &handle, mapped, &properties, 0ULL);
-  driver_function<PFN_cuMemAddressReserve_v10020>{"cuMemAddressReserve"}(gpu, &address, mapped, 0U, 0ULL, 0ULL);
-  driver_function<PFN_cuMemMap_v10020>{"cuMemMap"}(gpu, address, mapped, 0U, handle, 0ULL);
-  driver_function<PFN_cuMemSetAccess_v10020>{"cuMemSetAccess"}(gpu, address, mapped, &access, 1U);
-  return {reinterpret_cast<std::uint8_t*>(address), size};
+  return {map_granules({{.gpu = gpu}}).range.data(), size};
 }
 
 /// The same from the GPU's default pool.

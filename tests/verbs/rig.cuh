@@ -14,19 +14,20 @@ struct rig {
   static constexpr std::size_t wide_pitch = 3 * KiB;
   static constexpr std::size_t usual_size = 16 * wide_pitch;
 
-  /// `size` is a multiple of `usual_size`. The ends are allocated here unless they are given.
-  explicit rig(const route_case& route, std::size_t bytes = usual_size, std::span<std::uint8_t> own_src = {},
-               std::span<std::uint8_t> own_dst = {})
+  /// `size` is a multiple of `usual_size`. The ends and the engine are made here unless they are given.
+  explicit rig(const route_case& route, std::size_t bytes = usual_size, const foreign_memory& own_src = {},
+               const foreign_memory& own_dst = {}, engine* shared = nullptr)
       : size{bytes},
         gpus{device{route.from.gpu}, device{route.to.gpu}},
         parts{{size / wide_pitch, wide_pitch}, 1, gpus},
-        src{own_src.empty() ? all.add(route.from, size) : all.add(route.from, own_src)},
-        dst{own_dst.empty() ? all.add(route.to, size) : all.add(route.to, own_dst)},
+        src{own_src.range.empty() ? all.add(route.from, size) : all.add(route.from, own_src)},
+        dst{own_dst.range.empty() ? all.add(route.to, size) : all.add(route.to, own_dst)},
         by_src{all.add({storage::plain, route.from.gpu}, size)},
         by_dst{all.add({storage::plain, route.to.gpu}, size)},
-        via{route.options} {
+        own_engine{route.options},
+        via{shared != nullptr ? *shared : own_engine} {
     for (std::size_t i = 0; i < gpus.size(); ++i) {
-      all.add({storage::plain, gpus.device(i).get()}, {parts.shard(i).data_handle(), parts.shard(i).size()});
+      all.add({storage::plain, gpus.device(i).get()}, std::span{parts.shard(i).data_handle(), parts.shard(i).size()});
     }
   }
 
@@ -47,7 +48,8 @@ struct rig {
   memory& dst;     // the second's
   memory& by_src;  // plain memory of the first member, for what a collective sends it
   memory& by_dst;  // of the second, for what that sends
-  engine via;
+  engine own_engine;
+  engine& via;
   std::optional<halo_plan> halo;
   bool in_halo_step = false;
 };

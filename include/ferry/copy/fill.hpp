@@ -23,13 +23,14 @@ inline std::size_t period_of(std::span<const std::byte> value) {
 
 /// With no kernel, so that a plain C++ compiler can build it: one memset if the value allows, and otherwise the first
 /// element by memsets, which copies then double until the range is full.
-inline void queue_fill(std::span<std::byte> range, std::span<const std::byte> value, const bound_stream& on) {
+inline void queue_fill(std::span<std::byte> range, std::span<const std::byte> value, bool seams,
+                       const bound_stream& on) {
   const context_scope scope{on};
   const std::size_t period = period_of(value);
   const auto address = reinterpret_cast<CUdeviceptr>(range.data());
   const bool in_words = period % sizeof(std::uint32_t) == 0 && address % sizeof(std::uint32_t) == 0;
   const std::size_t unit = in_words ? sizeof(std::uint32_t) : 1;
-  const std::size_t units_each = period == unit ? range.size() / unit : 1;
+  const std::size_t units_each = period == unit && !seams ? range.size() / unit : 1;
   for (std::size_t at = 0; at < period; at += unit) {
     if (in_words) {
       unsigned int word = 0;
@@ -40,7 +41,7 @@ inline void queue_fill(std::span<std::byte> range, std::span<const std::byte> va
     }
   }
   for (std::size_t done = period * units_each; done < range.size(); done *= 2) {
-    queue_copy(&range[done], range.data(), std::min(done, range.size() - done), on);
+    queue_copy(&range[done], range.data(), std::min(done, range.size() - done), on, seams);
   }
 }
 
@@ -59,7 +60,8 @@ void fill(std::span<std::byte> range, const T& element, std::optional<stream_ref
   if (range.empty()) return;
   std::array<std::byte, sizeof(T)> value;
   std::memcpy(value.data(), std::addressof(element), sizeof(T));
-  const allocation target = allocation_of(range.data(), range.size());
+  const allocation target = used_alone(allocation_of(range.data(), range.size()), access::write);
+  require_proven_holders(engine, target);
   const trace_range traced{[&] { return trace_label{"fill", range.size(), target.where()}; }};
   const auto on = stream ? std::optional{detail::bind(*stream)} : default_stream_after({target.gpu}, zero);
   if (!on) return fill_part(range.data(), 0, range.size(), value);
@@ -70,7 +72,7 @@ void fill(std::span<std::byte> range, const T& element, std::optional<stream_ref
   }
   const device gpu = target.kind == memory_kind::managed ? on->gpu : target.gpu;
   if (returns == completion::finished || gpu != on->gpu) on->refuse_capture("a fill that blocks or is on another GPU");
-  engine.sides.on(*on, gpu, [&](const bound_stream& local) { queue_fill(range, value, local); });
+  engine.sides.on(*on, gpu, [&](const bound_stream& local) { queue_fill(range, value, target.seams, local); });
   if (returns == completion::finished) on->sync();
 }
 

@@ -13,7 +13,9 @@ namespace ferry::inline v1 {
 namespace detail {
 
 inline void copy_on(const layout_pair& ends, stream_ref stream, completion returns, engine_state& engine) {
-  if (ends.src.width != 0) run(engine, route_strided(engine, ends), detail::bind(stream), returns);
+  if (ends.src.width == 0) return;
+  const bound_stream on = detail::bind(stream);
+  run(engine, route_strided(engine, ends, {on}), on, returns);
 }
 
 inline void copy_on_default_stream(const layout_pair& ends, stream_zero zero, engine_state& engine) {
@@ -27,9 +29,9 @@ inline void copy_on_default_stream(const layout_pair& ends, stream_zero zero, en
 
 inline void copy_between(const layout_pair& ends, stream_ref src_stream, stream_ref dst_stream, engine_state& engine) {
   if (ends.src.width == 0) return;
-  const strided_copy copy = route_strided(engine, ends);
   bound_stream carrier = detail::bind(src_stream);
   bound_stream other = detail::bind(dst_stream);
+  const strided_copy copy = route_strided(engine, ends, {carrier, other});
   if (copy.worker_for(carrier) != carrier.gpu && copy.worker_for(other) == other.gpu) std::swap(carrier, other);
   require_same_capture(carrier, other);
   copy.require_replayable(carrier, carrier);

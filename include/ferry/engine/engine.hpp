@@ -5,6 +5,8 @@
 #include <ferry/engine/detail/side_streams.hpp>
 #include <ferry/engine/detail/stager.hpp>
 #include <ferry/engine/options.hpp>
+#include <ferry/engine/route.hpp>
+#include <ferry/runtime/stream.hpp>
 
 #include <memory>
 
@@ -18,6 +20,7 @@ struct engine_state : attachments {
   explicit engine_state(const engine_options& chosen) : options{validated(chosen)}, staging{options} {}
 
   engine_options options;
+
   peer_links links;
   side_streams sides;
   stager staging;  // last, so that it is the first to go, and waits for the transfers that use the rest
@@ -27,7 +30,7 @@ engine_state& state_of(engine& owner);
 
 }  // namespace detail
 
-/// Holds what transfers need: worker threads, pinned staging memory and what is known of the peer links.
+/// Holds what transfers need: worker threads, pinned staging memory and streams of its own.
 /// It has none of them, and calls no CUDA function, until a transfer needs it to. Any number of threads may share one.
 class engine {
  public:
@@ -39,8 +42,8 @@ class engine {
 
   /// Waits for the engine's pending transfers.
   ~engine() {
-    // A forked child has neither the threads nor the memory.
-    if (detail::process::forked) [[maybe_unused]]
+    // A forked child has neither the threads nor the memory. At exit, a worker that is stuck still has both.
+    if (detail::process::forked || (detail::process::exiting && state_->staging.has_started())) [[maybe_unused]]
       const auto* const leaked = state_.release();
   }
 

@@ -9,7 +9,7 @@
 
 namespace ferry::inline v1::detail::messaging {
 
-/// On the host for a view of the host, and otherwise from the pool of the stream's GPU.
+/// On the host, or from the pool of the stream's GPU.
 class packed_view final : public packed_copy {
  public:
   packed_view(const layout& view, bool on_host, const bound_stream& stream, engine_state& engine)
@@ -38,8 +38,9 @@ class packed_view final : public packed_copy {
 
   /// Keeps it `in_use` until the stream has done what it has been given so far.
   void keep_until_now(const bound_stream& on) {
+    if (on.absent()) return;
     try {
-      last_use_.emplace(on.gpu).record(on.stream);
+      last_use_.emplace(on).record(on);
     } catch (...) {
       clean_up_quietly([&] { on.sync(); });
       throw;
@@ -55,24 +56,27 @@ class packed_view final : public packed_copy {
 
  private:
   void queue(const layout_pair& ends, cudaStream_t on) {
-    run(engine_, route_strided(engine_, normalised(ends, leader::dst)), detail::bind(on), completion::queued);
+    const bound_stream stream = detail::bind(on);
+    run(engine_, route_strided(engine_, normalised(ends, leader::dst), {stream}), stream, completion::queued);
   }
 
   layout view_;
   engine_state& engine_;
   std::unique_ptr<std::byte[]> host_;
   device_block device_;
-  std::optional<event> last_use_;
+  std::optional<internal_event> last_use_;
 };
 
 template <role Role>
 void make_packed_view(message_end& end) {
-  const bool on_host = end.on_host();
+  // Freeing plain memory would wait for the GPU, and hold up every message meanwhile.
+  const bool on_host = end.on_host() || pools::of(end.stream) == nullptr;
   const auto packed = std::make_shared<packed_view>(end.view, on_host, end.stream, *end.engine);
   end.packed = packed;
   end.data = packed->data();
   end.kind = on_host ? memory_kind::pageable : memory_kind::device;
   end.pool = on_host ? nullptr : pools::of(end.stream);
+  end.seams = end.unfit_for_mpi = false;
   end.gpu = end.stream;
   if constexpr (Role == role::source) {
     packed->pack(end.stream);
@@ -83,15 +87,16 @@ void make_packed_view(message_end& end) {
 
 /// `view` is as `layout_of` made it.
 inline message_end locate_view(layout view, role side, stream_ref stream, engine& via) {
-  if (is_empty(view)) return locate_end({}, stream, via);
+  if (is_empty(view)) return locate_end({}, side, stream, via);
   if (side == role::destination) require_no_aliasing(view, "the destination");
   std::ranges::reverse(view.axes());  // the first axis is the innermost
-  message_end end = locate_end({pointer_to(view.begin()), view.end() - view.begin()}, stream, via);
+  const layout rows = packing(view).src;
+  message_end end = locate_end(rows, side, stream, via);
   end.exact = true;
-  if (packing(view).src.rank == 0) return end;
+  if (rows.rank == 0) return end;
 
   end.data = nullptr;
-  end.bytes = view.bytes();
+
   end.view = view;
   end.make_packed = side == role::source ? make_packed_view<role::source> : make_packed_view<role::destination>;
   return end;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/memory/detail/buffer_base.hpp>
+#include <ferry/runtime/detail/features.hpp>
 #include <ferry/runtime/detail/owned.hpp>
 
 namespace ferry::inline v1 {
@@ -11,6 +12,7 @@ using managed_block = owned<void*, cudaFree>;
 
 inline managed_block allocate_managed(std::size_t bytes, const context& where) {
   if (bytes == 0) return {};
+  if (!features_of(where.gpu).has_managed_memory) refuse_unsupported(where.gpu, "allocate managed memory");
   return make_owned<managed_block>(where, [&](void** data) {
     check_allocation(cudaMallocManaged(data, bytes, cudaMemAttachGlobal), "cudaMallocManaged", bytes, "managed memory",
                      no_gpu);

@@ -1,38 +1,60 @@
 #pragma once
 
-#include <ferry/memory/detail/pinning.hpp>
+#include <ferry/memory/detail/guarded_pins.hpp>
 #include <ferry/memory/location.hpp>
+
+#include <optional>
 
 namespace ferry::inline v1 {
 
 /// Pins a host range in place for as long as the guard lives, which the range must outlive. Move-only.
-/// A range that is pinned already is left as it is. Pinning costs more than one staged copy, so it pays for ranges
-/// that are moved often. Like `cudaHostUnregister`, the destructor waits for the GPU.
+/// A range that something else has pinned already is left as it is. Pinning costs more than one staged copy, so it pays
+/// for ranges that are moved often. Like `cudaHostUnregister`, the destructor waits for the GPU if it unpins anything.
+/// Guards may overlap in any way. CUDA cannot unpin a part of what it pinned at once, so all of a guard's range must
+/// stay mapped until the guards that overlap it have ended too.
 class pin_guard {
  public:
+  /// Pinning needs a context. This takes the thread's, or else any that exists, or else makes the current GPU's.
   template <memory_range Range>
-  [[nodiscard]] explicit pin_guard(Range&& range) {
-    static_assert(detail::outlives_call<Range>, "ferry: an owning temporary would be gone while it is pinned");
-    const auto bytes = detail::bytes_of(range, "the range");
-    if (bytes.empty()) return;
-    const location where = detail::allocation_of(bytes.data(), bytes.size()).where();
-    if (!where.on_host()) detail::reject("only host memory can be pinned, and this range is in ", where);
-    if (where.kind == memory_kind::pinned) return;
-    try {
-      registration_ = detail::register_range(bytes.data(), bytes.size(), detail::any_context());
-    } catch (const std::exception&) {
-      // Pages that cannot be written, such as a file's, need a flag that not every system has.
-      const detail::context context = detail::any_context();
-      if (!std::is_const_v<detail::element_t<Range>> ||
-          detail::attribute(context.gpu, cudaDevAttrHostRegisterReadOnlySupported) == 0) {
-        throw;
-      }
-      registration_ = detail::register_range(bytes.data(), bytes.size(), context, cudaHostRegisterReadOnly);
-    }
-  }
+  [[nodiscard]] explicit pin_guard(Range&& range) : held_{pin(std::forward<Range>(range), std::nullopt)} {}
+
+  /// Pinned through `gpu`, for all GPUs.
+  template <memory_range Range>
+  [[nodiscard]] pin_guard(Range&& range, device gpu) : held_{pin(std::forward<Range>(range), gpu)} {}
 
  private:
-  detail::registration registration_;
+  template <class Range>
+  static detail::guarded_pins::handle pin(Range&& range, std::optional<device> gpu) {
+    static_assert(detail::outlives_call<Range>, "ferry: an owning temporary would be gone while it is pinned");
+    return pin_bytes(detail::bytes_of(range, "the range"), std::is_const_v<detail::element_t<Range>>, gpu);
+  }
+
+  static detail::guarded_pins::handle pin_bytes(std::span<const std::byte> bytes, bool is_const,
+                                                std::optional<device> gpu) {
+    if (gpu) detail::require_exists(*gpu);
+    if (bytes.empty()) return {};
+    detail::driver();  // turns a forked child away from the lock
+    const auto is_pinned = [&] {
+      const location where = location_of(bytes);
+      if (!where.on_host()) detail::reject("only host memory can be pinned, and this range is in ", where);
+      return where.kind == memory_kind::pinned;
+    };
+    const auto register_part = [&](std::uintptr_t begin, std::size_t size) {
+      const auto* const data = reinterpret_cast<const void*>(begin);
+      const detail::context where = gpu ? detail::context_of(*gpu) : detail::any_context();
+      try {
+        return detail::register_range(data, size, where);
+      } catch (const std::exception&) {
+        // Pages that cannot be written, such as a file's, need a flag that not every system has.
+        if (!is_const || !detail::features_of(where.gpu).registers_read_only) throw;
+        return detail::register_range(data, size, where, cudaHostRegisterReadOnly);
+      }
+    };
+    const detail::address_range range{bytes.data(), bytes.size()};
+    return detail::guarded_pins::instance().take(range.begin, range.end, is_pinned, register_part);
+  }
+
+  detail::guarded_pins::handle held_;
 };
 
 }  // namespace ferry::inline v1

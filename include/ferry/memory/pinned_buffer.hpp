@@ -24,7 +24,7 @@ class pinned_buffer : public detail::host_buffer_base<T, detail::pinned_block> {
   pinned_buffer(std::size_t size, device gpu)
       : base{size, [&](std::size_t bytes) {
                const detail::context where = detail::context_of(gpu);
-               return detail::pinned_block{bytes, where, detail::attribute(gpu, cudaDevAttrHostNumaId)};
+               return detail::pinned_block{bytes, where, detail::features_of(gpu).numa_node};
              }} {}
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/runtime/detail/context.hpp>
+#include <ferry/runtime/detail/features.hpp>
 
 #include <cstdint>
 #include <limits>
@@ -18,15 +19,17 @@ class pools {
   /// Null if nothing has been allocated from it yet.
   static cudaMemPool_t existing(device gpu) {
     const std::scoped_lock lock{instance().mutex_};
-    return instance().by_gpu_[gpu];
+    const auto found = instance().by_gpu_.find(gpu);
+    return found == instance().by_gpu_.end() ? nullptr : found->second;
   }
 
+  /// Null if the GPU has no pools.
   static cudaMemPool_t of(const context& where) {
     const context_scope scope{where};
     const std::scoped_lock lock{instance().mutex_};
-    cudaMemPool_t& pool = instance().by_gpu_[where.gpu];
-    if (pool == nullptr) pool = create(where.gpu);
-    return pool;
+    auto found = instance().by_gpu_.find(where.gpu);
+    if (found == instance().by_gpu_.end()) found = instance().by_gpu_.emplace(where.gpu, create(where.gpu)).first;
+    return found->second;
   }
 
  private:
@@ -36,11 +39,14 @@ class pools {
   }
 
   static cudaMemPool_t create(device gpu) {
+    if (!features_of(gpu).has_pools) return nullptr;
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, gpu.get()};
     cudaMemPool_t pool = nullptr;
-    check(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate", gpu.get());
+    const cudaError_t created = cudaMemPoolCreate(&pool, &properties);
+    if (created == cudaErrorNotSupported) return forget_error(), nullptr;
+    check(created, "cudaMemPoolCreate", gpu.get());
     auto keep_bytes = std::numeric_limits<std::uint64_t>::max();
     const cudaError_t status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_bytes);
     if (status != cudaSuccess) cudaMemPoolDestroy(pool);

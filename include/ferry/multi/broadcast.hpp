@@ -26,9 +26,7 @@ class islands {
     };
     const auto are_linked = [&](std::size_t i, std::size_t j) {
       const allocation a = allocation_of(dst[i].data(), src.size());
-      const allocation b = allocation_of(dst[j].data(), src.size());
-      const route path =
-          choose_route(a.where(), b.where(), engine.options.peer, [&] { return engine.links.between(a, b); });
+      const route path = route_between(engine, {a, allocation_of(dst[j].data(), src.size())});
       return path.kind != route_kind::through_host;
     };
     members_.clear();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <array>
 #include <cstddef>
 

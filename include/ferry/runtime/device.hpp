@@ -32,6 +32,20 @@ inline bool lacks_gpu_or_driver(cudaError_t status) {
           driver_version == 0);
 }
 
+/// False on a machine with no GPU or no driver, where only work on the host is possible. A driver that is too old
+/// throws.
+inline bool has_gpus() {
+  static const bool found = [] {
+    try {
+      return driver().gpu_count != 0;
+    } catch (const cuda_error& error) {
+      if (!lacks_gpu_or_driver(error.status())) throw;
+      return false;
+    }
+  }();
+  return found;
+}
+
 inline void require_exists(device gpu) {
   const int count = driver().gpu_count;
   if (gpu.get() < 0 || gpu.get() >= count) reject(gpu, " does not exist: this node has ", count);
@@ -48,11 +62,9 @@ inline int attribute(device gpu, cudaDeviceAttr which) {
 /// All GPUs that the process can see: none if there is no GPU or no driver. A driver that is too old throws.
 inline std::vector<device> devices() {
   std::vector<device> all;
-  try {
-    for (int ordinal = 0; ordinal < detail::driver().gpu_count; ++ordinal) all.emplace_back(ordinal);
-  } catch (const cuda_error& error) {
-    if (!detail::lacks_gpu_or_driver(error.status())) throw;
-  }
+  const int count = detail::has_gpus() ? detail::driver().gpu_count : 0;
+  all.reserve(static_cast<std::size_t>(count));
+  for (int ordinal = 0; ordinal < count; ++ordinal) all.emplace_back(ordinal);
   return all;
 }
 

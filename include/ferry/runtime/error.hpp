@@ -42,7 +42,11 @@ inline constexpr int no_gpu = -1;
 
 /// Whether `status` means that the context will never run work again.
 constexpr bool is_fatal(cudaError_t status) {
-  switch (status) {
+  switch (static_cast<int>(status)) {
+    case 226:  // cudaErrorContained, and
+    case 721:  // cudaErrorTensorMemoryLeak, which older toolkits have no names for
+    case cudaErrorMpsClientTerminated:
+    case cudaErrorExternalDevice:
     case cudaErrorIllegalAddress:
     case cudaErrorLaunchTimeout:
     case cudaErrorAssert:

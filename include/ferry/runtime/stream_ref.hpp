@@ -61,7 +61,10 @@ class stream_ref {
   /// Never 0: that has become `cudaStreamLegacy` or `cudaStreamPerThread`.
   [[nodiscard]] cudaStream_t get() const noexcept { return handle_; }
 
-  [[nodiscard]] ferry::device device() const { return detail::bind(handle_).gpu; }
+  [[nodiscard]] ferry::device device() const {
+    const detail::bound_stream self = detail::bind(handle_);
+    return self.absent() ? current_device() : self.gpu;  // which then throws, and says what is lacking
+  }
 
   /// Blocks until all work queued so far has finished.
   void sync() const { detail::bind(handle_).sync(); }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/device.hpp>
+#include <ferry/runtime/detail/features.hpp>
 
 #include <optional>
 #include <vector>
@@ -36,7 +36,7 @@ inline std::vector<device> peers_of(device gpu) {
 /// The host's NUMA node that is closest to `gpu`, if that is known.
 inline std::optional<int> numa_node_of(device gpu) {
   detail::require_exists(gpu);
-  const int node = detail::attribute(gpu, cudaDevAttrHostNumaId);
+  const int node = detail::features_of(gpu).numa_node;
   return node < 0 ? std::nullopt : std::optional{node};
 }
 

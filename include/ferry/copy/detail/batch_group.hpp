@@ -24,6 +24,8 @@ struct batch_route {
   device dst_gpu{no_gpu};
   std::uintptr_t src_shift = 0;  // from the host's address of pinned memory to the GPU's
   std::uintptr_t dst_shift = 0;
+  device only_on{no_gpu};  // as in `kernel_route`
+  bool seams = false;
 
   bool operator==(const batch_route&) const = default;
 
@@ -34,6 +36,7 @@ struct batch_route {
 
   /// The GPU that does the work for a stream of `stream_gpu`: that one if it can.
   [[nodiscard]] device worker_for(device stream_gpu) const {
+    if (only_on.get() != no_gpu) return only_on;
     if (kind == route_kind::host || stream_gpu == dst_gpu) return stream_gpu;
     return src_gpu.get() != no_gpu ? src_gpu : dst_gpu;
   }

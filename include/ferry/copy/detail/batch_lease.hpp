@@ -12,9 +12,10 @@ namespace ferry::inline v1::detail {
 /// memory for a later call, so steady state allocates none, and letting go is a decrement that any thread may do.
 class batch_lease {
  public:
-  batch_lease(engine_state& engine, std::optional<device> stream_gpu) : held_{engine.attached<shelf>().take()} {
+  batch_lease(engine_state& engine, const std::optional<bound_stream>& stream)
+      : held_{engine.attached<shelf>().take()} {
     held_->abandoned = false;
-    held_->plan.start(engine, stream_gpu);
+    held_->plan.start(engine, stream);
   }
   batch_lease(const batch_lease& other) noexcept : held_{other.held_} { ++held_->users; }
   batch_lease& operator=(const batch_lease&) = delete;

@@ -2,8 +2,10 @@
 
 #include <ferry/copy/detail/batch_group.hpp>
 #include <ferry/copy/detail/batch_locator.hpp>
+#include <ferry/engine/detail/routing.hpp>
 #include <ferry/engine/engine.hpp>
 
+#include <functional>
 #include <optional>
 
 namespace ferry::inline v1::detail {
@@ -26,10 +28,10 @@ inline void require_sound(const piece& each) {
 /// Checks the pieces of one call, merges runs, and sorts them into groups by route. Queues nothing.
 class batch_plan {
  public:
-  /// `stream_gpu` is empty if the call names no stream.
-  void start(engine_state& engine, std::optional<device> stream_gpu) {
+  /// `stream` is empty if the call names none.
+  void start(engine_state& engine, const std::optional<bound_stream>& stream) {
     engine_ = &engine;
-    stream_gpu_ = stream_gpu;
+    stream_ = stream;
     locator_.clear();
     links_.clear();
     shifts_.clear();
@@ -49,10 +51,11 @@ class batch_plan {
       if (next.bytes == 0) continue;
       const bool overlaps = next.src - next.dst < next.bytes || next.dst - next.src < next.bytes;
       if (overlaps || !still_in(from, next.src, next.bytes) || !still_in(to, next.dst, next.bytes)) [[unlikely]] {
-        const auto [src, dst] = checked(each, static_cast<std::size_t>(&each - pieces.data()));
+        const auto number = static_cast<std::size_t>(&each - pieces.data());
+        const auto [src, dst] = checked(each, number);
         if (src.memory != from.memory || dst.memory != to.memory) {
           if (group != nullptr) group->add_run(run.src, run.dst, run.bytes);
-          group = &group_for(*src.memory, *dst.memory);
+          group = &group_for(*src.memory, *dst.memory, "piece", number);
           from = src;
           to = dst;
           run = next;
@@ -70,18 +73,21 @@ class batch_plan {
   }
 
   /// Where a range that has been checked lives. An error names it as `what` and `number`.
-  located locate(const void* data, std::size_t bytes, const char* what, std::size_t number) {
-    return naming(what, number, [&] { return locator_.locate(reinterpret_cast<std::uintptr_t>(data), bytes); });
+  template <class NextTouched = std::identity>
+  located locate(const void* data, std::size_t bytes, const char* what, std::size_t number,
+                 NextTouched next_touched = {}) {
+    return naming(what, number,
+                  [&] { return locator_.locate(reinterpret_cast<std::uintptr_t>(data), bytes, next_touched); });
   }
 
   /// Valid until the next call.
-  batch_group& group_for(const allocation& from, const allocation& to) {
+  batch_group& group_for(const allocation& from, const allocation& to, const char* what, std::size_t number) {
     for (const allocation* end : {&from, &to}) {
       if (end->kind == memory_kind::managed && std::ranges::count(managed_homes_, end->gpu) == 0) {
         managed_homes_.push_back(end->gpu);
       }
     }
-    const batch_route route = route_between(from, to);
+    const batch_route route = naming(what, number, [&] { return route_for(from, to); });
     for (batch_group& group : groups()) {
       if (group.route() == route) return group;
     }
@@ -114,15 +120,19 @@ class batch_plan {
     return {locate(each.src, each.bytes, "piece", number), locate(each.dst, each.bytes, "piece", number)};
   }
 
-  batch_route route_between(const allocation& from, const allocation& to) {
-    const auto link = [&] {
-      return remembered(links_, {&from, &to}, [&] { return engine_->links.between(from, to); });
+  batch_route route_for(const allocation& from, const allocation& to) {
+    const used_ends used{from, to, stream_ ? stream_->gpu : device{no_gpu}};
+    const auto choose = [&] {
+      return stream_ ? route_for_kernel(*engine_, used, {*stream_}) : route_for_kernel(*engine_, used, {});
     };
-    const route_kind kind = choose_route(from.where(), to.where(), engine_->options.peer, link).kind;
-    batch_route route{kind, toucher_of(from, to), toucher_of(to, from)};
-    if (kind != route_kind::direct) return route;
-    if (from.on_host()) route.src_shift = shift_of(from, route.dst_gpu);
-    if (to.on_host()) route.dst_shift = shift_of(to, route.src_gpu);
+    const bool between_gpus = used.src.gpu != used.dst.gpu && !used.src.on_host() && !used.dst.on_host();
+    const kernel_route chosen = between_gpus ? remembered(links_, {&from, &to}, choose) : choose();
+    batch_route route{chosen.path.kind, toucher_of(used.src, used.dst), toucher_of(used.dst, used.src)};
+    route.only_on = chosen.only_on;
+    route.seams = used.seams();
+    if (route.kind != route_kind::direct) return route;
+    if (used.src.on_host()) route.src_shift = shift_of(from, route.dst_gpu);
+    if (used.dst.on_host()) route.dst_shift = shift_of(to, route.src_gpu);
     return route;
   }
 
@@ -130,7 +140,7 @@ class batch_plan {
   [[nodiscard]] device toucher_of(const allocation& end, const allocation& other) const {
     if (end.kind != memory_kind::managed) return end.gpu;
     if (other.kind == memory_kind::device) return other.gpu;
-    return stream_gpu_.value_or(std::max(end.gpu, other.gpu));
+    return stream_ ? stream_->gpu : std::max(end.gpu, other.gpu);
   }
 
   std::uintptr_t shift_of(const allocation& pinned, device gpu) {
@@ -147,10 +157,10 @@ class batch_plan {
   }
 
   engine_state* engine_ = nullptr;
-  std::optional<device> stream_gpu_;
+  std::optional<bound_stream> stream_;
   batch_locator locator_;
   std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
-  std::pmr::map<std::pair<const allocation*, const allocation*>, link_state> links_{&nodes_};
+  std::pmr::map<std::pair<const allocation*, const allocation*>, kernel_route> links_{&nodes_};
   std::pmr::map<std::pair<const allocation*, device>, std::uintptr_t> shifts_{&nodes_};
   std::vector<device> managed_homes_;
   std::vector<batch_group> groups_;

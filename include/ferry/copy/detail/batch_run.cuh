@@ -61,11 +61,11 @@ inline void run_host_group(const batch_call& call, const batch_group& group, con
   work_on_host(call.engine, group.bytes(), stream, call.returns, piecewise(call, group, move));
 }
 
-/// As `try_small_copy` does for one piece.
+/// As `try_driver_staging` does for one piece.
 inline bool try_few_copies(const batch_call& call, const batch_group& group, bool uploads, const bound_stream& on) {
   const bool few = uploads ? group.table().pieces <= few_uploads
                            : group.table().pieces <= few_downloads && call.returns == completion::finished;
-  if (!few || group.bytes() >= small_async_bytes || !on.idle()) return false;
+  if (!few || group.bytes() >= small_async_bytes || group.route().seams || !on.reads_pageable_at_once()) return false;
   const context_scope scope{on};
   cudaError_t status = cudaSuccess;
   for_each_piece(group.table(), group.whole(), [&](const std::byte* src, std::byte* dst, std::size_t bytes, auto) {
@@ -126,7 +126,7 @@ inline void run_group(const batch_call& call, const batch_group& group, const bo
   if (kind == route_kind::staged) return run_staged_group(call, group, on);
   if (kind == route_kind::through_host) return relay_group(call, group, on);
   piece_mover{call, group, on}.move(on);
-  for (const piece& run : group.large_runs()) queue_copy(run.dst, run.src, run.bytes, on);
+  for (const piece& run : group.large_runs()) queue_copy(run.dst, run.src, run.bytes, on, group.route().seams);
 }
 
 inline void run_groups(const batch_call& call, std::span<const batch_group> groups, const bound_stream& stream) {
@@ -172,10 +172,9 @@ inline std::optional<bound_stream> default_stream_for(batch_plan& plan, stream_z
 /// The whole of a call. `describe(lease)` checks the arguments and fills the plan.
 template <class Describe>
 void run_batch(engine_state& engine, piece_kernels kernels, int max_sms, const batch_order& order, Describe describe) {
-  driver();  // turns a forked child away from the lock
+  if (process::forked) driver();  // turns a forked child away from the lock
   std::optional<bound_stream> stream = order.stream ? std::optional{detail::bind(*order.stream)} : std::nullopt;
-  const batch_call call{
-      engine, {engine, stream ? std::optional{stream->gpu} : std::nullopt}, kernels, max_sms, order.returns};
+  const batch_call call{engine, {engine, stream}, kernels, max_sms, order.returns};
   describe(call.lease);
   const std::span<batch_group> groups = call.lease.plan().groups();
   if (groups.empty()) return;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <vector>
 
 namespace ferry::inline v1::detail {
@@ -39,6 +40,7 @@ struct block_list {
   std::size_t stride = 0;
   std::size_t lowest = 0;
   std::size_t highest = 0;
+  std::vector<std::size_t> sorted{};  // only once it is needed
 
   /// `given` is not empty.
   template <class Index>
@@ -46,6 +48,7 @@ struct block_list {
     const auto [low, high] = std::minmax_element(given.begin(), given.end());
     if (std::cmp_less(*low, 0)) reject(name, " index ", +*low, " at position ", low - given.begin(), " is negative");
     indices.assign(given.begin(), given.end());
+    sorted.clear();
     stride = stride_bytes;
     lowest = static_cast<std::size_t>(*low);
     highest = static_cast<std::size_t>(*high);
@@ -60,6 +63,18 @@ struct block_list {
              " has ", blocks, " blocks there (", range.size(), " bytes)");
     }
     return range.subspan(lowest * stride, (highest - lowest) * stride + block_bytes);
+  }
+
+  /// The lowest address from `address` on in a named block of the layer at `base`, or `UINTPTR_MAX`.
+  std::uintptr_t first_touched(std::uintptr_t base, std::size_t block_bytes, std::uintptr_t address) {
+    if (sorted.empty()) {
+      sorted = indices;
+      std::sort(sorted.begin(), sorted.end());
+    }
+    const auto next = std::partition_point(sorted.begin(), sorted.end(), [&](std::size_t index) {
+      return base + index * stride + block_bytes <= address;
+    });
+    return next == sorted.end() ? UINTPTR_MAX : std::max(address, base + *next * stride);
   }
 
   [[nodiscard]] std::ptrdiff_t position_of(std::size_t index) const {
@@ -87,17 +102,19 @@ class block_indices {
       reject("destination index ", index, " is at both positions ", dst.position_of(index), " and ",
              &index - dst.indices.data());
     }
-    std::sort(ends_.begin(), ends_.end(), [](const layer_end& a, const layer_end& b) { return a.begin < b.begin; });
     apart_in_place_ = false;
-    for (auto a = ends_.begin(); a != ends_.end(); ++a) {
-      for (auto b = a + 1; b != ends_.end() && b->begin < a->end; ++b) {
-        if (a->list == &dst) {
-          require_apart(*a, *b, block_bytes);
-        } else if (b->list == &dst) {
-          require_apart(*b, *a, block_bytes);
-        }
-      }
-    }
+    // Layers can clash only if their used parts overlap, and with one stride only if their blocks overlap within it.
+    for_each_cluster(
+        ends_, &layer_end::begin, [](const layer_end& end) { return end.end; },
+        [&](std::span<layer_end> near) {
+          const auto has_dst_stride = [&](const layer_end& end) { return end.list->stride == dst.stride; };
+          if (near.size() <= few_ends || !std::ranges::all_of(near, has_dst_stride))
+            return require_all_apart(near, block_bytes);
+          start_phases_at_gap(near, block_bytes);
+          for_each_cluster(
+              near, &layer_end::phase, [&](const layer_end& end) { return end.phase + block_bytes; },
+              [&](std::span<layer_end> alike) { require_all_apart(alike, block_bytes); });
+        });
   }
 
  private:
@@ -117,11 +134,78 @@ class block_indices {
                      begin % list.stride});
   }
 
+  /// Up to so many ends, comparing each pair is quicker than sorting all their blocks.
+  static constexpr std::size_t few_ends = 8;
+
+  struct block {
+    std::uintptr_t begin;
+    const layer_end* end;
+  };
+
+  /// Calls `visit` with each run of two or more ends that overlap, from `start` to `stop(end)`, directly or in a chain.
+  template <class Start, class Stop, class Visit>
+  static void for_each_cluster(std::span<layer_end> ends, Start layer_end::* start, Stop stop, Visit&& visit) {
+    std::ranges::sort(ends, {}, start);
+    for (auto first = ends.begin(), last = first; first != ends.end(); first = last) {
+      for (auto reach = stop(*last++); last != ends.end() && (*last).*start < reach; ++last)
+        reach = std::max(reach, stop(*last));
+      if (last - first > 1) visit(std::span{first, last});
+    }
+  }
+
+  /// A block may run on into the next stride. So the phases before the first gap that none bridges go to the end.
+  void start_phases_at_gap(std::span<layer_end> ends, std::size_t block_bytes) const {
+    std::ranges::sort(ends, {}, &layer_end::phase);
+    std::size_t reach = ends.back().phase + block_bytes;
+    for (layer_end& end : ends) {
+      if (end.phase + dst.stride >= reach) break;
+      end.phase += dst.stride;
+      reach = end.phase + block_bytes;
+    }
+  }
+
+  void require_all_apart(std::span<const layer_end> ends, std::size_t block_bytes) {
+    if (std::ranges::none_of(ends, [&](const layer_end& end) { return end.list == &dst; })) return;
+    if (ends.size() > few_ends) return compare_blocks(ends, block_bytes);
+    for (const layer_end& writer : ends) {
+      for (const layer_end& other : ends) {
+        const bool is_new_pair = other.list != &dst || &other > &writer;
+        if (writer.list == &dst && is_new_pair && writer.begin < other.end && other.begin < writer.end)
+          require_apart(writer, other, block_bytes);
+      }
+    }
+  }
+
+  /// In the order of their addresses, a block can overlap a written one only if it overlaps the nearest.
+  void compare_blocks(std::span<const layer_end> ends, std::size_t block_bytes) {
+    blocks_.clear();
+    for (const layer_end& end : ends) {
+      for (const std::size_t index : end.list->indices) blocks_.push_back({end.base + index * end.list->stride, &end});
+    }
+    std::ranges::sort(blocks_, {}, &block::begin);
+    for (std::size_t i = 1; i < blocks_.size(); ++i) {
+      const block* writer = &blocks_[i - 1];
+      const block* other = &blocks_[i];
+      if (other->begin - writer->begin >= block_bytes) continue;
+      if (writer->end->list != &dst) std::swap(writer, other);
+      if (writer->end->list != &dst) continue;
+      refuse(*writer->end, (writer->begin - writer->end->base) / dst.stride, *other->end,
+             (other->begin - other->end->base) / other->end->list->stride);
+    }
+  }
+
+  [[noreturn]] static void refuse(const layer_end& writer, std::size_t written, const layer_end& other,
+                                  std::size_t index) {
+    reject("destination block ", written, " of layer ", writer.layer, " overlaps ", other.list->name, " block ", index,
+           " of layer ", other.layer);
+  }
+
   /// For two ends whose used parts overlap. Neither shortcut is needed for the answer, but they spare layers that
   /// interleave, or that are each copied in place, a look at every block.
   void require_apart(const layer_end& writer, const layer_end& other, std::size_t block_bytes) {
     if (other.list->stride == dst.stride) {
-      const std::size_t distance = std::max(writer.phase, other.phase) - std::min(writer.phase, other.phase);
+      const std::size_t distance =
+          (std::max(writer.phase, other.phase) - std::min(writer.phase, other.phase)) % dst.stride;
       if (distance >= block_bytes && dst.stride - distance >= block_bytes) return;
     }
     if (other.list == &src && other.base == writer.base && std::exchange(apart_in_place_, true)) return;
@@ -132,13 +216,13 @@ class block_indices {
       const std::size_t last = (begin + block_bytes - 1 - writer.base) / dst.stride;
       for (std::size_t near = last - std::min<std::size_t>(last, 1); near <= last; ++near) {
         if (writer.base + near * dst.stride + block_bytes <= begin || !written_.contains(near)) continue;
-        reject("destination block ", near, " of layer ", writer.layer, " overlaps ", other.list->name, " block ", index,
-               " of layer ", other.layer);
+        refuse(writer, near, other, index);
       }
     }
   }
 
   std::vector<layer_end> ends_;
+  std::vector<block> blocks_;
   index_set written_;
   bool apart_in_place_ = false;
 };

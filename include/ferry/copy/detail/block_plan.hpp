@@ -45,12 +45,15 @@ inline void add_layers(batch_plan& plan, block_indices& lists, std::span<const b
   if (!as_runs && entries.size() != blocks) list_blocks(lists, block_bytes, false);
 
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    const auto memory_of = [&](const block_list& list, std::span<const std::byte> range) {
+    const auto memory_of = [&](block_list& list, std::span<const std::byte> range) {
       const std::span<const std::byte> used = list.used_part(range, block_bytes, i);
-      return plan.locate(used.data(), used.size(), "layer", i).memory;
+      const auto next_touched = [&](std::uintptr_t address) {
+        return list.first_touched(reinterpret_cast<std::uintptr_t>(range.data()), block_bytes, address);
+      };
+      return plan.locate(used.data(), used.size(), "layer", i, next_touched).memory;
     };
     const allocation* const from = memory_of(lists.src, layers[i].src());
-    batch_group& group = plan.group_for(*from, *memory_of(lists.dst, layers[i].dst()));
+    batch_group& group = plan.group_for(*from, *memory_of(lists.dst, layers[i].dst()), "layer", i);
     const auto src = reinterpret_cast<std::uintptr_t>(layers[i].src().data());
     const auto dst = reinterpret_cast<std::uintptr_t>(layers[i].dst().data());
     if (as_runs) {

@@ -76,7 +76,7 @@ inline std::optional<bound_stream> default_stream_after(std::initializer_list<de
     for (const bound_stream& each : {*chosen, stream}) each.refuse_capture("a blocking copy");
     wait_for(*chosen, stream);
   }
-  if (!chosen && (current_context() != nullptr || has_primary_context(current_device())))
+  if (!chosen && has_gpus() && (current_context() != nullptr || has_primary_context(current_device())))
     chosen = detail::bind(default_stream(zero));
   return chosen;
 }

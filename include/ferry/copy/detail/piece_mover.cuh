@@ -50,8 +50,10 @@ class piece_mover {
     load_kernels(order);
     // A graph could not keep a table alive.
     if (group.table().pieces <= most_carried || order.capturing()) return;
+    cudaMemPool_t pool = pools::of(order);
+    if (pool == nullptr) return;  // freeing plain memory would wait for the whole GPU
     try {
-      table_ = upload_table(order);
+      table_ = upload_table(pool, order);
     } catch (const out_of_memory&) {  // the pieces travel in the arguments of more launches
     }
   }
@@ -61,7 +63,7 @@ class piece_mover {
     const table_part all = group_.whole();
     if (all.pieces() > 1) return launch({all, {group_.route().src_shift}, {group_.route().dst_shift}}, on);
     for_each_piece(group_.table(), all, [&](const std::byte* src, std::byte* dst, std::size_t bytes, std::size_t) {
-      queue_copy(dst, src, bytes, on);
+      queue_copy(dst, src, bytes, on, group_.route().seams);
     });
   }
 
@@ -85,10 +87,10 @@ class piece_mover {
     });
   }
 
-  [[nodiscard]] device_block upload_table(const bound_stream& order) const {
+  [[nodiscard]] device_block upload_table(cudaMemPool_t pool, const bound_stream& order) const {
     const std::span<const std::byte> table = group_.table_bytes();
-    const bool at_once = table.size() <= small_table_bytes && order.idle();
-    device_block memory{table.size(), pools::of(order), order};
+    const bool at_once = table.size() <= small_table_bytes && order.reads_pageable_at_once();
+    device_block memory{table.size(), pool, order};
     auto* const there = static_cast<std::byte*>(memory.get());
     if (at_once) {
       const context_scope scope{order};
@@ -106,7 +108,7 @@ class piece_mover {
     const std::size_t bytes = part.end - part.begin;
     if (part.pieces() <= 1 + bytes / large_over_link) {
       return for_each_piece(group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t size, auto at) {
-        queue_copy(uploads ? dst : slot + at, uploads ? slot + at : src, size, on);
+        queue_copy(uploads ? dst : slot + at, uploads ? slot + at : src, size, on, group_.route().seams);
       });
     }
     const auto launch_at = [&](const void* packed) {

@@ -66,9 +66,4 @@ inline bool workers_help_upload(const layout_pair& ends) {
          std::ranges::all_of(ends.src.axes(), apart);
 }
 
-inline bool has_threads_for_rows(const engine_options& options) {
-  static const int default_threads = default_thread_count(usable_cpus(), 1);
-  return (options.threads != 0 ? options.threads : default_threads) >= threads_for_rows;
-}
-
 }  // namespace ferry::inline v1::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/ends.hpp>
+#include <ferry/copy/detail/layout_extent.hpp>
 #include <ferry/copy/detail/strided_choice.hpp>
 #include <ferry/copy/detail/strided_staged.cuh>
 
@@ -12,6 +13,8 @@ namespace ferry::inline v1::detail {
 struct strided_copy {
   layout_pair ends;
   flat_copy whole;  // the route, and all of the copy if it has no axes
+  device only_on{no_gpu};
+  bool cpu_may_write = true;  // the destination, if that is on the host
 
   [[nodiscard]] const route& path() const { return whole.path; }
   [[nodiscard]] flow direction() const { return path().src.on_host() ? flow::upload : flow::download; }
@@ -19,6 +22,7 @@ struct strided_copy {
 
   /// The GPU that does the work for `stream`: its own, if that reaches both ends.
   [[nodiscard]] device worker_for(const bound_stream& stream) const {
+    if (only_on.get() != no_gpu) return only_on;
     std::optional<device> holder;
     for (const location* end : {&path().dst, &path().src}) {
       if (end->kind == memory_kind::device && holder != stream.gpu) holder = end->device;
@@ -35,17 +39,16 @@ struct strided_copy {
   }
 };
 
-inline strided_copy route_strided(engine_state& engine, const layout_pair& ends) {
+/// `streams` are those that it will be given.
+inline strided_copy route_strided(engine_state& engine, const layout_pair& ends,
+                                  std::initializer_list<bound_stream> streams = {}) {
   std::byte* const src = pointer_to(ends.src.origin);
   std::byte* const dst = pointer_to(ends.dst.origin);
   if (ends.src.rank == 0) return {ends, route_copy(engine, src, dst, ends.src.width)};
-  const auto locate = [](const layout& end) {
-    return allocation_for_kernel(pointer_to(end.begin()), end.end() - end.begin());
-  };
-  const allocation from = locate(ends.src);
-  const allocation to = locate(ends.dst);
-  const auto link = [&] { return engine.links.between(from, to); };
-  return {ends, {src, dst, ends.src.bytes(), choose_route(from.where(), to.where(), engine.options.peer, link)}};
+  const allocation from = allocation_of(ends.src);
+  const used_ends used{from, allocation_of(ends.dst)};
+  const auto [path, only_on] = route_for_kernel(engine, used, streams);
+  return {ends, {src, dst, ends.src.bytes(), path, used.seams(), used.restricted()}, only_on, used.dst.write.cpu};
 }
 
 /// The `index`th of `count` slabs of a copy. It may be empty, or have fewer axes.
@@ -63,7 +66,9 @@ inline strided_copy slab_of(strided_copy copy, std::size_t index, std::size_t co
     end->axes().back().extent = size;
   }
   copy.ends = fused(copy.ends);  // an axis of extent 1 could not be cut again
-  copy.whole = {pointer_to(copy.ends.src.origin), pointer_to(copy.ends.dst.origin), copy.ends.src.bytes(), copy.path()};
+  copy.whole.src = pointer_to(copy.ends.src.origin);
+  copy.whole.dst = pointer_to(copy.ends.dst.origin);
+  copy.whole.bytes = copy.ends.src.bytes();
   return copy;
 }
 
@@ -71,7 +76,9 @@ inline strided_copy slab_of(strided_copy copy, std::size_t index, std::size_t co
 inline void queue_between_gpus(const strided_copy& copy, const bound_stream& on) {
   const bool over_link = copy.path().kind == route_kind::peer;
   // Here the driver may refuse a valid pitch, which would end a capture.
-  if (driver_suits_gpus(copy.ends, over_link) && !on.capturing() && try_pitched_copy(copy.ends, on)) return;
+  if (driver_suits_gpus(copy.ends, over_link) && !copy.whole.seams && !on.capturing() &&
+      try_pitched_copy(copy.ends, on))
+    return;
   const bool reads_peer = over_link && copy.path().src.device != on.gpu;
   launch_strided(reads_peer ? normalised(copy.ends, leader::src) : copy.ends, 0, copy.whole.bytes,
                  bottleneck::gpu_memory, on);
@@ -79,7 +86,7 @@ inline void queue_between_gpus(const strided_copy& copy, const bound_stream& on)
 
 inline void queue_over_pcie(const strided_copy& copy, const bound_stream& on) {
   layout_pair ends = copy.led_by_host();
-  if (driver_suits_pcie(ends, copy.direction()) && try_pitched_copy(ends, on)) return;
+  if (driver_suits_pcie(ends, copy.direction()) && !copy.whole.seams && try_pitched_copy(ends, on)) return;
   layout& pinned = copy.direction() == flow::upload ? ends.src : ends.dst;
   pinned.origin = address_at(device_address(pointer_to(pinned.origin), on));
   launch_strided(ends, 0, copy.whole.bytes, bottleneck::pcie, on);
@@ -89,7 +96,8 @@ inline void queue_over_pcie(const strided_copy& copy, const bound_stream& on) {
 inline void queue_shared_upload(engine_state& engine, const strided_copy& copy, device gpu,
                                 const bound_stream& stream) {
   engine.sides.beside(stream, gpu, [&](const bound_stream& side) {
-    stage_strided(engine, slab_of(copy, 0, 2).led_by_host(), flow::upload, gpu, stream, completion::queued);
+    stage_strided(engine, slab_of(copy, 0, 2).led_by_host(), flow::upload, copy.whole.seams, gpu, stream,
+                  completion::queued);
     queue_over_pcie(slab_of(copy, 1, 2), side);
   });
 }
@@ -98,11 +106,11 @@ inline void queue_shared_upload(engine_state& engine, const strided_copy& copy, 
 inline bool try_with_workers(engine_state& engine, const strided_copy& copy, const bound_stream& stream,
                              completion returns) try {
   const bool uploads = copy.direction() == flow::upload;
-  const bool helps = uploads ? workers_help_upload(copy.ends) : workers_suit_download(copy.ends);
-  if (!helps || !has_threads_for_rows(engine.options) || stream.capturing()) return false;
+  const bool helps = uploads ? workers_help_upload(copy.ends) : copy.cpu_may_write && workers_suit_download(copy.ends);
+  if (!helps || engine.staging.wanted_workers() < threads_for_rows || stream.capturing()) return false;
   const device gpu = copy.worker_for(stream);
   uploads ? queue_shared_upload(engine, copy, gpu, stream)
-          : stage_strided(engine, copy.ends, flow::download, gpu, stream, returns);
+          : stage_strided(engine, copy.ends, flow::download, copy.whole.seams, gpu, stream, returns);
   return true;
 } catch (const out_of_memory&) {
   return false;
@@ -129,12 +137,13 @@ inline void run(engine_state& engine, const strided_copy& copy, const bound_stre
   if (copy.path().kind == route_kind::host) return run_strided_on_host(engine, ends, stream, returns);
   if (copy.path().kind == route_kind::through_host) {
     return relay_through_host(engine, ends.src.bytes(), copy.whole.gpu(), copy.whole.dst_gpu(), stream, returns,
-                              strided_gpu_side(ends.src, flow::download), strided_gpu_side(ends.dst, flow::upload));
+                              strided_gpu_side(ends.src, flow::download, copy.whole.seams),
+                              strided_gpu_side(ends.dst, flow::upload, copy.whole.seams));
   }
   if (copy.path().kind != route_kind::staged) return run_reachable(engine, copy, stream, returns);
   const device gpu = copy.worker_for(stream);
-  if (gpu == stream.gpu && try_small_strided(ends, copy.direction(), stream, returns)) return;
-  stage_strided(engine, copy.led_by_host(), copy.direction(), gpu, stream, returns);
+  if (gpu == stream.gpu && !copy.whole.seams && try_small_strided(ends, copy.direction(), stream, returns)) return;
+  stage_strided(engine, copy.led_by_host(), copy.direction(), copy.whole.seams, gpu, stream, returns);
 }
 
 }  // namespace ferry::inline v1::detail

@@ -11,12 +11,12 @@
 namespace ferry::inline v1::detail {
 
 /// The GPU side of a transfer from or to `on_gpu`: a `download` packs it into the slots, an `upload` unpacks them.
-inline auto strided_gpu_side(const layout& on_gpu, flow direction) {
+inline auto strided_gpu_side(const layout& on_gpu, flow direction, bool seams) {
   const bool packs = direction == flow::download;
-  return [packs, ends = packs ? packing(on_gpu) : unpacking(on_gpu)](std::size_t offset, std::size_t bytes,
-                                                                     std::byte* slot, const bound_stream& on) {
+  return [packs, seams, ends = packs ? packing(on_gpu) : unpacking(on_gpu)](std::size_t offset, std::size_t bytes,
+                                                                            std::byte* slot, const bound_stream& on) {
     const auto copy_flat = [&](std::byte* gpu_bytes) {
-      queue_copy(packs ? slot : gpu_bytes, packs ? gpu_bytes : slot, bytes, on);
+      queue_copy(packs ? slot : gpu_bytes, packs ? gpu_bytes : slot, bytes, on, seams);
     };
     const auto run_kernel = [&](const void* packed) {
       layout_pair part = ends;
@@ -35,17 +35,17 @@ inline auto strided_gpu_side(const layout& on_gpu, flow direction) {
 }
 
 /// `ends` are led by the one on the host, and `direction` says which that is.
-inline void stage_strided(engine_state& engine, const layout_pair& ends, flow direction, device gpu,
+inline void stage_strided(engine_state& engine, const layout_pair& ends, flow direction, bool seams, device gpu,
                           const bound_stream& stream, completion returns) {
   const std::size_t bytes = ends.src.bytes();
   if (direction == flow::upload) {
     return stage(engine, {direction, bytes, gpu, returns}, stream, pack_on_host(ends.src),
-                 strided_gpu_side(ends.dst, direction));
+                 strided_gpu_side(ends.dst, direction, seams));
   }
   const bool large = bytes >= cached_download_bytes;
   const bool untouched = large && looks_untouched(pointer_to(ends.dst.origin), ends.dst.width);
   stage(engine, {direction, bytes, gpu, returns, untouched}, stream, unpack_on_host(ends.dst, large && !untouched),
-        strided_gpu_side(ends.src, direction));
+        strided_gpu_side(ends.src, direction, seams));
 }
 
 /// A narrow row cost the driver's own staging 7 to 50 ns, in which it moves about this many contiguous bytes.
@@ -54,14 +54,16 @@ inline constexpr std::size_t row_cost_bytes = 256;
 /// The size of a flat copy that would keep one thread as busy.
 constexpr std::size_t effort_of(const layout& end) { return end.bytes() + end.rows() * row_cost_bytes; }
 
-/// Leaves a small copy to the driver, on the terms of `try_small_copy`.
+/// Leaves a small copy to the driver, on the terms of `try_driver_staging`.
 inline bool try_small_strided(const layout_pair& ends, flow direction, const bound_stream& stream, completion returns) {
   const bool blocks = returns == completion::finished;
   const bool uploads = direction == flow::upload;
   if (effort_of(ends.src) >= (blocks ? small_blocking_bytes : uploads ? small_async_bytes : 0)) return false;
   if (!blocks && stream.capturing()) return false;
   const context_scope scope{stream};
-  if (!(uploads ? stream.idle() : effort_of(ends.src) < tiny_bytes || stream.finished())) return false;
+  if (!(uploads ? (blocks ? stream.idle() : stream.reads_pageable_at_once())
+                : effort_of(ends.src) < tiny_bytes || stream.finished()))
+    return false;
   if (!try_pitched_copy(ends, stream)) return false;
   if (blocks) stream.sync();
   return true;

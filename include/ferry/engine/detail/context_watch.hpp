@@ -21,7 +21,7 @@ class context_watch {
     const std::scoped_lock lock{mutex_};
     if (!event_) return false;
     const driver_api& api = driver();
-    if (event_.get_deleter().was_reset()) return true;
+    if (event_.get_deleter().where.has_ended()) return true;
     CUcontext handle = event_.get_deleter().where.handle;
     if (const CUresult pushed = api.push_context.unchecked(handle); pushed != CUDA_SUCCESS) {
       return is_fatal(static_cast<cudaError_t>(pushed));

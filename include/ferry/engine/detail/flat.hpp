@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/flat_staged.hpp>
+#include <ferry/engine/detail/routing.hpp>
 #include <ferry/engine/detail/through_host.hpp>
 #include <ferry/engine/detail/through_peer.hpp>
 #include <ferry/engine/detail/trace.hpp>
@@ -11,17 +12,20 @@ namespace ferry::inline v1::detail {
 
 inline flat_copy route_copy(engine_state& engine, const std::byte* src, std::byte* dst, std::size_t bytes) {
   const allocation from = allocation_of(src, bytes);
-  const allocation to = allocation_of(dst, bytes);
-  const auto link = [&] { return engine.links.between(from, to); };
-  const auto relay = [&] { return find_relay(engine, from, to); };
-  return {src, dst, bytes, choose_route(from.where(), to.where(), engine.options.peer, link, relay)};
+  const used_ends ends{from, allocation_of(dst, bytes)};
+  const auto relay = [&] { return find_relay(engine, ends.src, ends.dst); };
+  return {src, dst, bytes, route_between(engine, ends, relay), ends.seams(), ends.restricted()};
 }
 
-/// A link is proven for the streams of its two GPUs. A graph has no such streams: the driver places its copies.
-inline void queue_peer(engine_state& engine, const flat_copy& copy, const bound_stream& stream) {
-  const auto queue = [&](const bound_stream& on) { queue_copy(copy.dst, copy.src, copy.bytes, on); };
-  if (stream.gpu == copy.gpu() || stream.gpu == copy.dst_gpu() || stream.capturing()) return queue(stream);
-  engine.sides.beside(stream, copy.gpu(), queue);
+/// Leaves a copy to the driver on a stream of a GPU at one of its ends, for which the link is proven and the rights are
+/// known. A graph has no such streams: the driver places its copies.
+inline void queue_near_ends(engine_state& engine, const flat_copy& copy, const bound_stream& stream) {
+  const auto queue = [&](const bound_stream& on) { queue_copy(copy.dst, copy.src, copy.bytes, on, copy.seams); };
+  const device gpu = copy.path.src.kind == memory_kind::managed && copy.path.dst.device ? copy.dst_gpu() : copy.gpu();
+  const bool near = stream.gpu == gpu || (copy.path.kind == route_kind::peer && stream.gpu == copy.dst_gpu());
+  if (near || (!copy.restricted && stream.capturing())) return queue(stream);
+  stream.refuse_capture("a copy on a stream of a GPU that may not touch the memory");
+  engine.sides.beside(stream, gpu, queue);
 }
 
 inline void run_direct(const flat_copy& copy, const bound_stream& stream, completion returns) {
@@ -49,15 +53,16 @@ inline void run(engine_state& engine, const flat_copy& copy, const bound_stream&
       return run_on_host(engine, copy, stream, returns);
     case route_kind::through_host:
       return relay_through_host(engine, copy.bytes, copy.gpu(), copy.dst_gpu(), stream, returns,
-                                download_from(copy.src), upload_to(copy.dst));
+                                download_from(copy.src, copy.seams), upload_to(copy.dst, copy.seams));
     case route_kind::through_peer:
       queue_through_peer(engine, copy, stream);
       break;
-    case route_kind::peer:
-      queue_peer(engine, copy, stream);
-      break;
     case route_kind::direct:
-      return run_direct(copy, stream, returns);
+      if (!copy.seams && !copy.restricted) return run_direct(copy, stream, returns);
+      [[fallthrough]];
+    case route_kind::peer:
+      queue_near_ends(engine, copy, stream);
+      break;
   }
   if (returns == completion::finished) stream.sync();
 }

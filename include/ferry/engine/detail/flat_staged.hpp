@@ -25,11 +25,13 @@ inline bool try_driver_staging(engine_state& engine, const flat_copy& copy, cons
   // On one CPU the driver's smaller staging memory stays in the cache, which makes it the faster at any size.
   const bool pays = blocks ? copy.bytes < small_blocking_bytes || engine.staging.has_one_cpu()
                            : uploads && copy.bytes < small_async_bytes;
-  if (!pays) return false;
+  if (!pays || copy.seams) return false;
   if (stream.gpu != copy.gpu() || (!blocks && stream.capturing())) return false;
   const context_scope scope{stream};
   // A download is in order anyway, and asking only spares the driver's spinning; for the smallest, it costs too much.
-  if (!(uploads ? stream.idle() : copy.bytes < tiny_bytes || stream.finished())) return false;
+  if (!(uploads ? (blocks ? stream.idle() : stream.reads_pageable_at_once())
+                : copy.bytes < tiny_bytes || stream.finished()))
+    return false;
   const cudaError_t status = cudaMemcpyAsync(copy.dst, copy.src, copy.bytes, cudaMemcpyDefault, stream.stream);
   if (status == cudaErrorInvalidValue) {  // a part of the range is registered
     forget_error();
@@ -63,9 +65,10 @@ inline void run_staged(engine_state& engine, const flat_copy& copy, const bound_
   const device gpu = managed ? stream.gpu : copy.gpu();
   if (copy.path.src.on_host()) {
     stage_flat(engine, {flow::upload, copy.bytes, gpu, returns}, stream, const_cast<std::byte*>(copy.src),
-               upload_to(copy.dst));
+               upload_to(copy.dst, copy.seams));
   } else {
-    stage_flat(engine, {flow::download, copy.bytes, gpu, returns}, stream, copy.dst, download_from(copy.src));
+    stage_flat(engine, {flow::download, copy.bytes, gpu, returns}, stream, copy.dst,
+               download_from(copy.src, copy.seams));
   }
 }
 

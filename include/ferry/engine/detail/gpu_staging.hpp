@@ -2,15 +2,16 @@
 
 #include <ferry/engine/detail/placement.hpp>
 #include <ferry/engine/detail/staging_memory.hpp>
-#include <ferry/runtime/detail/bound_stream.hpp>
+#include <ferry/runtime/detail/marker.hpp>
 
 #include <bit>
 #include <deque>
 #include <functional>
+#include <memory>
 
 namespace ferry::inline v1::detail {
 
-/// One GPU's lanes, and who has which.
+/// One context's lanes, and who has which.
 class gpu_staging {
  public:
   /// A lane, and its place in the staging memory. The fields belong to the thread that has taken it.
@@ -21,7 +22,9 @@ class gpu_staging {
     lane_flags& flags;
     lane work;
     std::size_t index;
-    CUdeviceptr device_flags = 0;
+    CUdeviceptr device_flags = 0;    // 0 if host functions pace it
+    std::unique_ptr<marker> passed;  // by the last transfer, if they do
+    std::size_t offset = 0;
     std::byte* window = nullptr;
     std::size_t window_bytes = 0;
     unsigned long long stream_id = 0;                 // of the last transfer
@@ -57,7 +60,7 @@ class gpu_staging {
         lane.moving |= lane.taken && lane.direction == direction && now < open_[i]->placed_at + spin_time;
       }
       const patience waits_for = caller_waits ? patience_after(wait.waited(), bytes) : patience::none;
-      const placement choice = place(direction, bytes, summaries_, memory_.capacity(), rotation_, waits_for);
+      const placement choice = place(direction, bytes, summaries_, memory_.space(), rotation_, waits_for);
       if (choice.what == placement::action::retry) {
         lock.unlock();
         if (wait.pause()) static_cast<void>(stream.finished());  // throws if the context has died
@@ -67,7 +70,7 @@ class gpu_staging {
       tenancy& chosen = joins ? *open_[choice.lane] : open(choice);
       chosen.follows_other_stream = joins && chosen.stream_id != stream_id;
       if (!joins && direction == flow::download) rotation_ = choice.offset + choice.window_bytes;
-      chosen.has_rival = has_rival(direction, summaries_, offset_of(chosen));
+      chosen.has_rival = has_rival(direction, summaries_, chosen.offset);
       chosen.placed_at = now;
       chosen.stream_id = stream_id;
       chosen.direction = direction;
@@ -91,7 +94,7 @@ class gpu_staging {
       left -= lane->window_bytes;
       ++loans;
     }
-    placement gap = widest_gap(summaries_, memory_.capacity());
+    placement gap = widest_gap(summaries_, memory_.space());
     if (least > std::min(left, gap.window_bytes) || loans == lane_count / 2 || open_.size() == lane_count)
       return nullptr;
     const std::size_t share = loans == 0 ? left : round_down(left / 2, smallest_window);
@@ -127,6 +130,20 @@ class gpu_staging {
     return false;
   }
 
+  struct count_down {
+    void operator()(std::atomic<int>* count) const noexcept { --*count; }
+  };
+  using host_step_count = std::unique_ptr<std::atomic<int>, count_down>;
+
+  /// A host function holds the result for as long as it may touch a lane.
+  [[nodiscard]] host_step_count count_host_step() {
+    ++host_steps_;
+    return host_step_count{&host_steps_};
+  }
+
+  /// The driver has refused to wait for or write a value. No attribute tells that beforehand.
+  void do_without_stream_values() { has_stream_values_ = false; }
+
   [[nodiscard]] bool busy() const { return busy_.load() != 0; }
   [[nodiscard]] std::size_t pinned_bytes() const { return memory_.pinned_bytes(); }
 
@@ -138,8 +155,8 @@ class gpu_staging {
   }
 
   /// Makes the workers let go of all transfers, and opens all gates.
-  void cancel_all() {
-    for (tenancy& lane : lanes_) lane.work.cancel_all();
+  void cancel_all(deadline patience = {}) {
+    for (tenancy& lane : lanes_) lane.work.cancel_all(lane.end, patience);
   }
 
   void abandon_if_context_is_lost() {
@@ -153,6 +170,8 @@ class gpu_staging {
       lock.unlock();
       if (wait.pause()) abandon_if_context_is_lost();
     }
+    // One that has begun ends soon, since its gates are open. A dead context never begins the rest.
+    deadline{std::chrono::seconds{1}}.wait_for([&] { return host_steps_ == 0; });
     open_.clear();
     memory_.unpin();
   }
@@ -166,7 +185,7 @@ class gpu_staging {
     summaries_.clear();
     for (const tenancy* lane : open_) {
       const std::uint32_t counter = lane->flags.stream;
-      summaries_.push_back({.offset = offset_of(*lane),
+      summaries_.push_back({.offset = lane->offset,
                             .window_bytes = lane->window_bytes,
                             .direction = lane->direction,
                             .same_stream = lane->stream_id == stream_id,
@@ -176,18 +195,16 @@ class gpu_staging {
     }
   }
 
-  [[nodiscard]] std::size_t offset_of(const tenancy& lane) const {
-    return lane.window == nullptr ? 0 : static_cast<std::size_t>(lane.window - memory_.windows());
-  }
-
   tenancy& open(const placement& where) {
     tenancy& lane = *std::find_if(lanes_.begin(), lanes_.end(), [&](const tenancy& candidate) {
       return std::find(open_.begin(), open_.end(), &candidate) == open_.end();
     });
-    lane.device_flags = memory_.device_flags(lane.index);
-    lane.window = where.window_bytes == 0 ? nullptr : memory_.windows() + where.offset;
+    lane.device_flags = has_stream_values_ ? memory_.device_flags(lane.index) : 0;
+    lane.passed.reset();
+    lane.offset = where.window_bytes == 0 ? 0 : where.offset;
+    lane.window = where.window_bytes == 0 ? nullptr : memory_.window_at(where.offset);
     lane.window_bytes = where.window_bytes;
-    const auto lies_after = [&](const tenancy* other) { return offset_of(*other) > offset_of(lane); };
+    const auto lies_after = [&](const tenancy* other) { return other->offset > lane.offset; };
     open_.insert(std::find_if(open_.begin(), open_.end(), lies_after), &lane);
     return lane;
   }
@@ -205,6 +222,8 @@ class gpu_staging {
   }
 
   staging_memory memory_;
+  std::atomic<bool> has_stream_values_{true};
+  std::atomic<int> host_steps_{0};
   std::atomic<std::uint64_t> busy_{0};
   std::deque<tenancy> lanes_;
 

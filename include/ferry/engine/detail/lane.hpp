@@ -3,7 +3,7 @@
 #include <ferry/engine/detail/host_copy.hpp>
 #include <ferry/engine/detail/host_side.hpp>
 #include <ferry/engine/detail/staging_plan.hpp>
-#include <ferry/engine/detail/waiting.hpp>
+#include <ferry/runtime/detail/waiting.hpp>
 
 #include <array>
 #include <atomic>
@@ -101,11 +101,13 @@ class lane {
 
   /// Gives up the transfer that starts at `base`. On return no worker touches its memory, and its gates will open.
   void cancel(std::uint32_t base) {
-    cancel_if([&](const transfer& candidate) { return candidate.base == base; });
+    cancel_if([&](const transfer& candidate) { return candidate.base == base; }, {});
   }
 
-  void cancel_all() {
-    cancel_if([](const transfer&) { return true; });
+  /// A piece or the lock may be held for ever, by a thread whose signal handler has called `exit`. Once `patience` has
+  /// run out, this only opens the gates up to `end`.
+  void cancel_all(std::uint32_t end, deadline patience) {
+    if (!cancel_if([](const transfer&) { return true; }, patience)) publish(end);
   }
 
   /// For when the lane is no longer busy.
@@ -160,22 +162,25 @@ class lane {
   }
 
   template <class Predicate>
-  void cancel_if(Predicate chosen) {
-    std::unique_lock lock{mutex_};
+  bool cancel_if(Predicate chosen, deadline patience) {
+    std::unique_lock lock{mutex_, std::defer_lock};
+    const auto take_lock = [&] { return patience.wait_for([&] { return lock.try_lock(); }); };
+    if (!take_lock()) return false;
     for (transfer& candidate : queue_) candidate.cancelled = candidate.cancelled || chosen(candidate);
     for (const backoff wait; !queue_.empty() && queue_.front().cancelled;) {
       const std::uint64_t claimed = next_.exchange(limit_);
       if (claimed == limit_) {  // the worker that finishes the last piece retires it
         lock.unlock();
         wait.pause();
-        lock.lock();
+        if (patience.has_passed() || !take_lock()) return false;
         continue;
       }
-      while (done_ != claimed) wait.pause();
+      if (!patience.wait_for([&] { return done_ == claimed; })) return false;
       done_ = limit_.load();
       retire_head();
       start_head();
     }
+    return true;
   }
 
   lane_flags& flags_;

@@ -2,7 +2,7 @@
 
 #include <ferry/memory/detail/device_block.hpp>
 #include <ferry/memory/detail/pages.hpp>
-#include <ferry/runtime/stream.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
 
 #include <cstdint>
 #include <numeric>
@@ -16,7 +16,7 @@ class link_probe {
   /// Large enough that the driver uses a copy engine, as it does for real transfers.
   static constexpr std::size_t bytes = 256 * kibibyte;
 
-  explicit link_probe(device gpu) : owned_{gpu}, stream_{detail::bind(owned_)}, plain_{bytes, gpu} {}
+  explicit link_probe(const context& where) : stream_{where}, plain_{bytes, where} {}
 
   /// Whether a pattern arrives in both directions, whichever GPU's stream carries it. A pool has access rights of its
   /// own, so an end whose pool is not null is tested with memory from that.
@@ -65,8 +65,7 @@ class link_probe {
     return received == sent;
   }
 
-  stream owned_;
-  bound_stream stream_;
+  internal_stream stream_;
   device_block plain_;
 };
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <ferry/engine/detail/stager.hpp>
+#include <ferry/engine/detail/pacing.hpp>
 
-#include <array>
 #include <cstddef>
 
 namespace ferry::inline v1::detail {
@@ -16,7 +15,9 @@ class passage {
       : scope_{stream},
         workers_{workers},
         stream_{stream},
-        lane_{workers.of(stream.gpu).take(direction, bytes, stream, hints.caller_waits)},
+        staging_{workers.of(stream)},
+        staffed_{direction == flow::relay || workers.staff(bytes) != 0},
+        lane_{staging_.take(direction, bytes, stream, hints.caller_waits)},
         plan_{plan_staging(direction, bytes, lane_.window_bytes, as_placed(hints))},
         base_{lane_.base} {
     lane_.end = end();
@@ -43,21 +44,19 @@ class passage {
 
   /// The stream waits until the workers have moved the first `bytes`.
   void await_workers(std::size_t bytes) {
-    if (bytes != 0) add_wait(offsetof(lane_flags, host), advanced(base_, plan_.pieces_in(bytes)));
+    if (bytes != 0) steps_.add(action::await_workers, advanced(base_, plan_.pieces_in(bytes)));
   }
   /// The stream tells the workers that it has moved the first `bytes`.
-  void report(std::size_t bytes) { add_write(advanced(base_, 1 + plan_.pieces_in(bytes))); }
+  void report(std::size_t bytes) { steps_.add(action::write, advanced(base_, 1 + plan_.pieces_in(bytes))); }
 
-  void flush() {
-    const unsigned int count = std::exchange(op_count_, 0);
-    if (count != 0) driver().batch_mem_op(stream_.gpu.get(), stream_.stream, count, ops_.data(), 0U);
-  }
+  void flush() { steps_.flush(); }
 
   /// The stream is done with the window.
   void close() {
-    add_write(end());
+    steps_.add(action::write, end());
     flush();
     closed_ = true;
+    clean_up_quietly([&] { steps_.mark_end(); });  // without it, the next stream's caller waits
   }
 
   /// Works along until the host's part is done. Throws if its context, or that of the caller's stream, dies meanwhile.
@@ -83,59 +82,44 @@ class passage {
   }
 
  private:
+  using action = counter_step::action;
+
   [[nodiscard]] staging_hints as_placed(staging_hints hints) const {
     hints.has_rival = lane_.has_rival;
+
     return hints;
   }
 
   [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.pieces() + 2); }
 
   void announce_arrival() {
-    if (lane_.follows_other_stream) add_wait(offsetof(lane_flags, stream), base_);
+    if (lane_.follows_other_stream) steps_.add(action::await_stream, base_);
     report(0);
-  }
-
-  void add_wait(std::size_t flag, std::uint32_t value) {
-    CUstreamBatchMemOpParams& op = ops_[op_count_++] = {};
-    op.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
-    op.waitValue.address = lane_.device_flags + flag;
-    op.waitValue.value = value;
-    op.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
-  }
-
-  void add_write(std::uint32_t value) {
-    CUstreamBatchMemOpParams& op = ops_[op_count_++] = {};
-    op.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
-    op.writeValue.address = lane_.device_flags + offsetof(lane_flags, stream);
-    op.writeValue.value = value;
   }
 
   /// Chunks that are queued still use the window, so the lane is not free before the stream has passed them.
   void give_up() noexcept {
     lane_.work.cancel(base_);
-    op_count_ = 0;
+    steps_.discard();
     clean_up_quietly([&] {
-      add_wait(offsetof(lane_flags, stream), base_);
+      steps_.add(action::await_stream, base_);
       close();
     });
     if (closed_) return;
     clean_up_quietly([&] { stream_.sync(); });
-    clean_up_quietly([&] {
-      for (const backoff wait; !has_reached(lane_.flags.stream, base_);) {
-        if (wait.pause()) static_cast<void>(stream_.finished());
-      }
-    });
+    clean_up_quietly([&] { steps_.await_stream_on_host(base_); });
     lane_.flags.stream = end();
   }
 
   context_scope scope_;
   stager& workers_;
   bound_stream stream_;
+  gpu_staging& staging_;
+  bool staffed_;  // or no thread could be started
   gpu_staging::tenancy& lane_;
   staging_plan plan_;
   std::uint32_t base_;
-  std::array<CUstreamBatchMemOpParams, 4> ops_;
-  unsigned int op_count_ = 0;
+  pacing steps_{workers_, staging_, lane_, stream_, staffed_};
   bool closed_ = false;
 };
 

@@ -13,6 +13,7 @@
 namespace ferry::inline v1::detail {
 
 /// Enables peer access between two GPUs when they first need it, and trusts it only once data has crossed both ways.
+/// An engine has one, for the memory that the tests take.
 class peer_links {
  public:
   /// Whether each of two allocations on different GPUs can be reached from the other's GPU.
@@ -33,23 +34,35 @@ class peer_links {
   /// Contexts are named by id, because a reset takes access away.
   using link_end = std::pair<unsigned long long, std::uintptr_t>;
 
+  /// Access belongs to the process, so all engines share this, and none turns off what another has proven.
+  struct shared_table {
+    std::mutex reading;
+    std::map<std::pair<link_end, link_end>, link_state> verdicts;
+    std::mutex testing;
+  };
+
+  FERRY_DETAIL_PER_PROCESS static shared_table& shared() {
+    static auto* const only = new shared_table;
+    return *only;
+  }
+
   template <class Test>
-  link_state remembered(device a, cudaMemPool_t a_pool, device b, cudaMemPool_t b_pool, Test&& test) {
-    const link_end first{context_of(a).id(), reinterpret_cast<std::uintptr_t>(a_pool)};
-    const link_end second{context_of(b).id(), reinterpret_cast<std::uintptr_t>(b_pool)};
+  static link_state remembered(device a, cudaMemPool_t a_pool, device b, cudaMemPool_t b_pool, Test&& test) {
+    const link_end first{owning_context::of(a).id(), reinterpret_cast<std::uintptr_t>(a_pool)};
+    const link_end second{owning_context::of(b).id(), reinterpret_cast<std::uintptr_t>(b_pool)};
     const std::pair<link_end, link_end> key = std::minmax(first, second);
     const auto look_up = [&]() -> std::optional<link_state> {
-      const std::scoped_lock lock{verdicts_mutex_};
-      const auto found = verdicts_.find(key);
-      return found == verdicts_.end() ? std::nullopt : std::optional{found->second};
+      const std::scoped_lock lock{shared().reading};
+      const auto found = shared().verdicts.find(key);
+      return found == shared().verdicts.end() ? std::nullopt : std::optional{found->second};
     };
     if (const auto known = look_up()) return *known;
-    const std::scoped_lock one_at_a_time{testing_};
+    const std::scoped_lock one_at_a_time{shared().testing};
     if (const auto known = look_up()) return *known;
     try {
       const link_state verdict = test();
-      const std::scoped_lock lock{verdicts_mutex_};
-      return verdicts_[key] = verdict;
+      const std::scoped_lock lock{shared().reading};
+      return shared().verdicts[key] = verdict;
     } catch (const out_of_memory&) {
       return link_state::untested;
     }
@@ -57,16 +70,16 @@ class peer_links {
 
   /// Access from one GPU to another that is taken back at the end of the scope, if it was ferry that turned it on.
   struct trial_access {
-    trial_access(device user, device owner) : from{user}, to{owner} {
+    trial_access(device user, device owner) : from{owning_context::of(user)}, to{owner} {
       const context_scope scope{from};
       status = cudaDeviceEnablePeerAccess(to.get(), 0);
-      if (is_fatal(status)) fail(status, "cudaDeviceEnablePeerAccess", from.get());
+      if (is_fatal(status)) fail(status, "cudaDeviceEnablePeerAccess", from.gpu.get());
       if (status != cudaSuccess) forget_error();
     }
     ~trial_access() {
       if (status != cudaSuccess || keep) return;
       clean_up_in(from,
-                  [&] { check(cudaDeviceDisablePeerAccess(to.get()), "cudaDeviceDisablePeerAccess", from.get()); });
+                  [&] { check(cudaDeviceDisablePeerAccess(to.get()), "cudaDeviceDisablePeerAccess", from.gpu.get()); });
     }
 
     [[nodiscard]] bool on() const { return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled; }
@@ -74,7 +87,7 @@ class peer_links {
       return status == cudaErrorTooManyPeers ? link_state::no_slots : link_state::refused;
     }
 
-    device from;
+    context from;
     device to;
     cudaError_t status = cudaSuccess;
     bool keep = false;
@@ -110,32 +123,24 @@ class peer_links {
 
   /// Pools and virtual-memory mappings ignore peer access. The rights to the program's own are left as it set them.
   static bool may_grant(const allocation& end, device user) {
-    if (end.of_graph) return false;  // its rights were fixed when it was captured
+    if (end.made == origin::graph) return false;  // its rights were fixed when it was captured
     if (is_own_pool(end)) return true;
-    const context_scope scope{end.gpu};
     if (end.pool != nullptr) {
-      cudaMemAccessFlags rights{};
+      const context_scope scope{end.gpu};
+      cudaMemAccessFlags flags{};
       cudaMemLocation where{cudaMemLocationTypeDevice, user.get()};
-      check(cudaMemPoolGetAccess(&rights, end.pool, &where), "cudaMemPoolGetAccess", end.gpu.get());
-      return rights == cudaMemAccessFlagsProtReadWrite;
+      check(cudaMemPoolGetAccess(&flags, end.pool, &where), "cudaMemPoolGetAccess", end.gpu.get());
+      return flags == cudaMemAccessFlagsProtReadWrite;
     }
-    // Of the rest, only what came from cudaMalloc can be exported in the old way.
-    unsigned int plain = 0;
-    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE;
-    void* value = &plain;
-    driver().get_pointer_attributes(end.gpu.get(), 1U, &name, &value, end.inside);
-    unsigned long long rights = 0;
-    const CUmemLocation where{CU_MEM_LOCATION_TYPE_DEVICE, user.get()};
-    return plain != 0 || driver().get_mapping_access.unchecked(&rights, &where, end.inside) != CUDA_SUCCESS ||
-           rights == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    return end.write.gpus.has(user) && end.write.gpus.has(end.gpu);
   }
 
-  const link_probe& probe(device gpu) { return probes_.try_emplace(context_of(gpu).id(), gpu).first->second; }
+  const link_probe& probe(device gpu) {
+    const owning_context where = owning_context::of(gpu);
+    return probes_.try_emplace(where.id(), where).first->second;
+  }
 
-  std::mutex verdicts_mutex_;
-  std::map<std::pair<link_end, link_end>, link_state> verdicts_;
-  std::mutex testing_;
-  std::map<unsigned long long, link_probe> probes_;
+  std::map<unsigned long long, link_probe> probes_;  // used while testing
 };
 
 }  // namespace ferry::inline v1::detail

@@ -25,6 +25,14 @@ struct lane_summary {
   std::uint32_t backlog = 0;
 };
 
+/// The staging memory. It is in several blocks if it has grown after a shortage, and no window spans two.
+struct window_space {
+  constexpr window_space(std::size_t total, std::span<const std::size_t> starts = {}) : bytes{total}, seams{starts} {}
+
+  std::size_t bytes;
+  std::span<const std::size_t> seams;  // where the blocks start, in rising order
+};
+
 struct placement {
   enum class action { open, join, retry } what = action::retry;
   std::size_t lane = 0;    // to join
@@ -52,44 +60,51 @@ constexpr bool has_rival(flow direction, std::span<const lane_summary> lanes, st
 }
 
 /// The widest free range, or the first that has `enough` bytes. `lanes` are in the order of their offsets.
-constexpr placement widest_gap(std::span<const lane_summary> lanes, std::size_t capacity,
-                               std::size_t enough = SIZE_MAX) {
+constexpr placement widest_gap(std::span<const lane_summary> lanes, window_space space, std::size_t enough = SIZE_MAX) {
   placement gap{placement::action::open};
   std::size_t from = 0;
-  const auto consider = [&](std::size_t to) {
+  const auto consider_unbroken = [&](std::size_t to) {
     if (gap.window_bytes < enough && to > from + gap.window_bytes) gap = {placement::action::open, 0, from, to - from};
+  };
+  const auto consider = [&](std::size_t to) {
+    for (const std::size_t seam : space.seams) {
+      if (seam <= from || seam >= to) continue;
+      consider_unbroken(seam);
+      from = seam;
+    }
+    consider_unbroken(to);
   };
   for (const lane_summary& lane : lanes) {
     consider(lane.offset);
     from = std::max(from, lane.offset + lane.window_bytes);
   }
-  consider(capacity);
+  consider(space.bytes);
   return gap;
 }
 
 /// The first place for a window of `bytes`, if as much again is left for other streams.
-constexpr placement first_place_for(std::size_t bytes, std::span<const lane_summary> lanes, std::size_t capacity) {
+constexpr placement first_place_for(std::size_t bytes, std::span<const lane_summary> lanes, window_space space) {
   std::size_t used = 0;
   for (const lane_summary& lane : lanes) used += lane.window_bytes;
-  const placement gap = widest_gap(lanes, capacity, bytes);
-  if (gap.window_bytes < bytes || used + 2 * bytes > capacity) return {};
+  const placement gap = widest_gap(lanes, space, bytes);
+  if (gap.window_bytes < bytes || used + 2 * bytes > space.bytes) return {};
   return {placement::action::open, 0, gap.offset, bytes};
 }
 
 /// Places a transfer. A download's window starts at `rotation`, the end of the last one's, if it fits there: the GPU is
 /// slow to write to memory that was read so recently that the workers' caches still hold it. An upload's stays where
 /// the last one's was, which the shared cache may still hold.
-constexpr placement place(flow direction, std::size_t bytes, std::span<const lane_summary> lanes, std::size_t capacity,
+constexpr placement place(flow direction, std::size_t bytes, std::span<const lane_summary> lanes, window_space space,
                           std::size_t rotation = 0, patience waits_for = patience::none) {
   const bool can_open = lanes.size() < lane_count;
   constexpr std::size_t fair_window = 8 * mebibyte;  // keeps most of the link's speed
   constexpr std::size_t most_laps = 64;              // more would fill the stream's queue, and block the caller
-  const std::size_t half = std::max(round_down(capacity / 2, smallest_window), smallest_window);
+  const std::size_t half = std::max(round_down(space.bytes / 2, smallest_window), smallest_window);
   const std::size_t ideal = std::min(wanted_window(direction, bytes), half);
   const std::size_t fair = std::min(ideal, fair_window);
   const std::size_t least = std::min(ideal, round_up(bytes / most_laps, smallest_window));
 
-  const placement gap = widest_gap(lanes, capacity);
+  const placement gap = widest_gap(lanes, space);
   // Half of the gap is left for the next stream, or a quarter while there is no other.
   const bool alone = std::all_of(lanes.begin(), lanes.end(), [](const lane_summary& lane) { return lane.same_stream; });
   const std::size_t share = round_down(gap.window_bytes / 4 * (alone ? 3 : 2), smallest_window);
@@ -121,7 +136,7 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   const bool large_upload = direction == flow::upload && ideal == largest_upload_window;
   if (large_upload) {
     if (const placement p = own(ideal); found(p)) return p;
-    if (const placement p = first_place_for(ideal, lanes, capacity); can_open && p.window_bytes != 0) return p;
+    if (const placement p = first_place_for(ideal, lanes, space); can_open && p.window_bytes != 0) return p;
   }
   // A stream keeps its lane unless a new one would be a good deal wider.
   if (const placement p = own(std::max(fair, can_open ? std::min(ideal, share) / 4 * 3 : 0)); found(p)) return p;

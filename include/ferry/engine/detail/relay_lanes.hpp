@@ -3,8 +3,9 @@
 #include <ferry/engine/options.hpp>
 #include <ferry/memory/detail/device_block.hpp>
 #include <ferry/memory/detail/pages.hpp>
-#include <ferry/memory/location.hpp>
-#include <ferry/runtime/stream.hpp>
+#include <ferry/memory/detail/usage.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
+#include <ferry/runtime/detail/marker.hpp>
 
 #include <array>
 #include <atomic>
@@ -19,28 +20,28 @@ class relay_lane {
  public:
   static constexpr std::size_t slot_count = 2;
 
-  relay_lane(device gpu, std::size_t slot_bytes)
+  relay_lane(const context& where, std::size_t slot_bytes)
       : slot_bytes_{slot_bytes},
-        scratch_{slot_count * slot_bytes, gpu},
-        owned_{stream{gpu}, stream{gpu}},
-        streams_{detail::bind(owned_[0]), detail::bind(owned_[1])} {}
+        scratch_{slot_count * slot_bytes, where},
+        streams_{internal_stream{where}, internal_stream{where}} {}
+
   ~relay_lane() {
-    for (const bound_stream& each : streams_) {
+    for (const internal_stream& each : streams_) {
       clean_up_quietly([&] {
-        if (each.id() == context_id_) each.sync();
+        if (!each.owner().has_ended()) each.sync();
       });
     }
   }
 
   /// Copies in the order of `trunk`. One thread at a time.
-  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, const bound_stream& trunk) const {
+  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, bool seams, const bound_stream& trunk) const {
     const auto queue_all = [&] {
       for (std::size_t at = 0; at < bytes; at += slot_bytes_) {
         const std::size_t slot = at / slot_bytes_ % slot_count;
         const std::size_t size = std::min(slot_bytes_, bytes - at);
         std::byte* const scratch = static_cast<std::byte*>(scratch_.get()) + slot * slot_bytes_;
-        queue_copy(scratch, src + at, size, streams_[slot]);
-        queue_copy(dst + at, scratch, size, streams_[slot]);
+        queue_copy(scratch, src + at, size, streams_[slot], seams);
+        queue_copy(dst + at, scratch, size, streams_[slot], seams);
       }
     };
     if (bytes <= slot_bytes_) return fork_join(trunk, streams_[0], queue_all);
@@ -56,9 +57,8 @@ class relay_lane {
 
   std::size_t slot_bytes_;
   device_block scratch_;
-  std::array<stream, slot_count> owned_;
-  std::array<bound_stream, slot_count> streams_;
-  unsigned long long context_id_ = streams_[0].id();
+  std::array<internal_stream, slot_count> streams_;
+  unsigned long long context_id_ = streams_[0].owner().id();
   unsigned long long trunk_id_ = 0;
   std::atomic<int> users_{0};
   std::mutex queueing_;
@@ -74,7 +74,7 @@ class relay_lanes {
 
   /// Where the scratch of `gpu` lives. Throws `out_of_memory` if it has none, and no room for any.
   allocation scratch_on(device gpu, const engine_options& options) {
-    const unsigned long long context_id = context_of(gpu).id();
+    const unsigned long long context_id = owning_context::of(gpu).id();
     const std::scoped_lock lock{mutex_};
     for (const relay_lane& lane : lanes_) {
       if (lane.context_id_ == context_id) return lane.scratch();
@@ -83,11 +83,11 @@ class relay_lanes {
   }
 
   /// Copies through the scratch of `gpu`, in the order of `trunk`. Not for use under graph capture.
-  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, device gpu, const bound_stream& trunk,
+  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, bool seams, device gpu, const bound_stream& trunk,
              const engine_options& options) {
     const std::unique_ptr<relay_lane, give_back> lane{&borrow(gpu, trunk.stream_id(), options)};
     const std::scoped_lock one_at_a_time{lane->queueing_};
-    lane->queue(dst, src, bytes, trunk);
+    lane->queue(dst, src, bytes, seams, trunk);
   }
 
  private:
@@ -97,11 +97,11 @@ class relay_lanes {
 
   relay_lane& add(device gpu, const engine_options& options) {
     const std::size_t share = options.staging_bytes / most_per_gpu / relay_lane::slot_count;
-    return lanes_.emplace_back(gpu, std::min(largest_slot, round_down(share, 4 * kibibyte)));
+    return lanes_.emplace_back(context_of(gpu), std::min(largest_slot, round_down(share, 4 * kibibyte)));
   }
 
   relay_lane& borrow(device gpu, unsigned long long trunk_id, const engine_options& options) {
-    const unsigned long long context_id = context_of(gpu).id();
+    const unsigned long long context_id = owning_context::of(gpu).id();
     const auto is_here = [&](const relay_lane& lane) { return lane.context_id_ == context_id; };
     const std::scoped_lock lock{mutex_};
     const auto find = [&](auto suits) {

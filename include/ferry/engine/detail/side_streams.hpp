@@ -1,6 +1,7 @@
 #pragma once
 
-#include <ferry/runtime/stream.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
+#include <ferry/runtime/detail/marker.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -17,7 +18,8 @@ class side_streams {
   /// but beside whatever `queue` itself gives to `trunk`. Not for use under graph capture.
   template <class Queue>
   void beside(const bound_stream& trunk, device gpu, Queue&& queue) {
-    const std::unique_ptr<entry, give_back> side{&borrow(gpu, trunk.stream_id())};
+    const std::unique_ptr<entry, give_back> side{
+        &borrow(trunk.gpu == gpu ? owning_context::of(trunk) : owning_context::of(gpu), trunk.stream_id())};
     fork_join(trunk, side->bound, [&] { queue(side->bound); });
   }
 
@@ -30,11 +32,8 @@ class side_streams {
 
  private:
   struct entry {
-    explicit entry(device gpu) : owned{gpu}, bound{detail::bind(owned)}, context_id{bound.id()} {}
-
-    stream owned;
-    bound_stream bound;
-    unsigned long long context_id;
+    explicit entry(const context& where) : bound{where} {}
+    internal_stream bound;
     unsigned long long trunk_id = 0;
     std::atomic<bool> lent{false};
   };
@@ -43,17 +42,16 @@ class side_streams {
     void operator()(entry* side) const noexcept { side->lent = false; }
   };
 
-  entry& borrow(device gpu, unsigned long long trunk_id) {
-    const unsigned long long context_id = context_of(gpu).id();
+  entry& borrow(const owning_context& where, unsigned long long trunk_id) {
     const std::scoped_lock lock{mutex_};
     const auto find = [&](auto suits) {
       return std::find_if(entries_.begin(), entries_.end(), [&](const entry& side) {
-        return !side.lent && side.context_id == context_id && suits(side);
+        return !side.lent && side.bound.owner().id() == where.id() && suits(side);
       });
     };
     auto side = find([&](const entry& candidate) { return candidate.trunk_id == trunk_id; });
     if (side == entries_.end()) side = find([](const entry& candidate) { return candidate.bound.finished(); });
-    if (side == entries_.end()) side = entries_.emplace(entries_.end(), gpu);
+    if (side == entries_.end()) side = entries_.emplace(entries_.end(), where);
     side->trunk_id = trunk_id;
     side->lent = true;
     return *side;

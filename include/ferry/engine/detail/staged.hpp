@@ -33,7 +33,7 @@ inline void open_passage(std::optional<passage>& opened, engine_state& engine, c
   try {
     const staging_hints hints{.page_faults = request.page_faults,
                               .caller_waits = request.returns == completion::finished,
-                              .cache_pays = engine.staging.cache_pays(stream.gpu)};
+                              .cache_pays = request.direction == flow::upload && engine.staging.cache_pays(stream)};
     opened.emplace(engine.staging, request.direction, request.bytes, stream, hints);
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;
@@ -103,6 +103,7 @@ void stage(engine_state& engine, const staged_request& request, const bound_stre
 template <class HostWork>
 void work_on_host(engine_state& engine, std::size_t bytes, const bound_stream& stream, completion returns,
                   HostWork host) {
+  if (stream.absent()) return host(0, bytes), finish_streaming();
   stage(
       engine, {flow::on_host, bytes, stream.gpu, returns}, stream,
       [run = std::move(host)](std::size_t offset, std::size_t size, std::byte*) { run(offset, size); },

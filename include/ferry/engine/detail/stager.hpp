@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/gpu_staging.hpp>
-#include <ferry/engine/detail/worker_pool.hpp>
+#include <ferry/engine/detail/worker_count.hpp>
 #include <ferry/engine/options.hpp>
 
 #include <memory>
@@ -10,51 +10,52 @@
 
 namespace ferry::inline v1::detail {
 
-/// What it takes to fill one PCIe 5 link.
-inline constexpr int workers_per_link = 12;
-
-/// One CPU is left for the calling thread, which helps with a blocking copy.
-constexpr int default_thread_count(int cpus, int gpus) {
-  return std::clamp(cpus - 1, 1, std::min(workers_per_link * gpus, engine_options::max_threads));
-}
-
 /// An engine's workers and staging memory. Neither exists until a transfer needs it.
 class stager final : work_source {
  public:
   explicit stager(const engine_options& options) : options_{options} {}
 
   ~stager() {
-    if (gpu_count_ == 0) return;
+    if (!has_started()) return;
     clean_up_quietly([&] { release(); });
     {
-      const std::scoped_lock lock{listed_in_->mutex};
-      std::erase(listed_in_->stagers, this);
+      registry& listed = *listed_in_;
+      const std::scoped_lock lock{listed.mutex};
+      std::erase(listed.stagers, this);
     }
     workers_.stop();
   }
 
-  /// Throws `out_of_memory` once the process is exiting, when there are no workers any more.
-  gpu_staging& of(device gpu) {
+  [[nodiscard]] bool has_started() const { return listed_in_ != nullptr; }
+
+  /// The lanes of the context that owns `where`. Contexts share none, since each takes what it has pinned along when it
+  /// ends. Throws `out_of_memory` once the process is exiting, when there are no workers any more.
+  gpu_staging& of(const context& where) {
     if (stopped_ || process::exiting)
       throw out_of_memory{smallest_window, "pinned host memory while the program exits"};
-    const auto index = static_cast<std::size_t>(gpu.get());
-    if (index >= gpu_count_ || gpus_[index].visible == nullptr) create(index);
-    return *gpus_[index].visible;
+    const owning_context owner = owning_context::of(where);
+    gpu_staging* const known = find(owner);
+    return known != nullptr ? *known : create(owner);
   }
+
+  /// Starts the workers for a transfer of `bytes`, and says how many there are.
+  int staff(std::size_t bytes) {
+    count_.staff(bytes >= mebibyte);
+    return workers_.size();
+  }
+
+  [[nodiscard]] int wanted_workers() { return count_.wanted(); }
 
   /// With a single CPU, workers can only take turns with the caller.
-  [[nodiscard]] bool has_one_cpu() {
-    if (cpus_ == 0) cpus_ = usable_cpus();
-    return options_.threads == 0 && cpus_ == 1;
-  }
+  [[nodiscard]] bool has_one_cpu() { return options_.threads == 0 && count_.cpus() == 1; }
 
-  /// Whether an upload to `gpu` should go through the shared cache. With five workers that was up to a
+  /// Whether an upload in `where` should go through the shared cache. With five workers that was up to a
   /// quarter slower. The cache must also hold the sources on their way, and has no room for every GPU's ring.
-  [[nodiscard]] bool cache_pays(device gpu) {
+  [[nodiscard]] bool cache_pays(const context& where) {
     constexpr int enough_workers = 8;
-    const gpu_staging& own = of(gpu);
+    const gpu_staging& own = of(where);
     const auto competes = [&](const gpu_staging& staging) { return &staging != &own && staging.busy(); };
-    return workers_.size() >= enough_workers && shared_cache_feeds_gpus(4 * cached_ring) && !any_gpu(0, competes);
+    return shared_cache_feeds_gpus(4 * cached_ring) && staff(0) >= enough_workers && !any_gpu(0, competes);
   }
 
   /// Call it after giving a lane work: one worker must be there to see the stream reach it. It would wake the others
@@ -75,9 +76,19 @@ class stager final : work_source {
   }
 
   [[nodiscard]] std::size_t pinned_bytes(device gpu) const {
-    const auto index = static_cast<std::size_t>(gpu.get());
-    const gpu_staging* const staging = index < gpu_count_ ? gpus_[index].visible.load() : nullptr;
-    return staging != nullptr ? staging->pinned_bytes() : 0;
+    std::size_t bytes = 0;
+    for (const entry* each = newest_; each != nullptr; each = each->older.get()) {
+      if (each->gpu == gpu) bytes += each->staging.pinned_bytes();
+    }
+    return bytes;
+  }
+
+  /// Null if nothing has been staged in that context.
+  [[nodiscard]] gpu_staging* find(const owning_context& owner) const {
+    for (entry* each = newest_; each != nullptr; each = each->older.get()) {
+      if (each->context_id == owner.id()) return &each->staging;
+    }
+    return nullptr;
   }
 
   void release() {
@@ -85,9 +96,15 @@ class stager final : work_source {
   }
 
  private:
-  struct gpu_entry {
-    std::unique_ptr<gpu_staging> owned;
-    std::atomic<gpu_staging*> visible{nullptr};
+  /// Entries are only ever added, at the front, so workers walk the list without a lock.
+  struct entry {
+    entry(const owning_context& where, std::size_t budget)
+        : gpu{where.gpu}, owner{where}, context_id{where.id()}, staging{budget} {}
+    const device gpu;
+    owning_context owner;  // needs `creation_`
+    std::atomic<unsigned long long> context_id;
+    gpu_staging staging;
+    std::unique_ptr<entry> older;
   };
 
   /// The stagers that have threads, which must hear of a dead context and of the exit.
@@ -99,8 +116,9 @@ class stager final : work_source {
     }
 
     template <class Tell>
-    void tell(Tell&& tell) {
-      const std::scoped_lock lock{mutex};
+    void tell(Tell&& tell, deadline patience = {}) {
+      std::unique_lock lock{mutex, std::defer_lock};
+      if (!patience.wait_for([&] { return lock.try_lock(); })) return;
       for (stager* each : stagers) tell(*each);
     }
 
@@ -113,35 +131,50 @@ class stager final : work_source {
     return *all;
   }
 
-  void create(std::size_t index) {
-    const std::scoped_lock lock{creation_};
-    if (gpu_count_ == 0) {
-      const int gpus = driver().gpu_count;
-      gpus_ = std::make_unique<gpu_entry[]>(static_cast<std::size_t>(gpus));
-      workers_.start(options_.threads != 0 ? options_.threads : default_thread_count(usable_cpus(), gpus));
-      // Once for each engine, so that it runs before the destructor of any static that was made before this point.
-      std::atexit([] {
-        if (process::forked) return;
-        process::exiting = true;
-        living().tell([](stager& each) { each.wind_down(); });
-      });
-      const std::scoped_lock registry_lock{living().mutex};
-      living().stagers.push_back(this);
-      listed_in_ = &living();
-      gpu_count_ = static_cast<std::size_t>(gpus);
-    }
-    gpu_entry& entry = gpus_[index];
-    if (!entry.owned) entry.owned = std::make_unique<gpu_staging>(options_.staging_bytes);
-    entry.visible = entry.owned.get();
+  void enlist() {
+    // Once for each engine, so that it runs before the destructor of any static that was made before this point.
+    std::atexit([] {
+      if (process::forked) return;
+      process::exiting = true;
+      living().tell([](stager& each) { each.wind_down(); }, deadline{exit_patience});
+    });
+    const std::scoped_lock registry_lock{living().mutex};
+    living().stagers.push_back(this);
+    listed_in_ = &living();
   }
 
+  /// Takes over the entry of a context that has ended, if the GPU has one.
+  gpu_staging& create(const owning_context& owner) {
+    const std::scoped_lock lock{creation_};
+    if (gpu_staging* const known = find(owner)) return *known;
+    if (!has_started()) enlist();
+    for (entry* each = newest_; each != nullptr; each = each->older.get()) {
+      if (each->gpu != owner.gpu || !each->owner.has_ended()) continue;
+      each->owner = owner;
+      each->context_id = owner.id();
+      return each->staging;
+    }
+    auto added = std::make_unique<entry>(owner, options_.staging_bytes);
+    added->older = std::move(entries_);
+    entries_ = std::move(added);
+    newest_ = entries_.get();
+    ++entry_count_;
+    return entries_->staging;
+  }
+
+  /// From the `turn`th on, until `visit` returns true.
   template <class Visit>
   bool any_gpu(unsigned int turn, Visit&& visit) const {
-    const std::size_t count = gpu_count_;
-    for (std::size_t i = 0; i < count; ++i) {
-      gpu_staging* const staging = gpus_[(turn + i) % count].visible;
-      if (staging != nullptr && visit(*staging)) return true;
-    }
+    const unsigned int count = entry_count_;
+    if (count == 0) return false;
+    entry* const newest = newest_;
+    entry* first = newest;
+    for (unsigned int skip = turn % count; skip > 0; --skip) first = first->older.get();
+    entry* each = first;
+    do {
+      if (visit(each->staging)) return true;
+      each = each->older ? each->older.get() : newest;
+    } while (each != first);
     return false;
   }
 
@@ -158,7 +191,7 @@ class stager final : work_source {
 
   bool work(unsigned int turn) override {
     return any_gpu(turn, [&](gpu_staging& staging) {
-      return staging.any_busy_lane(turn / gpu_count_, [&](lane& lane) { return work_on(lane); });
+      return staging.any_busy_lane(turn / entry_count_, [&](lane& lane) { return work_on(lane); });
     });
   }
 
@@ -171,26 +204,30 @@ class stager final : work_source {
   /// Static destructors are about to free what the workers copy. Transfers that are under way finish first; those
   /// behind a stalled stream are given up, with their gates open, so that the driver can shut down.
   void wind_down() {
-    constexpr std::chrono::milliseconds patience{250};
-    stopped_ = true;
+    if (stopped_.exchange(true)) return;
     std::uint32_t seen = 0;
-    for (backoff wait; pending() && wait.waited() < patience; wait.pause()) {
+    for (backoff wait; pending() && wait.waited() < exit_patience; wait.pause()) {
       std::uint32_t progress = 0;
       for_each_gpu([&](const gpu_staging& staging) { progress += staging.progress(); });
       if (std::exchange(seen, progress) != progress) wait = {};
     }
-    for_each_gpu([](gpu_staging& staging) { staging.cancel_all(); });
-    workers_.stop();
+    // This very thread may hold a piece or a lock, if a signal's handler has called `exit`.
+    const deadline patience{exit_patience};
+    for_each_gpu([&](gpu_staging& staging) { staging.cancel_all(patience); });
+    workers_.stop(deadline{exit_patience});
   }
+
+  static constexpr std::chrono::milliseconds exit_patience{250};
 
   engine_options options_;
   std::mutex creation_;
-  registry* listed_in_ = nullptr;  // the library that destroys the engine may have another
-  std::unique_ptr<gpu_entry[]> gpus_;
-  std::atomic<std::size_t> gpu_count_{0};  // publishes gpus_
+  std::atomic<registry*> listed_in_{nullptr};  // the library that destroys the engine may have another
+  std::unique_ptr<entry> entries_;
+  std::atomic<entry*> newest_{nullptr};
+  std::atomic<unsigned int> entry_count_{0};  // never ahead of `newest_`
   std::atomic<bool> stopped_{false};
-  std::atomic<int> cpus_{0};
   worker_pool workers_{*this};
+  worker_count count_{workers_, options_.threads};
 };
 
 }  // namespace ferry::inline v1::detail

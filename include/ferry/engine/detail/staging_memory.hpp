@@ -3,88 +3,109 @@
 #include <ferry/engine/detail/context_watch.hpp>
 #include <ferry/engine/detail/lane.hpp>
 #include <ferry/engine/detail/placement.hpp>
+#include <ferry/memory/detail/allocation.hpp>
 #include <ferry/memory/detail/pinning.hpp>
-#include <ferry/memory/location.hpp>
 
 #include <array>
 #include <atomic>
+#include <optional>
+#include <vector>
 
 namespace ferry::inline v1::detail {
 
-/// One GPU's pinned memory: the flags and the windows. Both are pinned on demand. Not thread-safe, except as noted.
+/// One context's pinned memory: the flags and the windows. Both are pinned on demand. Not thread-safe, except as noted.
 class staging_memory {
  public:
-  explicit staging_memory(std::size_t budget) : budget_{budget}, flag_pages_{map_pages(sizeof(flag_array))} {
-    madvise(flag_pages_.get(), flag_bytes(), MADV_DONTFORK);  // a write after a fork must not move them
-    flags_ = new (flag_pages_.get()) flag_array;
-  }
+  // Absent in a child, because a write after a fork must not move them.
+  explicit staging_memory(std::size_t budget)
+      : budget_{budget},
+        flag_pages_{map_pages(sizeof(flag_array), -1, in_child::absent)},
+        flags_{new (flag_pages_.get()) flag_array} {}
 
   /// The flags stay mapped even while they are not pinned, so any thread may read them at any time.
   [[nodiscard]] lane_flags& flags(std::size_t lane) const { return (*flags_)[lane]; }
-  [[nodiscard]] CUdeviceptr device_flags(std::size_t lane) const { return device_flags_ + lane * sizeof(lane_flags); }
-  [[nodiscard]] std::byte* windows() const { return window_pages_.get(); }
-  [[nodiscard]] std::size_t capacity() const { return window_pages_ ? window_pages_.get_deleter().bytes : 0; }
+  /// 0 on a machine that cannot pin them.
+  [[nodiscard]] CUdeviceptr device_flags(std::size_t lane) const {
+    return flag_pin_ ? device_flags_ + lane * sizeof(lane_flags) : 0;
+  }
+
+  [[nodiscard]] window_space space() const { return {capacity_, starts_}; }
+  [[nodiscard]] std::byte* window_at(std::size_t offset) const {
+    std::size_t block = starts_.size() - 1;
+    while (starts_[block] > offset) --block;
+    return static_cast<std::byte*>(blocks_[block].get()) + (offset - starts_[block]);
+  }
 
   /// Thread-safe.
   [[nodiscard]] std::size_t pinned_bytes() const { return pinned_bytes_; }
-
-  /// A reset of the context that did the pinning unpins everything.
-  [[nodiscard]] bool was_reset() const { return flag_pin_ && flag_pin_.get_deleter().was_reset(); }
-
+  /// The end of the context that did the pinning unpins everything.
+  [[nodiscard]] bool was_reset() const { return owner_ && owner_->has_ended(); }
   /// Whether that context will never set a flag again. Thread-safe.
   [[nodiscard]] bool context_is_lost() const { return watch_.is_lost(); }
 
   /// Throws `out_of_memory` if not even the least can be pinned.
   void pin(const context& where, bool with_windows) {
-    if (!flag_pin_) {
-      watch_.watch(where);
-      registration pin = register_range(flags_, flag_bytes(), where);
-      device_flags_ = reinterpret_cast<CUdeviceptr>(device_address(flags_, where));
-      flag_pin_ = std::move(pin);
-      owner_ = where;
-      pinned_bytes_ = flag_bytes();
-    }
-    if (with_windows && !window_pin_) pin_windows();
+    if (!owner_) pin_flags(owning_context::of(where));
+    if (with_windows && missing_bytes() != 0 && (capacity_ == 0 || next_growth_.has_passed())) grow(*owner_);
   }
 
   /// Waits for the GPU, so no transfer may call it.
   void unpin() {
-    window_pin_.reset();
-    window_pages_.reset();
+    blocks_.clear();
+    starts_.clear();
     flag_pin_.reset();
-    pinned_bytes_ = 0;
+    owner_.reset();
+    pinned_bytes_ = capacity_ = 0;
   }
 
  private:
   using flag_array = std::array<lane_flags, lane_count>;
 
   [[nodiscard]] std::size_t flag_bytes() const { return flag_pages_.get_deleter().bytes; }
+  [[nodiscard]] std::size_t missing_bytes() const {
+    return round_down(budget_ - flag_bytes() - capacity_, smallest_window);
+  }
 
-  void pin_windows() {
-    const int numa_node = attribute(owner_.gpu, cudaDevAttrHostNumaId);
-    for (std::size_t bytes = budget_ - flag_bytes();; bytes /= 2) {
-      bytes = round_down(bytes, smallest_window);
+  void pin_flags(const owning_context& where) {
+    watch_.watch(where);
+    registration pin = try_register_pages(flag_pages_, flag_bytes(), where);
+    if (pin) device_flags_ = reinterpret_cast<CUdeviceptr>(device_address(flags_, where));
+    pinned_bytes_ = pin ? flag_bytes() : 0;
+    flag_pin_ = std::move(pin);
+    owner_ = where;
+  }
+
+  /// Adds a block, since giving back the ones that there are would wait for the GPU.
+  void grow(const context& where) {
+    constexpr int pause_per_attempt = 20;  // so that a lasting shortage costs a twentieth of the time
+    const backoff attempt;
+    // Each block at least doubles the memory, or completes it, so there are few.
+    const std::size_t least = std::max(smallest_window, std::min(capacity_, missing_bytes()));
+    blocks_.reserve(blocks_.size() + 1);
+    starts_.reserve(starts_.size() + 1);
+    for (std::size_t bytes = missing_bytes(); bytes >= least; bytes = round_down(bytes / 2, smallest_window)) {
       try {
-        mapped_pages pages = map_pages(bytes, numa_node);
-        madvise(pages.get(), bytes, MADV_DONTFORK);  // or each fork would copy it
-        window_pin_ = register_range(pages.get(), bytes, owner_);
-        window_pages_ = std::move(pages);
+        blocks_.push_back(pinned_block::for_staging(bytes, where));
+        starts_.push_back(std::exchange(capacity_, capacity_ + bytes));
         pinned_bytes_ += bytes;
-        return;
+        break;
       } catch (const out_of_memory&) {
-        if (bytes < 2 * smallest_window) throw;
+        if (capacity_ == 0 && bytes < 2 * smallest_window) throw;
       }
     }
+    next_growth_ = deadline{pause_per_attempt * attempt.waited()};
   }
 
   std::size_t budget_;
   mapped_pages flag_pages_;
-  mapped_pages window_pages_;
   registration flag_pin_;
-  registration window_pin_;
-  flag_array* flags_ = nullptr;
+  flag_array* flags_;
   CUdeviceptr device_flags_ = 0;
-  context owner_;
+  std::vector<pinned_block> blocks_;
+  std::vector<std::size_t> starts_;
+  std::size_t capacity_ = 0;
+  deadline next_growth_;
+  std::optional<owning_context> owner_;
   context_watch watch_;
   std::atomic<std::size_t> pinned_bytes_{0};
 };

@@ -41,18 +41,11 @@ class common_peers {
   std::map<std::pair<device, device>, std::vector<device>> by_ends_;
 };
 
-inline bool has_context(device gpu) {
-  unsigned int flags = 0;
-  int active = 0;
-  driver().get_primary_state(gpu.get(), gpu.get(), &flags, &active);
-  return active != 0;
-}
-
 /// A GPU that can relay between two allocations: the program uses it already, it has room for scratch, and both of its
 /// links have been proven.
 inline std::optional<device> find_relay(engine_state& engine, const allocation& from, const allocation& to) {
   for (const device gpu : engine.attached<common_peers>().of(from.gpu, to.gpu)) {
-    if (!has_context(gpu)) continue;
+    if (!has_primary_context(gpu)) continue;
     try {
       const allocation scratch = engine.attached<relay_lanes>().scratch_on(gpu, engine.options);
       const auto is_linked = [&](const allocation& end) {
@@ -67,8 +60,8 @@ inline std::optional<device> find_relay(engine_state& engine, const allocation& 
 
 inline void queue_through_peer(engine_state& engine, const flat_copy& copy, const bound_stream& stream) {
   stream.refuse_capture("a copy that another GPU relays");
-  engine.attached<relay_lanes>().queue(copy.dst, copy.src, copy.bytes, copy.path.relay.value_or(device{no_gpu}), stream,
-                                       engine.options);
+  engine.attached<relay_lanes>().queue(copy.dst, copy.src, copy.bytes, copy.seams,
+                                       copy.path.relay.value_or(device{no_gpu}), stream, engine.options);
 }
 
 }  // namespace ferry::inline v1::detail

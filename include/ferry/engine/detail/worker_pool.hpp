@@ -1,12 +1,12 @@
 #pragma once
 
-#include <ferry/engine/detail/waiting.hpp>
+#include <ferry/memory/detail/cpus.hpp>
 #include <ferry/runtime/detail/thread.hpp>
+#include <ferry/runtime/detail/waiting.hpp>
 
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
-#include <system_error>
 #include <vector>
 
 namespace ferry::inline v1::detail {
@@ -30,27 +30,29 @@ class worker_pool {
   explicit worker_pool(work_source& source) : source_{source} {}
   ~worker_pool() { stop(); }
 
-  /// Makes do with fewer threads if the system has no more; throws if it has none.
-  void start(int count) {
+  /// Starts threads until there are `count`, or the system has no more, and lets all of them run on `cpus`.
+  void grow(int count, const cpu_set& cpus) {
     const std::scoped_lock lock{mutex_};
+    if (stopping_) return;
     threads_.reserve(static_cast<std::size_t>(count));
-    try {
-      for (; size_ < count; ++size_, ++awake_) {
-        threads_.push_back(start_thread("ferry-stage", [this, turn = size_.load()] { run(turn); }));
-      }
-    } catch (const std::system_error&) {
-      if (size_ == 0) throw;
+    for (; size_ < count; ++size_, ++awake_) {
+      std::thread added = try_start_thread("ferry-stage", [this, turn = size_.load()] { run(turn); });
+      if (!added.joinable()) break;
+      threads_.push_back(std::move(added));
     }
+    for (std::thread& thread : threads_) cpus.bind(thread.native_handle());
   }
 
-  void stop() {
-    {
-      const std::scoped_lock lock{mutex_};
-      stopping_ = true;
-    }
+  /// Leaves the threads behind if they have not all ended in time.
+  void stop(deadline patience = {}) {
+    stopping_ = true;
+    std::unique_lock lock{mutex_, std::defer_lock};
+    if (!patience.wait_for([&] { return lock.try_lock(); })) return;
+    std::vector<std::thread> ending = std::move(threads_);
+    lock.unlock();
     woken_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
-    threads_.clear();
+    const bool ended = patience.wait_for([&] { return ended_ == size_; });
+    for (std::thread& thread : ending) ended ? thread.join() : thread.detach();
   }
 
   [[nodiscard]] int size() const { return size_; }
@@ -84,6 +86,7 @@ class worker_pool {
       }
       rest();
     }
+    ++ended_;
   }
 
   void rest() {
@@ -110,6 +113,7 @@ class worker_pool {
   std::vector<std::thread> threads_;
   std::atomic<int> size_{0};
   std::atomic<int> awake_{0};  // counts those that have been told to wake, too
+  std::atomic<int> ended_{0};
   std::atomic<bool> stopping_{false};
   int wake_ups_ = 0;
   bool watched_ = false;

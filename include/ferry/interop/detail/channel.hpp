@@ -3,6 +3,9 @@
 #include <ferry/interop/detail/identity.hpp>
 #include <ferry/interop/detail/protocol.hpp>
 
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
 #include <vector>
 
 /// Open MPI and MPICH have it, in some builds. Where it is missing, its address is null.
@@ -16,6 +19,21 @@ inline void require_intracommunicator(MPI_Comm ranks) {
   int is_inter = 0;
   check_mpi(MPI_Comm_test_inter(ranks, &is_inter), "MPI_Comm_test_inter");
   if (is_inter != 0) reject("an intercommunicator cannot be used: merge it first");
+}
+
+enum class cuda_support : std::int16_t { none, claimed, certain };
+
+/// Before version 5, Open MPI's answer tells only how it was built. Its support may still be switched off.
+inline cuda_support ask_cuda_support() {
+  const auto query = &MPIX_Query_cuda_support;
+  if (query == nullptr || query() == 0) return cuda_support::none;
+  char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+  int length = 0;
+  check_mpi(MPI_Get_library_version(version, &length), "MPI_Get_library_version");
+  constexpr std::string_view open_mpi = "Open MPI v";
+  const bool is_old =
+      std::string_view{version}.starts_with(open_mpi) && std::strtol(version + open_mpi.size(), nullptr, 10) < 5;
+  return is_old ? cuda_support::claimed : cuda_support::certain;
 }
 
 /// A duplicate of the user's communicator, whose errors are returned.
@@ -74,7 +92,7 @@ class channel {
   int rank = 0;
   int size = 0;
   int max_tag = 32767;  // the least that the standard allows
-  bool cuda_aware = true;
+  bool cuda_aware = false;
 
  private:
   struct member {
@@ -82,7 +100,7 @@ class channel {
     std::uint64_t min_ipc_bytes;
     std::int32_t node;  // the lowest rank on it
     std::int16_t route;
-    std::int16_t cuda_aware;
+    cuda_support support;
   };
 
   [[nodiscard]] const member& member_at(int other) const { return members_[static_cast<std::size_t>(other)]; }
@@ -99,22 +117,22 @@ class channel {
 
   /// Options are judged only once all ranks have seen all of them, so that all throw or none does.
   void introduce_ranks() {
-    const auto query = &MPIX_Query_cuda_support;
-    const bool aware = options.assume_cuda_aware || (query != nullptr && query() != 0);
+    cuda_support support = options.assume_cuda_aware ? cuda_support::certain : ask_cuda_support();
     const member self{process_token(), options.min_ipc_bytes, lowest_rank_on_node(),
-                      static_cast<std::int16_t>(options.route), aware};
+                      static_cast<std::int16_t>(options.route), support};
     members_.resize(static_cast<std::size_t>(size));
     check_mpi(MPI_Allgather(&self, sizeof self, MPI_BYTE, members_.data(), sizeof self, MPI_BYTE, data.get()),
               "MPI_Allgather");
     for (const member& other : members_) {
-      cuda_aware = cuda_aware && other.cuda_aware != 0;
+      support = std::min(support, other.support);
       if (other.route == self.route && other.min_ipc_bytes == self.min_ipc_bytes) continue;
       reject("options differ: rank ", rank, " has route ", options.route, " and min_ipc_bytes ", self.min_ipc_bytes,
              ", rank ", &other - members_.data(), " has ", static_cast<mpi::route_kind>(other.route), " and ",
              other.min_ipc_bytes);
     }
+    cuda_aware = support == cuda_support::certain;
     if (options.route > mpi::route_kind::staged) reject("route is ", options.route, ", which is no route_kind");
-    if (options.route == mpi::route_kind::cuda_aware && !cuda_aware) {
+    if (options.route == mpi::route_kind::cuda_aware && support == cuda_support::none) {
       reject(
           "the CUDA-aware route is forced, but MPI does not say on every rank that it takes GPU pointers; "
           "if it does take them, set assume_cuda_aware");

@@ -1,30 +1,29 @@
 #pragma once
 
 #include <ferry/engine/engine.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
 #include <ferry/runtime/event.hpp>
 
 #include <map>
 #include <optional>
 #include <vector>
 
-// What an engine keeps on one GPU for messages. All of it is used under the lock of the `progress_loop`.
+// What an engine keeps in one context for messages. All of it is used under the lock of the `progress_loop`.
 
 namespace ferry::inline v1::detail::messaging {
 
 /// Its streams are given only work that can run at once, so all messages share them.
 struct gpu_port {
-  explicit gpu_port(device gpu) : owned_out{gpu}, owned_in{gpu} {}
+  explicit gpu_port(const context& where) : out{where}, in{where} {}
 
   static gpu_port& of(engine_state& engine, const context& where) {
     struct by_context : std::map<unsigned long long, gpu_port> {};
-    return engine.attached<by_context>().try_emplace(where.id(), where.gpu).first->second;
+    return engine.attached<by_context>().try_emplace(owning_context::of(where).id(), where).first->second;
   }
 
-  stream owned_out;
-  stream owned_in;
-  bound_stream out = detail::bind(owned_out);
-  bound_stream in = detail::bind(owned_in);
-  std::vector<event> spare_events;
+  internal_stream out;
+  internal_stream in;
+  std::vector<internal_event> spare_events;
 };
 
 /// A point in a stream that the host polls for. Its event is borrowed, so that steady state creates none.
@@ -34,10 +33,10 @@ class checkpoint {
   checkpoint(const checkpoint&) = delete;
   checkpoint& operator=(const checkpoint&) = delete;
 
-  /// `port` is that of the stream's GPU.
+  /// `port` is that of the stream's context.
   void set(gpu_port& port, const bound_stream& in) {
     if (!event_ && port.spare_events.empty()) {
-      event_.emplace(in.gpu);
+      event_.emplace(in);
     } else if (!event_) {
       event_.emplace(std::move(port.spare_events.back()));
       port.spare_events.pop_back();
@@ -61,7 +60,7 @@ class checkpoint {
 
  private:
   gpu_port* port_ = nullptr;
-  std::optional<event> event_;
+  std::optional<internal_event> event_;
 };
 
 }  // namespace ferry::inline v1::detail::messaging

@@ -27,7 +27,7 @@ class incoming final : public transfer {
     }
     if (phase_ == phase::unmatched) match();
     if (phase_ == phase::awaits_stream && offer_op_.finished() && earlier_work_is_done()) {
-      if (!failed() && (by_ring() || by_ipc() || end_.packed)) copier_ = port().in;
+      if (!failed() && (by_ring() || by_ipc() || end_.packed)) copier_ = end_.stream.absent() ? end_.stream : port().in;
       if (by_ipc()) answer(boxes);
       enter(phase::moving);
     }
@@ -35,7 +35,7 @@ class incoming final : public transfer {
       enter(phase::unpacking);
       if (!failed() && end_.packed) {
         end_.packed->unpack(copier_.stream);
-        slot_of(0).copied.set(port(), copier_);
+        if (!copier_.absent()) slot_of(0).copied.set(port(), copier_);
       }
     }
     if (phase_ == phase::unpacking && is_copied(0)) enter(phase::over);
@@ -79,7 +79,7 @@ class incoming final : public transfer {
     const auto [slots, why_not] = [&]() -> mailboxes::opened {
       if (failed()) return {nullptr, reason::discarded};
       if (offer_.outbox == 0) return {nullptr, reason::no_outbox};
-      if (end_.kind != memory_kind::device) return {nullptr, reason::not_device_memory};
+      if (end_.kind != memory_kind::device || end_.seams) return {nullptr, reason::not_device_memory};
       if (end_.engine->options.peer == peer_policy::staged) return {nullptr, reason::peer_policy};
       return boxes.open(at_.via->process_of(at_.peer), offer_, {end_.data, envelope_.bytes}, end_.pool, copier_);
     }();

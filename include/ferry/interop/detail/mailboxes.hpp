@@ -33,7 +33,7 @@ struct outbox {
   }
 
   outbox(std::uint64_t number, const bound_stream& on)
-      : memory{pattern_offset + pattern_bytes, on.gpu}, offer{number, export_allocation(memory.get(), on)} {
+      : memory{pattern_offset + pattern_bytes, on}, offer{number, export_allocation(memory.get(), on)} {
     copy_and_wait(slots() + pattern_offset, pattern(pattern_bytes).data(), pattern_bytes, on);
   }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <ferry/copy/detail/ends.hpp>
+#include <ferry/copy/detail/layout_extent.hpp>
 #include <ferry/copy/detail/layout_overlap.hpp>
+#include <ferry/engine/detail/routing.hpp>
 #include <ferry/engine/engine.hpp>
 #include <ferry/interop/mpi/error.hpp>
 
@@ -19,6 +21,8 @@ struct packed_copy {
   virtual bool in_use() = 0;
 };
 
+enum class role { source, destination };
+
 /// This rank's end of a message: checked and located, with nothing sent yet.
 struct message_end {
   std::byte* data = nullptr;
@@ -26,6 +30,8 @@ struct message_end {
   engine_state* engine = nullptr;
   memory_kind kind = memory_kind::pageable;
   cudaMemPool_t pool = nullptr;
+  bool seams = false;
+  bool unfit_for_mpi = false;  // host memory that only a GPU may touch, which a CUDA-aware MPI gives to the CPU
   bound_stream stream;
   context gpu;         // the one that holds the memory, or else the stream's
   bool exact = false;  // a shorter message is an error too
@@ -70,17 +76,23 @@ struct message_end {
   }
 };
 
-inline message_end locate_end(std::span<const std::byte> range, stream_ref stream, engine& via) {
+/// `elements` has no bytes if the message is empty.
+inline message_end locate_end(const layout& elements, role side, stream_ref stream, engine& via) {
   require_mpi();
-  message_end end{const_cast<std::byte*>(range.data()), range.size(), &state_of(via)};
+  message_end end{pointer_to(elements.origin), elements.bytes(), &state_of(via)};
   end.prepare([&] {
     end.stream = detail::bind(stream);
     end.stream.refuse_capture("a message between ranks");
-    const allocation home = range.empty() ? allocation{} : allocation_of(range.data(), range.size());
-    end.kind = home.kind;
+    end.gpu = end.stream;
+    if (end.bytes == 0) return;
+    const allocation found = elements.rank == 0 ? allocation_of(end.data, end.bytes) : allocation_of(elements);
+    const allocation home = used_alone(found, side == role::source ? access::read : access::write, end.stream.gpu);
+    require_proven_holders(*end.engine, home);
+    end.kind = home.on_host() ? found.kind : home.kind;
     end.pool = home.pool;
-    const bool elsewhere = home.kind == memory_kind::device && home.gpu != end.stream.gpu;
-    end.gpu = elsewhere ? context_of(home.gpu) : end.stream;
+    end.seams = home.seams;
+    end.unfit_for_mpi = !home.on_host() && (found.on_host() || home.seams);
+    if (home.kind == memory_kind::device && home.gpu != end.stream.gpu) end.gpu = context_of(home.gpu);
   });
   return end;
 }
@@ -93,8 +105,6 @@ inline void require_apart(const message_end& src, const message_end& dst) {
   reject("source (", src.bytes, " bytes at ", static_cast<const void*>(pointer_to(from.origin)), ") and destination (",
          dst.bytes, " bytes at ", static_cast<const void*>(pointer_to(to.origin)), ") overlap");
 }
-
-enum class role { source, destination };
 
 template <class View>
 concept strided_view = requires { typename std::remove_cvref_t<View>::mapping_type; };
@@ -118,7 +128,8 @@ message_end end_of(Message& range, stream_ref stream, engine& via) {
     using element = element_t<Message>;
     constexpr bool writes = Role == role::destination;
     if constexpr (check_elements<element, std::conditional_t<writes, element, std::remove_const_t<element>>>()) {
-      return locate_end(bytes_of(range, writes ? "the destination" : "the source"), stream, via);
+      const auto bytes = bytes_of(range, writes ? "the destination" : "the source");
+      return locate_end({address_at(bytes.data()), bytes.size()}, Role, stream, via);
     } else {
       return {};
     }

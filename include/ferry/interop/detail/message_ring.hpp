@@ -62,7 +62,7 @@ class message_ring {
     const std::size_t least = round_up(chunk_bytes_, smallest_window);
     try {
       const context_scope scope{where};
-      gpu_staging& staging = engine.staging.of(where.gpu);
+      gpu_staging& staging = engine.staging.of(where);
       lane_ = staging.try_open(least, wanted_ring(bytes, engine.options.staging_bytes), where);
       // With no windows yet, another thread is pinning them.
       hopeless_ = staging.pinned_bytes() >= smallest_window && least > staging.lendable_bytes();

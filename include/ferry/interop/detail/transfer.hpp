@@ -101,7 +101,7 @@ class transfer {
 
   void queue_chunk(void* dst, const void* src, std::size_t chunk) {
     const context_scope scope{copier_};
-    queue_copy(dst, src, size_of(chunk), copier_);
+    queue_copy(dst, src, size_of(chunk), copier_, end_.seams);
     slot_of(chunk).copied.set(port(), copier_);
   }
 
@@ -110,7 +110,8 @@ class transfer {
   [[nodiscard]] bool by_ipc() const { return envelope_.path.kind == mpi::route_kind::ipc; }
   /// Whether chunks pass through the ring. If they do not, and go not by IPC, MPI is given the user's memory.
   [[nodiscard]] bool by_ring() const {
-    return envelope_.path.kind == mpi::route_kind::staged && !end_.on_host() && envelope_.bytes != 0;
+    const bool staged = envelope_.path.kind == mpi::route_kind::staged || (end_.unfit_for_mpi && !by_ipc());
+    return staged && !end_.on_host() && envelope_.bytes != 0;
   }
   /// Whether what MPI carries for each chunk is only a note.
   [[nodiscard]] bool by_notes() const { return by_ipc() || envelope_.bytes == 0; }

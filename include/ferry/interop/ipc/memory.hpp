@@ -31,9 +31,8 @@ struct sharing_facts {
 
 inline sharing_facts sharing_facts_at(std::uintptr_t address) {
   sharing_facts facts;
-  CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
-  void* values[] = {&facts.buffer_id, &facts.exportable};
-  driver().get_pointer_attributes(no_gpu, 2U, +names, +values, address);
+  ask_pointer(address, {CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE},
+              {&facts.buffer_id, &facts.exportable});
   return facts;
 }
 
@@ -48,10 +47,7 @@ inline exported_range export_range(std::span<const std::byte> range) {
     reject("cannot export ", range.size(), " bytes of ", what, " at ", static_cast<const void*>(range.data()),
            ": only plain device memory can be shared, so copy them to a device_buffer(size, gpu) first");
   }
-  if (sharing_facts_at(home.inside + range.size() - 1).buffer_id != facts.buffer_id) {
-    reject("cannot export ", range.size(), " bytes at ", static_cast<const void*>(range.data()),
-           ": they run past the end of their allocation");
-  }
+
   return {.format = exported_range::this_format,
           .process = process_token(),
           .buffer_id = facts.buffer_id,
@@ -60,7 +56,7 @@ inline exported_range export_range(std::span<const std::byte> range) {
           .offset = home.inside - home.begin,
           .bytes = range.size(),
           .gpu = bus_id_of(home.gpu),
-          .handle = export_allocation(reinterpret_cast<void*>(home.begin), context_of(home.gpu))};
+          .handle = export_allocation(reinterpret_cast<void*>(home.begin), context{home.maker, home.gpu})};
 }
 
 /// A handle may have come a long way. Returns how many elements it names.

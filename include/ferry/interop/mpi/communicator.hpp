@@ -38,8 +38,11 @@ class communicator {
   [[nodiscard]] route route_to(const Src& src, int to, engine& via = default_engine()) const {
     if (to == MPI_PROC_NULL) return status{}.route;
     require_rank(to, "the destination rank");
-    const std::size_t bytes = detail::bytes_of(src, "the source").size();
-    const memory_kind kind = bytes == 0 ? memory_kind::pageable : location_of(src).kind;
+    const auto range = detail::bytes_of(src, "the source");
+    const std::size_t bytes = range.size();
+    const memory_kind kind =
+        bytes == 0 ? memory_kind::pageable
+                   : detail::used_alone(detail::allocation_of(range.data(), bytes), detail::access::read).kind;
     return channel_->route_to(to, kind, bytes, via.options().peer).described();
   }
 

@@ -38,7 +38,8 @@ struct communicator_options {
   route_kind route = route_kind::automatic;
   /// Smaller messages are staged, unless IPC is forced. The default is where the two met for ranks that share an H100.
   std::size_t min_ipc_bytes = std::size_t{768} << 10;
-  /// For an MPI that takes GPU pointers but has no `MPIX_Query_cuda_support` to say so.
+  /// For an MPI that takes GPU pointers but cannot say so: it has no `MPIX_Query_cuda_support`, or is Open MPI 4 or
+  /// older, whose answer tells only how it was built.
   bool assume_cuda_aware = false;
 };
 
@@ -59,6 +60,7 @@ enum class reason : std::uint8_t {
   cannot_open,
   loses_data,
   discarded,
+  uncertain_support,
 };
 
 constexpr std::string_view describe(reason why) {
@@ -85,6 +87,8 @@ constexpr std::string_view describe(reason why) {
       return "the peer link lost data when it was tested";
     case reason::discarded:
       return "the message is being discarded";
+    case reason::uncertain_support:
+      return "this MPI cannot say for certain that it takes GPU pointers; if it does, set assume_cuda_aware";
   }
   return {};
 }
@@ -103,6 +107,7 @@ enum class distance { same_rank, same_node, other_node };
 constexpr choice choose_route(const mpi::communicator_options& options, bool mpi_is_aware, distance apart,
                               memory_kind source, std::size_t bytes, peer_policy policy) {
   using enum mpi::route_kind;
+  if (options.route == cuda_aware && !mpi_is_aware) return {staged, reason::uncertain_support};
   if (options.route == staged || options.route == cuda_aware) return {options.route, reason::forced};
   if (apart == distance::other_node) return {mpi_is_aware ? cuda_aware : staged, reason::other_node};
   if (apart == distance::same_rank) return {staged, reason::same_rank};

@@ -64,7 +64,7 @@ class pool_allocator : public thrust::device_malloc_allocator<T> {
     if (const device current = current_device(); current != order().gpu) {
       detail::reject("a Thrust vector on ", order().gpu, " needs that GPU to be current, but ", current, " is");
     }
-    detail::pooled_memory data{memory_.allocate(detail::byte_count(count, sizeof(T))), memory_.release};
+    detail::ordered_memory data{memory_.allocate(detail::byte_count(count, sizeof(T))), memory_.release};
     order().sync();
     return thrust::device_ptr<T>{static_cast<T*>(data.release())};
   }

@@ -16,10 +16,10 @@ namespace detail {
 struct thrust_scratch {
   using value_type = char;
 
-  explicit thrust_scratch(const bound_stream& order) : release{order, order.id()} {}
+  explicit thrust_scratch(const bound_stream& order) : release{order, pools::of(order)} {}
 
   [[nodiscard]] char* allocate(std::size_t bytes) const {
-    return static_cast<char*>(allocate_in_order(bytes, pools::of(release.order), release.order).release());
+    return static_cast<char*>(allocate_in_order(bytes, release.pool, release.order).release());
   }
 
   void deallocate(char* data, std::size_t) const noexcept {

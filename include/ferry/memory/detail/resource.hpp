@@ -112,11 +112,11 @@ inline void admit(const void* data, std::size_t bytes, const bound_stream& order
   if (found.kind == memory_kind::device && found.gpu != order.gpu) {
     reject("the memory resource allocates on ", found.gpu, ", but the stream is on ", order.gpu);
   }
-  if (found.kind != memory_kind::pageable) return;
-  if (order.capturing()) return graph_memory::remember(data, bytes, order.gpu);
+  if (found.kind != memory_kind::pageable && found.write.gpus.has(order.gpu)) return;
+  if (found.made == origin::unknown && order.capturing()) return graph_memory().remember(data, bytes, order.gpu);
   // A `std::pmr` resource has the same members.
-  if (attribute(order.gpu, cudaDevAttrPageableMemoryAccess) == 0) {
-    reject("the memory resource allocates pageable host memory, which ", order.gpu, " cannot reach");
+  if (!found.write.cpu || !features_of(order.gpu).reads_pageable) {
+    reject("the memory resource allocates ", found.where(), ", which ", order.gpu, " cannot reach");
   }
 }
 
@@ -126,13 +126,13 @@ std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t byt
   if (bytes == 0) return {};
   if constexpr (!ordered_resource<Resource>) order.refuse_capture("allocating from a resource that takes no stream");
   const context_scope scope{order};
-  const unsigned long long context_id = order.id();
+  const owning_context owner = owning_context::of(order);
   void* const data = detail::allocate_from(*resource, bytes, order.stream);
   if (data == nullptr) throw out_of_memory{bytes, text("a memory resource on ", order.gpu)};
-  const auto give_back = [resource = std::move(resource), bytes, order, context_id](void* memory) noexcept {
+  const auto give_back = [resource = std::move(resource), bytes, order, owner](void* memory) noexcept {
     clean_up_quietly([&] {
-      graph_memory::forget(memory);
-      if (order.was_reset_since(context_id)) return;  // the stream is gone, and the resource knows no other
+      graph_memory().forget(memory);
+      if (owner.has_ended()) return;  // the stream is gone, and the resource knows no other
       clean_up_in(order, [&] { detail::return_to(*resource, memory, bytes, order); });
     });
   };

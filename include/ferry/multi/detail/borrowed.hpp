@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/multi/group.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
 
 #include <list>
 #include <mutex>
@@ -41,10 +42,8 @@ class borrowed {
 
 /// A stream of ferry's own, beside a member's, and a point in it for others to wait for.
 struct helper_stream {
-  explicit helper_stream(device gpu) : owned{gpu}, on{detail::bind(owned)}, point{on} {}
-
-  stream owned;
-  bound_stream on;
+  explicit helper_stream(const context& where) : on{where}, point{on} {}
+  internal_stream on;
   marker point;
 };
 

@@ -20,8 +20,8 @@ class conveyor {
   static constexpr std::size_t streams_each_way = 2;
 
   explicit conveyor(const bound_stream& member) : member_{member}, computed_{member} {
-    for (std::size_t i = 0; i < 2 * streams_each_way; ++i) helpers_.emplace_back(member.gpu);
-    for (std::size_t i = 0; i < most_slots; ++i) left_.emplace_back(member.gpu);
+    for (std::size_t i = 0; i < 2 * streams_each_way; ++i) helpers_.emplace_back(member);
+    for (std::size_t i = 0; i < most_slots; ++i) left_.emplace_back(member);
   }
 
   [[nodiscard]] const bound_stream& member() const { return member_; }
@@ -53,11 +53,11 @@ class conveyor {
     computed_.record();
     computed_.hold_back(down.on);
     download(down.on);
-    left_[turn % slots_].record(down.owned);
+    left_[turn % slots_].record(down.on);
   }
 
   /// Reached when the chunk's outputs have arrived.
-  [[nodiscard]] const event& left(std::size_t turn) const { return left_[turn % slots_]; }
+  [[nodiscard]] const internal_event& left(std::size_t turn) const { return left_[turn % slots_]; }
 
   /// Blocks until nothing is in flight, whatever has failed.
   void drain() const noexcept {
@@ -69,7 +69,7 @@ class conveyor {
   bound_stream member_;
   marker computed_;
   std::deque<helper_stream> helpers_;
-  std::vector<event> left_;  // for each slot
+  std::vector<internal_event> left_;  // for each slot
   device_block memory_;
   std::size_t slots_ = 1;
   std::size_t slot_bytes_ = 0;

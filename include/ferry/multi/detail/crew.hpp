@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/multi/detail/borrowed.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
 
 #include <algorithm>
 #include <deque>
@@ -39,7 +40,7 @@ class crew {
   std::size_t helper(std::size_t member, std::size_t turn) {
     const std::size_t number = members_ + 1 + member * helpers_per_member + turn % helpers_per_member;
     hand& chosen = hands_[number];
-    if (chosen.on.stream == nullptr) chosen.on = detail::bind(chosen.owned.emplace(stream(member).gpu));
+    if (chosen.on.stream == nullptr) chosen.on = chosen.owned.emplace(stream(member));
     return number;
   }
 
@@ -76,7 +77,7 @@ class crew {
   using tie_ends = std::pair<std::size_t, std::size_t>;  // the carrier and the owner
 
   struct hand {
-    std::optional<ferry::stream> owned;
+    std::optional<internal_stream> owned;
     bound_stream on;
     std::optional<marker> point;
     bool recorded = false;

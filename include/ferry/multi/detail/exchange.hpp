@@ -62,7 +62,7 @@ class exchange {
       });
       if (!blocks()) return;
       for (const bound_stream& member : streams_of(call_.gpus)) {
-        help_until(engine_, member.gpu, [&] { return member.finished(); });
+        help_until(engine_, member, [&] { return member.finished(); });
       }
       call_.gpus.sync();
     } catch (...) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/copy/detail/layout_extent.hpp>
 #include <ferry/memory/location.hpp>
 #include <ferry/multi/halo_field.hpp>
 
@@ -69,8 +70,9 @@ class halo_arrays {
     const std::size_t wanted = alignment(last / members_.size());
     if (array.origin % wanted != 0) refuse("is not aligned to ", wanted, " bytes");
     if (aliases_itself(array)) refuse("has two indices that lead to the same element");
-    const allocation found = allocation_for_kernel(pointer_to(array.begin()), array.end() - array.begin());
+    const allocation found = allocation_of(array);
     if (found.kind != memory_kind::managed && found.gpu != gpu) refuse("is in ", found.where(), ", not in ", gpu);
+    if (!found.write.gpus.has(gpu)) refuse("may not be written by ", gpu);
     for (std::size_t i = 0; i < last; ++i) {
       if (!is_empty(offered_[i]) && overlap(offered_[i], array)) refuse("and ", name(i), " overlap");
     }

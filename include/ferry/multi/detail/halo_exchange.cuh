@@ -4,6 +4,7 @@
 #include <ferry/multi/detail/halo_arrays.hpp>
 #include <ferry/multi/detail/halo_geometry.hpp>
 #include <ferry/multi/detail/halo_kernel.cuh>
+#include <ferry/runtime/detail/internal_stream.hpp>
 
 #include <map>
 
@@ -11,17 +12,6 @@
 // two GPUs, all that one sends the other is packed into one message, which travels as any flat copy does.
 
 namespace ferry::inline v1::detail {
-
-/// Its kernels go ahead of the blocks that the interior's kernel has yet to start, or nothing would overlap.
-inline owned<cudaStream_t, cudaStreamDestroy> urgent_stream(const context& where) {
-  return make_owned<owned<cudaStream_t, cudaStreamDestroy>>(where, [&](cudaStream_t* created) {
-    int least = 0;
-    int greatest = 0;
-    check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange", where.gpu.get());
-    check(cudaStreamCreateWithPriority(created, cudaStreamNonBlocking, greatest), "cudaStreamCreateWithPriority",
-          where.gpu.get());
-  });
-}
 
 class halo_exchange {
  public:
@@ -70,10 +60,9 @@ class halo_exchange {
  private:
   /// One GPU's part, for all the members that it holds.
   struct site {
-    explicit site(const context& where) : handle{urgent_stream(where)}, stream{where, handle.get()} {}
-
-    owned<cudaStream_t, cudaStreamDestroy> handle;
-    bound_stream stream;
+    // Its kernels go ahead of the blocks that the interior's kernel has yet to start, or nothing would overlap.
+    explicit site(const context& where) : stream{where, stream_priority::highest} {}
+    internal_stream stream;
     marker packed{stream};
     marker received{stream};
     halo_moves pack;
@@ -87,8 +76,8 @@ class halo_exchange {
     site& to;
     std::size_t origin;  // the outbox's; the inbox's is the next
     std::size_t bytes = 0;
-    device_buffer<std::byte> outbox{};
-    device_buffer<std::byte> inbox{};  // freed first, which waits for the GPU that reads the outbox
+    device_block outbox{};
+    device_block inbox{};  // freed first, which waits for the GPU that reads the outbox
     flat_copy copy{};
   };
 
@@ -126,11 +115,12 @@ class halo_exchange {
       const marker spare_for_forks_and_joins{at.stream};
     }
     for (message& each : messages_) {
-      each.outbox = device_buffer<std::byte>(each.bytes, each.from.stream.gpu);
-      each.inbox = device_buffer<std::byte>(each.bytes, each.to.stream.gpu);
-      origins_[each.origin] = address_at(each.outbox.data());
-      origins_[each.origin + 1] = address_at(each.inbox.data());
-      each.copy = route_copy(engine_, each.outbox.data(), each.inbox.data(), each.bytes);
+      each.outbox = {each.bytes, each.from.stream};
+      each.inbox = {each.bytes, each.to.stream};
+      origins_[each.origin] = address_at(each.outbox.get());
+      origins_[each.origin + 1] = address_at(each.inbox.get());
+      each.copy =
+          route_copy(engine_, pointer_to(origins_[each.origin]), pointer_to(origins_[each.origin + 1]), each.bytes);
       run(engine_, each.copy, each.to.stream, completion::queued);
       each.to.stream.sync();
     }

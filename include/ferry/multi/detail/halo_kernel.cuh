@@ -96,6 +96,7 @@ class halo_moves {
 
   template <class T>
   static device_buffer<T> uploaded(std::vector<T>& table, const bound_stream& on) {
+    const pushed_context pushed{on.handle};  // the memory is to belong to it
     device_buffer<T> copy(table.size(), on.gpu);
     queue_copy(copy.data(), table.data(), copy.size_bytes(), on);
     on.sync();

@@ -73,10 +73,18 @@ class pipeline_run {
       reject("sizes differ: ", name_of(0), " has ", total(), " elements and ", name_of(index), " has ",
              arrays_[index].size);
     }
-    if (total() != 0) allocation_of(bytes(index).data(), bytes(index).size());
+    if (total() != 0) require_reachable(allocation_of(bytes(index).data(), bytes(index).size()), index >= input_count_);
     for (std::size_t other = 0; index >= input_count_ && other < index; ++other) {
       const bool same = bytes(other).data() == bytes(index).data() && bytes(other).size() == bytes(index).size();
       if (!same || other >= input_count_) require_apart(bytes(other), bytes(index));
+    }
+  }
+
+  /// Throws now what the route of a later chunk would.
+  void require_reachable(const allocation& array, bool is_output) const {
+    for (const bound_stream& member : streams_of(gpus_)) {
+      const allocation slot = plain_memory_of(member.gpu);
+      require_proven_holders(engine_, is_output ? used_ends{slot, array}.dst : used_ends{array, slot}.src);
     }
   }
 
@@ -122,8 +130,8 @@ class pipeline_run {
     const std::size_t members = gpus_.size();
     const std::size_t in_flight = plan_.slots * members;
     const auto retire = [&](std::size_t index) {
-      const event& left = line.all[index % members].left(index / members);
-      help_until(engine_, left.device(), [&] { return left.ready(); });
+      const internal_event& left = line.all[index % members].left(index / members);
+      help_until(engine_, line.all[index % members].member(), [&] { return left.ready(); });
       left.sync();
       if (options_.progress) options_.progress(std::min((index + 1) * plan_.chunk_size, total()), total());
     };

@@ -15,11 +15,11 @@ inline void queue_part(engine_state& engine, const flat_copy& copy, const bound_
   }
 }
 
-/// Works along with the staging workers of `gpu`, as a blocking copy does, until `done()` or until they have no work.
+/// Works along with the staging workers of `where`, as a blocking copy does, until `done()` or until they have no work.
 template <class Done>
-void help_until(engine_state& engine, device gpu, Done&& done) {
-  if (engine.staging.pinned_bytes(gpu) == 0 || process::exiting) return;
-  gpu_staging& staging = engine.staging.of(gpu);
+void help_until(engine_state& engine, const context& where, Done&& done) {
+  if (engine.staging.pinned_bytes(where.gpu) == 0 || process::exiting) return;
+  gpu_staging& staging = engine.staging.of(where);
   unsigned int turn = 0;
   for (backoff wait; staging.busy() && !done();) {
     if (staging.any_busy_lane(turn++, [&](lane& each) { return engine.staging.work_on(each); })) {

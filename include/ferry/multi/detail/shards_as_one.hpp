@@ -12,7 +12,9 @@ namespace ferry::inline v1::detail {
 /// The members must be idle, so that none is held up by another.
 inline bool can_stage_as_one(byte_range whole, const shard_list& shards, const std::vector<bound_stream>& members) {
   const auto is_in = [](byte_range range, memory_kind kind) {
-    return range.empty() || allocation_of(range.data(), range.size()).kind == kind;
+    if (range.empty()) return true;
+    const allocation found = allocation_of(range.data(), range.size());
+    return found.kind == kind && found.made != origin::mapping;
   };
   if (members.size() == 1 || whole.size() < cached_download_bytes || !is_in(whole, memory_kind::pageable)) return false;
   for (std::size_t i = 0; i < members.size(); ++i) {

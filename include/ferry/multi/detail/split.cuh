@@ -15,7 +15,7 @@ class split_copies {
       : call_{call},
         engine_{state_of(call.via)},
         members_{streams_of(call.gpus)},
-        whole_{allocation_of(pointer_to(whole.begin()), whole.end() - whole.begin())},
+        whole_{allocation_of_any_gpus(whole)},
         ends_of_{ends_of} {
     if (call.stream) caller_ = detail::bind(*call.stream);
   }
@@ -46,7 +46,7 @@ class split_copies {
   void for_each_copy(Visit&& visit) {
     for (std::size_t i = 0; i < members_.size(); ++i) {
       const layout_pair ends = ends_of_(i);
-      if (ends.src.width != 0) visit(route_strided(engine_, ends), members_[i]);
+      if (ends.src.width != 0) visit(route_strided(engine_, ends, {members_[i]}), members_[i]);
     }
   }
 

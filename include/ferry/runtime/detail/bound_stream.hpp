@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/runtime/detail/context.hpp>
+#include <ferry/runtime/detail/features.hpp>
 
 #include <optional>
 
@@ -12,19 +13,25 @@ struct bound_stream : context {
 
   void check(cudaError_t status, const char* call) const { detail::check(status, call, gpu.get()); }
 
+  /// On a machine with no GPU, a default stream stands for none: work on it is done at once.
+  [[nodiscard]] bool absent() const { return handle == nullptr; }
+
   void sync() const {
+    if (absent()) return;
     const context_scope scope{*this};
     check(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
   }
 
   /// Whether all work queued on the stream has finished. Throws if its context has died.
   [[nodiscard]] bool finished() const {
+    if (absent()) return true;
     const context_scope scope{*this};
     return check_finished(cudaStreamQuery(stream), "cudaStreamQuery", gpu.get());
   }
 
   /// Whether work queued now would have nothing to wait for.
   [[nodiscard]] bool idle() const {
+    if (absent()) return true;
     const context_scope scope{*this};
     unsigned int flags = cudaStreamNonBlocking;
     if (stream != cudaStreamLegacy) check(cudaStreamGetFlags(stream, &flags), "cudaStreamGetFlags");
@@ -33,7 +40,11 @@ struct bound_stream : context {
            check_finished(cudaStreamQuery(stream), "cudaStreamQuery", gpu.get());
   }
 
+  /// Whether the driver will have read a pageable source when its call returns, and the stream will have reached it.
+  [[nodiscard]] bool reads_pageable_at_once() const { return !features_of(gpu).reads_pageable && idle(); }
+
   [[nodiscard]] bool capturing() const {
+    if (absent()) return false;
     const pushed_context pushed{handle};
     CUstreamCaptureStatus status{};
     driver().get_capture_status(gpu.get(), stream, &status);
@@ -68,7 +79,9 @@ struct bound_stream : context {
 
 /// `stream` is never 0 here: `stream_ref` has replaced that with the handle of the default stream that it meant.
 inline bound_stream bind(cudaStream_t stream) {
-  if (stream == cudaStreamLegacy || stream == cudaStreamPerThread) return {context_of(current_device()), stream};
+  if (stream == cudaStreamLegacy || stream == cudaStreamPerThread) {
+    return {has_gpus() ? context_of(current_device()) : context{}, stream};
+  }
   CUcontext handle = nullptr;
   driver().get_stream_context(no_gpu, stream, &handle);
   return {context_of(handle), stream};

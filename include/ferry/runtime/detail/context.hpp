@@ -40,14 +40,6 @@ struct context {
     driver().get_context_id(gpu.get(), handle, &value);
     return value;
   }
-
-  /// A query that fails for another reason means no: a wrong yes would leak, or give up transfers that are under way.
-  [[nodiscard]] bool was_reset_since(unsigned long long earlier_id) const {
-    unsigned long long value = 0;
-    const CUresult status = driver().get_context_id.unchecked(handle, &value);
-    if (status == CUDA_SUCCESS) return value != earlier_id;
-    return status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT;
-  }
 };
 
 inline context context_of(CUcontext handle) {
@@ -57,6 +49,16 @@ inline context context_of(CUcontext handle) {
   return {handle, device{ordinal}};
 }
 
+/// Created if need be.
+inline context primary_context_of(device gpu) {
+  require_exists(gpu);
+  check(cudaInitDevice(gpu.get(), 0, 0), "cudaInitDevice", gpu.get());
+  CUcontext primary = nullptr;
+  driver().retain_primary(gpu.get(), &primary, gpu.get());
+  driver().release_primary(gpu.get(), gpu.get());  // the runtime's own reference keeps it alive
+  return {primary, gpu};
+}
+
 /// The context in which the runtime works on `gpu`, created if need be.
 inline context context_of(device gpu) {
   if (CUcontext current = current_context()) {
@@ -64,12 +66,7 @@ inline context context_of(device gpu) {
     // The query fails after a reset, which leaves a dead context current.
     if (driver().get_context_gpu.unchecked(&ordinal) == CUDA_SUCCESS && ordinal == gpu.get()) return {current, gpu};
   }
-  require_exists(gpu);
-  check(cudaInitDevice(gpu.get(), 0, 0), "cudaInitDevice", gpu.get());
-  CUcontext primary = nullptr;
-  driver().retain_primary(gpu.get(), &primary, gpu.get());
-  driver().release_primary(gpu.get(), gpu.get());  // the runtime's own reference keeps it alive
-  return {primary, gpu};
+  return primary_context_of(gpu);
 }
 
 inline bool has_primary_context(device gpu) {

@@ -10,8 +10,7 @@ namespace ferry::inline v1::detail {
 /// A driver function, found through the runtime so that programs need not link libcuda.
 template <class Function>
 struct driver_function {
-  explicit driver_function(const char* symbol) : name{symbol} {
-    constexpr unsigned int abi_version = 12000;
+  explicit driver_function(const char* symbol, unsigned int abi_version = 12000) : name{symbol} {
     void* address = nullptr;
     check(cudaGetDriverEntryPointByVersion(name, &address, abi_version, cudaEnableLegacyStream, nullptr),
           "cudaGetDriverEntryPointByVersion");

@@ -1,7 +1,7 @@
 #pragma once
 
 #if __cplusplus < 202002L
-#error "ferry: this needs C++20: pass -std=c++20"
+#include "ferry: this needs C++20: pass -std=c++20"  // after an #error the compiler would go on to hundreds more
 #endif
 
 #include <dlfcn.h>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/runtime/detail/bound_stream.hpp>
+#include <ferry/runtime/detail/owning_context.hpp>
 
 #include <map>
 #include <mutex>
@@ -11,9 +12,9 @@ namespace ferry::inline v1::detail {
 /// A point in one stream for others to wait for. Its event is borrowed, so that steady state creates none.
 class marker {
  public:
-  explicit marker(const bound_stream& in) : in_{in}, context_id_{in.id()}, event_{take_spare()} {
+  explicit marker(const bound_stream& in) : in_{in}, owner_{owning_context::of(in)}, event_{take_spare()} {
     if (event_ != nullptr) return;
-    const context_scope scope{in_};
+    const context_scope scope{owner_};
     in_.check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreateWithFlags");
   }
   marker(const marker&) = delete;
@@ -22,7 +23,7 @@ class marker {
   ~marker() {
     clean_up_quietly([&] {
       const std::scoped_lock lock{spares().mutex};
-      spares().by_context[context_id_].push_back(event_);
+      spares().by_context[owner_.id()].push_back(event_);
     });
   }
 
@@ -50,7 +51,7 @@ class marker {
 
   [[nodiscard]] cudaEvent_t take_spare() const {
     const std::scoped_lock lock{spares().mutex};
-    auto& events = spares().by_context[context_id_];
+    auto& events = spares().by_context[owner_.id()];
     if (events.empty()) return nullptr;
     cudaEvent_t event = events.back();
     events.pop_back();
@@ -58,13 +59,13 @@ class marker {
   }
 
   bound_stream in_;
-  unsigned long long context_id_;
+  owning_context owner_;
   cudaEvent_t event_;
 };
 
 /// Later work on `waiter` waits for all that `earlier` has been given so far.
 inline void wait_for(const bound_stream& waiter, const bound_stream& earlier) {
-  if (waiter.stream == earlier.stream && waiter.handle == earlier.handle) return;
+  if (earlier.absent() || (waiter.stream == earlier.stream && waiter.handle == earlier.handle)) return;
   marker point{earlier};
   point.record();
   point.hold_back(waiter);

@@ -1,29 +1,27 @@
 #pragma once
 
-#include <ferry/runtime/detail/context.hpp>
+#include <ferry/runtime/detail/owning_context.hpp>
 
 #include <memory>
 #include <type_traits>
 
 namespace ferry::inline v1::detail {
 
-/// Releases a CUDA handle in the context that made it, unless a reset has released it already.
+/// Releases a CUDA handle in the context that owns it, unless that has ended and released it already.
 template <class Handle, cudaError_t (*Release)(Handle)>
 struct release_in_context {
   release_in_context() = default;
-  explicit release_in_context(const context& maker) : where{maker}, context_id{maker.id()} {}
-
-  [[nodiscard]] bool was_reset() const { return where.was_reset_since(context_id); }
+  explicit release_in_context(const context& maker) : where{owning_context::of(maker)} {}
+  explicit release_in_context(const owning_context& owner) : where{owner} {}
 
   /// Whether the handle is gone.
   bool operator()(Handle handle) const noexcept {
-    bool reset = false;
-    clean_up_quietly([&] { reset = was_reset(); });
-    return reset || clean_up_in(where, [&] { check(Release(handle), "releasing a handle", where.gpu.get()); });
+    bool ended = false;
+    clean_up_quietly([&] { ended = where.has_ended(); });
+    return ended || clean_up_in(where, [&] { check(Release(handle), "releasing a handle", where.gpu.get()); });
   }
 
-  context where;
-  unsigned long long context_id = 0;
+  owning_context where;
 };
 
 template <class Handle, cudaError_t (*Release)(Handle)>
@@ -42,7 +40,7 @@ Owned make_owned(const context& where, Create&& create) {
 using owned_event = owned<cudaEvent_t, cudaEventDestroy>;
 
 inline owned_event create_event(const context& where, unsigned int flags) {
-  return make_owned<owned_event>(where, [&](cudaEvent_t* created) {
+  return make_owned<owned_event>(owning_context::of(where), [&](cudaEvent_t* created) {
     check(cudaEventCreateWithFlags(created, flags), "cudaEventCreateWithFlags", where.gpu.get());
   });
 }

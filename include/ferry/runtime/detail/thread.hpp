@@ -1,16 +1,20 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <pthread.h>
 
 #include <csignal>
+#include <system_error>
 #include <thread>
 #include <utility>
 
 namespace ferry::inline v1::detail {
 
-/// Starts a thread that takes none of the program's signals, except the faults that it causes itself.
+/// Starts a thread that takes none of the program's signals, except the faults that it causes itself. If the system
+/// has no thread to give, the result is not joinable.
 template <class Body>
-std::thread start_thread(const char* name, Body body) {
+std::thread try_start_thread(const char* name, Body body) {
   struct blocked_signals {
     blocked_signals() {
       sigset_t blocked;
@@ -21,10 +25,14 @@ std::thread start_thread(const char* name, Body body) {
     ~blocked_signals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
     sigset_t before{};
   } const inherited;
-  return std::thread{[name, run = std::move(body)]() mutable {
-    pthread_setname_np(pthread_self(), name);
-    run();
-  }};
+  try {
+    return std::thread{[name, run = std::move(body)]() mutable {
+      pthread_setname_np(pthread_self(), name);
+      run();
+    }};
+  } catch (const std::system_error&) {
+    return {};
+  }
 }
 
 }  // namespace ferry::inline v1::detail

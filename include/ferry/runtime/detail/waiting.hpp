@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -50,6 +52,28 @@ class backoff {
 
  private:
   std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();
+};
+
+/// When to give up waiting. By default never.
+class deadline {
+ public:
+  deadline() = default;
+  explicit deadline(std::chrono::nanoseconds from_now) : end_{std::chrono::steady_clock::now() + from_now} {}
+
+  [[nodiscard]] std::chrono::steady_clock::time_point end() const { return end_; }
+  [[nodiscard]] bool has_passed() const { return std::chrono::steady_clock::now() >= end_; }
+
+  /// Polls `done`, and says whether it came true in time.
+  template <class Done>
+  bool wait_for(Done&& done) const {
+    for (const backoff wait; !done(); wait.pause()) {
+      if (has_passed()) return false;
+    }
+    return true;
+  }
+
+ private:
+  std::chrono::steady_clock::time_point end_ = std::chrono::steady_clock::time_point::max();
 };
 
 }  // namespace ferry::inline v1::detail

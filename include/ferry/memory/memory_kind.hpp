@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ferry/runtime/device.hpp>
+
+#include <optional>
+#include <ostream>
+
+namespace ferry::inline v1 {
+
+enum class memory_kind {
+  pageable,  ///< Ordinary host memory, and any range that no one allocation, registration or guard pins whole.
+  pinned,    ///< Host memory that CUDA allocated or registered.
+  device,    ///< Memory of one GPU: plain, from a pool, or mapped with the virtual-memory calls.
+  managed,
+};
+
+/// Where a range lives.
+struct location {
+  memory_kind kind = memory_kind::pageable;
+  std::optional<ferry::device> device;  ///< The GPU that holds it, or that allocated it if managed; none on the host.
+
+  [[nodiscard]] constexpr bool on_host() const noexcept {
+    return kind == memory_kind::pageable || kind == memory_kind::pinned;
+  }
+
+  friend bool operator==(const location&, const location&) = default;
+
+  friend std::ostream& operator<<(std::ostream& out, const location& where) {
+    if (where.kind == memory_kind::device && where.device) return out << *where.device;
+    if (where.kind == memory_kind::managed) return out << "managed memory";
+    return out << (where.kind == memory_kind::pinned ? "pinned" : "pageable") << " host memory";
+  }
+};
+
+}  // namespace ferry::inline v1

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <ferry/runtime/detail/context.hpp>
+
+#include <map>
+#include <mutex>
+
+namespace ferry::inline v1::detail {
+
+/// The context that memory, events and ferry's own streams belong to, and which takes them along when it ends. That is
+/// the context in which they were made, except that a green context leaves them to the primary one.
+class owning_context : public context {
+ public:
+  owning_context() = default;
+
+  /// The owner of what is made in `maker`.
+  static owning_context of(const context& maker) {
+    const unsigned long long maker_id = maker.id();
+    table& known = all();
+    std::unique_lock lock{known.mutex};
+    if (const auto found = known.by_maker.find(maker_id); found != known.by_maker.end()) return found->second;
+    lock.unlock();
+    const owning_context owner = find(maker);
+    lock.lock();
+    return known.by_maker.try_emplace(maker_id, owner).first->second;
+  }
+  static owning_context of(device gpu) { return of(context_of(gpu)); }
+
+  /// Unique for the life of the process, and still known when the context has ended.
+  [[nodiscard]] unsigned long long id() const { return id_; }
+
+  /// Whether it has been reset or destroyed. A query that fails for another reason means no: a wrong yes would leak,
+  /// or give up transfers that are under way.
+  [[nodiscard]] bool has_ended() const {
+    unsigned long long value = 0;
+    if (witness_ != nullptr) return ask_buffer_id(witness_, value) == CUDA_SUCCESS && value != witness_id_;
+    const CUresult status = driver().get_context_id.unchecked(handle, &value);
+    if (status == CUDA_SUCCESS) return value != id_;
+    return status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT;
+  }
+
+ private:
+  struct table {
+    std::mutex mutex;
+    std::map<unsigned long long, owning_context> by_maker;
+  };
+
+  explicit owning_context(const context& where) : context{where}, id_{where.id()} {}
+
+  FERRY_DETAIL_PER_PROCESS static table& all() {
+    static auto* const only = new table;
+    return *only;
+  }
+
+  static CUresult ask_buffer_id(const void* data, unsigned long long& id) {
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    void* value = &id;
+    return driver().get_pointer_attributes.unchecked(1, &name, &value, reinterpret_cast<CUdeviceptr>(data));
+  }
+
+  /// Of the current context.
+  static bool is_green(device gpu) {
+    constexpr int first_with_green_contexts = 12040;
+    int version = 0;
+    check(cudaDriverGetVersion(&version), "cudaDriverGetVersion");
+    if (version < first_with_green_contexts) return false;
+    const driver_function<PFN_cuStreamGetGreenCtx_v12040> get_green{"cuStreamGetGreenCtx", first_with_green_contexts};
+    CUgreenCtx green = nullptr;
+    get_green(gpu.get(), CU_STREAM_LEGACY, &green);
+    return green != nullptr;
+  }
+
+  static owning_context find(const context& maker) {
+    const context_scope scope{maker};
+    if (has_primary_context(maker.gpu)) {
+      const context primary = primary_context_of(maker.gpu);
+      if (primary.handle == maker.handle || is_green(maker.gpu)) return owning_context{primary};
+    }
+    owning_context owner{maker};
+    check_allocation(cudaHostAlloc(&owner.witness_, 1, 0), "cudaHostAlloc", 1, "pinned host memory", no_gpu);
+    check(ask_buffer_id(owner.witness_, owner.witness_id_), "cuPointerGetAttributes", maker.gpu.get());
+    return owner;
+  }
+
+  unsigned long long id_ = 0;
+  // Only a primary context's handle outlives it. Any other is watched through a byte that it owns, since the driver
+  // may be asked about any address.
+  void* witness_ = nullptr;
+  unsigned long long witness_id_ = 0;
+};
+
+}  // namespace ferry::inline v1::detail

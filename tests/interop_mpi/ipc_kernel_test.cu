@@ -1,0 +1,51 @@
+#include <ferry/ferry.cuh>
+#include <ferry/interop/ipc.hpp>
+
+#include "partner.hpp"
+#include "support/core.hpp"
+#include "support/scene.hpp"
+
+namespace ferry::test {
+
+TEST_CASE("kernels touch imported memory only from the GPU that opened it") {
+  need_gpus(2);
+  constexpr std::size_t pitch = 12;
+  constexpr std::size_t rows = 400;
+  const partner other;
+  if (other.is_first()) {
+    const std::array owned{memory{{storage::plain, 0}, rows * pitch}, memory{{storage::plain, 1}, rows * pitch}};
+    for (const memory& each : owned) other.tell(ipc::export_memory(each));
+    other.meet();
+    return;
+  }
+  {
+    ipc::imported_buffer<std::uint8_t> on_first{other.hear<ipc::memory_handle>()};
+    ipc::imported_buffer<std::uint8_t> on_second{other.hear<ipc::memory_handle>()};
+    scene all;
+    const memory& imported = all.add({storage::plain, 0}, on_first.subspan(0));
+    const memory& imported_too = all.add({storage::plain, 1}, on_second.subspan(0));
+    const memory& own = all.add({storage::plain, 1}, rows * pitch);
+    engine via{cramped};
+    using matrix = cuda::std::mdspan<std::uint8_t, cuda::std::dextents<std::size_t, 2>, cuda::std::layout_stride>;
+    const matrix::mapping_type shape{matrix::extents_type{rows, 8}, cuda::std::array<std::size_t, 2>{pitch, 1}};
+    for (const auto& [from, to] : {std::pair{&imported, &own}, {&own, &imported}, {&imported, &imported_too}}) {
+      std::vector<piece> pieces;
+      for (std::size_t at = 0; at < rows * pitch; at += pitch)
+        pieces.push_back({from->data() + at, to->data() + at, 8});
+      for (const int gpu : {0, 1}) {
+        for (const bool strided : {false, true}) {
+          CAPTURE(from->where(), to->where(), gpu, strided);
+          const stream s{device{gpu}};
+          all.refill();
+          strided ? ferry::copy(matrix{from->data(), shape}, matrix{to->data(), shape}, s, via)
+                  : ferry::copy_batch(pieces, s, via);
+          all.expect(pieces);
+          CHECK(all.as_expected());
+        }
+      }
+    }
+  }
+  other.meet();
+}
+
+}  // namespace ferry::test
