@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
+
+file(READ include/ferry/version.hpp version_header)
+string(REGEX MATCH "MAJOR ([0-9]+).*MINOR ([0-9]+).*PATCH ([0-9]+)" version_header "${version_header}")
 project(
   ferry
-  VERSION 0.1.0
+  VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3}
   DESCRIPTION "Transfers between the host and the GPUs of one node"
   LANGUAGES CXX)
 

@@ -34,6 +34,13 @@ endfunction()
 
 add_objects(linking_plugin plugin.cpp)
 set_target_properties(linking_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+# The same plug-in, as if it had been built with the next release. It hides nothing, so that every symbol could clash.
+file(READ "${PROJECT_SOURCE_DIR}/include/ferry/version.hpp" text)
+string(REGEX REPLACE "PATCH [0-9]+" "PATCH 999" text "${text}")
+file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/next_release/ferry/version.hpp" CONTENT "${text}" @ONLY)
+add_objects(linking_next_release plugin.cpp)
+target_include_directories(linking_next_release BEFORE PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/next_release")
+
 add_objects(linking_main main.cpp)
 set(main $<TARGET_OBJECTS:linking_main>)
 
@@ -56,7 +63,18 @@ foreach(host IN LISTS ferry_programs)
     endforeach()
     add_run(plugins_with_${engine}_engine ${host} ${engine} ${files})
   endforeach()
+
+  add_library(${host}_next_release MODULE $<TARGET_OBJECTS:linking_next_release>)
+  if(NOT host MATCHES "_sim$")
+    target_link_libraries(${host}_next_release PRIVATE ferry::ferry)
+  endif()
+  add_run(two_releases ${host} releases $<TARGET_FILE:${host}_next_release> $<TARGET_FILE:${host}_shared_second>)
 endforeach()
+
+add_test(NAME linking.release_in_every_symbol
+         COMMAND "${CMAKE_COMMAND}" "-DNM=${CMAKE_NM}" "-DOBJECT=$<TARGET_OBJECTS:linking_next_release>" -P
+                 "${CMAKE_CURRENT_SOURCE_DIR}/symbols.cmake")
+set_tests_properties(linking.release_in_every_symbol PROPERTIES LABELS project)
 
 if(FERRY_BUILD_SIMULATED)
   set(wrapper "${CMAKE_CURRENT_BINARY_DIR}/library.cu.cpp")

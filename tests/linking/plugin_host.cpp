@@ -1,4 +1,5 @@
 // plugin_host shared|separate FIRST SECOND: two plug-ins pass buffers to each other, and are unloaded in mid-copy.
+// plugin_host releases FIRST SECOND: they were built with different releases, and each works on its own.
 
 #include <dlfcn.h>
 
@@ -25,8 +26,19 @@ int main(int argc, char** argv) {
   expect(argc == 4, "there are three arguments");
   skip_without_gpu();
   const bool shared = argv[1] == std::string_view{"shared"};
-  const loaded first{argv[2], shared ? RTLD_GLOBAL : RTLD_LOCAL};
+  const bool releases = argv[1] == std::string_view{"releases"};
+  const loaded first{argv[2], shared || releases ? RTLD_GLOBAL : RTLD_LOCAL};
   const loaded second{argv[3], RTLD_LOCAL};
+
+  if (releases) {
+    void* const of_first = first.calls.allocate();
+    expect(second.calls.copy_and_free(second.calls.allocate()), "the second works while the first's copies run");
+    expect(first.calls.copy_and_free(of_first), "the first works beside the second");
+    expect(first.calls.default_engine() != second.calls.default_engine(), "each release has its own engine");
+    first.calls.leave_copy_pending();
+    second.calls.leave_copy_pending();
+    return 0;
+  }
 
   // The second goes first, so that the workers of a shared engine run the code of the one that is unloaded first.
   expect(first.calls.copy_and_free(second.calls.allocate()), "the first frees what the second allocated");

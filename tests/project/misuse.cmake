@@ -27,7 +27,7 @@ endif()
 
 # So does an older standard, whichever header comes first.
 file(GLOB_RECURSE headers RELATIVE "${SOURCE_DIR}/include" "${SOURCE_DIR}/include/*.hpp" "${SOURCE_DIR}/include/*.cuh")
-list(FILTER headers EXCLUDE REGEX "/(detail|sim)/")
+list(FILTER headers EXCLUDE REGEX "/(detail|sim)/|version")
 foreach(header IN LISTS headers)
   execute_process(COMMAND "${COMPILER}" -std=c++17 -fsyntax-only ${FLAGS} -include ${header} -x c++ /dev/null
                   ERROR_VARIABLE output)

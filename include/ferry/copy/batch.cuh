@@ -8,7 +8,7 @@
 // no byte that one writes may be read or written by another. That is not checked. A piece that is null, overlaps itself
 // or runs past its allocation throws `std::invalid_argument`, with its number, before anything is queued.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -67,4 +67,4 @@ void copy_batch(std::span<const piece> pieces, engine& via = default_engine()) {
                       detail::piece_kernels::of<Target>(), via);
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

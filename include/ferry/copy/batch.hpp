@@ -7,7 +7,7 @@
 
 // What describes a batch or a block copy. A plain C++ file can build these; the verbs are in batch.cuh and blocks.cuh.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// One copy of a batch, between any two places.
 struct piece {
@@ -52,4 +52,4 @@ struct block_options {
   int max_sms = 0;             ///< As for a batch.
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -10,7 +10,7 @@
 // and both lists of integers are read before the call returns. Lists of unequal length, an index out of range, and any
 // written block that overlaps another block of the copy throw `std::invalid_argument` before anything is queued.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -70,4 +70,4 @@ void copy_blocks(std::span<const block_layer> layers, const SrcIndices& src_indi
                       detail::piece_kernels::of<Target>(), via);
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -7,7 +7,7 @@
 // queued. If a call throws anything else, the destination's contents are unspecified, pageable memory is no longer
 // touched, and memory that a GPU reaches stays in use until the stream has passed the call.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -88,4 +88,4 @@ route route_of(const Src& src, const Dst& dst, engine& via = default_engine()) {
   return {.reason = "there is nothing to copy"};
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

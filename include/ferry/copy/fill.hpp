@@ -9,7 +9,7 @@
 #include <bit>
 #include <cstring>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -106,4 +106,4 @@ void fill_async(Range&& range, const detail::typed_element_t<Range>& value, stre
   detail::fill_range(std::forward<Range>(range), value, stream, {}, detail::completion::queued, via);
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -8,7 +8,7 @@
 // written, never the gaps between them. Unequal extents, ends that share an element and a destination that aliases
 // itself throw `std::invalid_argument` before anything is queued. In all else they behave as flat copies do.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -83,4 +83,4 @@ route route_of(const Src& src, const Dst& dst, engine& via = default_engine()) {
   return {.reason = "there is nothing to copy"};
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -10,7 +10,7 @@
 
 #include <memory>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 class engine;
 
@@ -73,4 +73,4 @@ __attribute__((visibility("default"))) inline engine& default_engine() {
   return *shared;
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

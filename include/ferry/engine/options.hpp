@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 enum class peer_policy {
   automatic,  ///< Over the peer link where it has been proven, else through the host.
@@ -41,4 +41,4 @@ inline engine_options validated(const engine_options& options) {
 }
 
 }  // namespace detail
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -7,7 +7,7 @@
 #include <ostream>
 #include <string_view>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 enum class route_kind {
   none,          ///< Nothing to copy.
@@ -109,4 +109,4 @@ constexpr route choose_route(const location& src, const location& dst, peer_poli
 }
 
 }  // namespace detail
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -7,7 +7,7 @@
 #include <ferry/ferry.cuh>
 #include <ferry/interop/mpi.hpp>
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// On the host, or from the pool of the stream's GPU.
 class packed_view final : public packed_copy {
@@ -117,4 +117,4 @@ struct strided_message<View> {
   }
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

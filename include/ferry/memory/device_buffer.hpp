@@ -7,7 +7,7 @@
 #include <ferry/runtime/keep_alive.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Uninitialised elements on one GPU. Move-only.
 template <class T>
@@ -51,4 +51,4 @@ class device_buffer : public detail::buffer_base<T, detail::device_block> {
   }
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

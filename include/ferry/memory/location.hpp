@@ -4,7 +4,7 @@
 #include <ferry/memory/memory_kind.hpp>
 #include <ferry/memory/range.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Where `range` lives. Throws `std::invalid_argument` if it runs past its allocation. Creates no context.
 template <memory_range Range>
@@ -13,4 +13,4 @@ location location_of(const Range& range) {
   return detail::allocation_of(bytes.data(), bytes.size()).where();
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -4,7 +4,7 @@
 #include <ferry/runtime/detail/features.hpp>
 #include <ferry/runtime/detail/owned.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -38,4 +38,4 @@ class managed_buffer : public detail::host_buffer_base<T, detail::managed_block>
       : base{size, [&](std::size_t bytes) { return detail::allocate_managed(bytes, detail::context_of(gpu)); }} {}
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -5,7 +5,7 @@
 #include <optional>
 #include <ostream>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 enum class memory_kind {
   pageable,  ///< Ordinary host memory, and any range that no one allocation, registration or guard pins whole.
@@ -32,4 +32,4 @@ struct location {
   }
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Pins a host range in place for as long as the guard lives, which the range must outlive. Move-only.
 /// A range that something else has pinned already is left as it is. Pinning costs more than one staged copy, so it pays
@@ -57,4 +57,4 @@ class pin_guard {
   detail::guarded_pins::handle held_;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -62,4 +62,4 @@ class pinned_allocator {
   friend constexpr bool operator==(const pinned_allocator&, const pinned_allocator&) = default;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

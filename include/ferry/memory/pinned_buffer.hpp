@@ -3,7 +3,7 @@
 #include <ferry/memory/detail/buffer_base.hpp>
 #include <ferry/memory/detail/pinning.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Uninitialised host elements that every GPU reaches at the speed of its link. Move-only; a contiguous range.
 /// Like `cudaFreeHost`, the destructor waits for the GPU.
@@ -28,4 +28,4 @@ class pinned_buffer : public detail::host_buffer_base<T, detail::pinned_block> {
              }} {}
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -8,7 +8,7 @@
 #include <map>
 #include <mutex>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -69,4 +69,4 @@ inline void trim_pool(device gpu) {
   }
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

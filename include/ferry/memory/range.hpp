@@ -11,7 +11,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -93,4 +93,4 @@ auto bytes_of(Range& range, const char* role) {
 }
 
 }  // namespace detail
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -4,7 +4,7 @@
 
 // From every member of a group to every other. Order and errors are as for `scatter`.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -57,4 +57,4 @@ void all_gather_async(Src&& src, Dst&& dst, const group& gpus, engine& via = def
   }
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -5,7 +5,7 @@
 
 // From one range, on the host or any GPU, to every member of a group. Order and errors are as for `scatter`.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -138,4 +138,4 @@ void broadcast_async(Src&& src, Dst&& dst, stream_ref src_stream, const group& g
   }
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 class group;
 
@@ -123,4 +123,4 @@ inline detail::attachments& detail::kept_in(const group& gpus) {
   return *gpus.kept_;
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <memory>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Fills the ghost cells of your own arrays from their neighbours, in the order of a group's streams. It is built
 /// once; a step allocates nothing and does not block. Move-only, and for one thread at a time.
@@ -48,4 +48,4 @@ class halo_plan {
   std::unique_ptr<detail::halo_exchange> exchange_;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

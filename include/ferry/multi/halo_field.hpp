@@ -2,7 +2,7 @@
 
 #include <ferry/copy/detail/layout_of.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 class halo_arrays;
@@ -49,4 +49,4 @@ class halo_field {
   detail::layout (*layout_of_)(const void* views, std::size_t member) = nullptr;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

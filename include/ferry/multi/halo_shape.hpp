@@ -5,7 +5,7 @@
 #include <array>
 #include <cstddef>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Which ghost cells a halo plan fills. Each includes those before it.
 enum class halo_reach {
@@ -28,4 +28,4 @@ struct halo_shape {
   halo_reach reach = halo_reach::corners;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

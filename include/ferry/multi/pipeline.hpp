@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -76,4 +76,4 @@ void pipeline(const group& gpus, const detail::pipeline_ends<false, In...>& in,
   ferry::pipeline(gpus, in, out, function, {}, via);
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// What a pipeline's function is told of the part that it is to work on.
 struct chunk {
@@ -25,4 +25,4 @@ struct pipeline_options {
   std::function<void(std::size_t done, std::size_t total)> progress{};
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

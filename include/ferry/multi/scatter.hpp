@@ -10,7 +10,7 @@
 // Bad arguments throw `std::invalid_argument` before anything is queued. A shard that is its part already is left as
 // it is; any other overlap is a bad argument.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -114,4 +114,4 @@ void gather_async(Src&& src, Dst&& dst, const group& gpus, stream_ref dst_stream
   }
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

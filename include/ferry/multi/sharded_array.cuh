@@ -8,7 +8,7 @@
 
 // An mdspan, split along one axis over a group. `scatter` and `gather` are ordered as those of flat ranges are.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Uninitialised elements, cut along one axis into a packed, row-major shard for each member of a group. The shards'
 /// extents differ by one at most, the larger first. Move-only. Like `cudaFree`, the destructor waits for the GPUs.
@@ -116,4 +116,4 @@ void gather_async(const sharded_array<T, Rank>& src, const Dst& dst, const group
 template <class T, std::size_t Rank, class... Rest>
 void gather_async(sharded_array<T, Rank>&&, Rest&&...) = delete;
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

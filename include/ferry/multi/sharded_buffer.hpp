@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -80,4 +80,4 @@ class sharded_buffer {
   std::vector<std::size_t> ends_;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

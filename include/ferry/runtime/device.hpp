@@ -6,7 +6,7 @@
 #include <ostream>
 #include <vector>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Names a GPU by its CUDA ordinal. Making one calls no CUDA function; whatever uses it checks that the GPU exists.
 class device {
@@ -76,4 +76,4 @@ inline device current_device() {
   return device{ordinal};
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

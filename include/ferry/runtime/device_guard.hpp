@@ -2,7 +2,7 @@
 
 #include <ferry/runtime/detail/context.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Makes a GPU current for CUDA calls of your own, and puts back what was there, without creating a context for it.
 class device_guard {
@@ -13,4 +13,4 @@ class device_guard {
   detail::pushed_context pushed_;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -11,7 +11,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// A CUDA call failed. The message names the call and the GPU.
 class cuda_error : public std::runtime_error {
@@ -109,4 +109,4 @@ template <class... Parts>
 /// Throws `cuda_error` if a CUDA call of your own failed: `check_cuda(cudaMemset(p, 0, n), "cudaMemset")`.
 inline void check_cuda(cudaError_t status, const char* call) { detail::check(status, call); }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

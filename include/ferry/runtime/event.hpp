@@ -5,7 +5,7 @@
 
 #include <chrono>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 struct event_options {
   bool timing = false;  ///< Needed by `elapsed`; makes recording slower.
@@ -34,4 +34,4 @@ inline std::chrono::duration<double> elapsed(const event& start, const event& st
   return std::chrono::duration<double, std::milli>{milliseconds};
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

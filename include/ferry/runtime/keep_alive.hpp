@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -60,4 +60,4 @@ void keep_alive(Owner&& owner, stream_ref stream) {
   deleter.after_stream(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until, where);
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

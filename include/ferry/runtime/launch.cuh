@@ -5,7 +5,7 @@
 
 #include <utility>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Launches `kernel` on the stream's own GPU, whichever is current, and throws if the launch is refused.
 /// `grid` and `block` are numbers or `dim3`s; a number that does not fit 32 bits throws `std::invalid_argument`.
@@ -27,4 +27,4 @@ static void launch(void (*kernel)(Params...), detail::launch_extent grid, detail
   }
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

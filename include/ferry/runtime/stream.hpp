@@ -3,7 +3,7 @@
 #include <ferry/runtime/detail/owned.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Owns a non-blocking stream. Move-only. The destructor does not wait: queued work still runs.
 class stream {
@@ -40,4 +40,4 @@ class stream {
   handle handle_;
 };
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -12,7 +12,7 @@
 #define FERRY_DETAIL_STREAM_ZERO ::ferry::detail::stream_zero::legacy
 #endif
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 class stream;
 
@@ -105,4 +105,4 @@ concept temporary_stream = std::convertible_to<Stream, stream_ref> && owning_tem
 inline bound_stream bind(stream_ref stream) { return detail::bind(stream.get()); }
 
 }  // namespace detail
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

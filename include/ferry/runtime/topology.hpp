@@ -8,7 +8,7 @@
 // How the node is wired, as the driver reports it. No query creates a context or enables peer access; whether a link
 // really carries data is for `route_of` to say. All throw `std::invalid_argument` for a GPU that does not exist.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// The driver's rank of the peer link from one GPU to another: lower is faster. None if there is no such link, as
 /// between a GPU and itself.
@@ -46,4 +46,4 @@ inline int copy_engines_of(device gpu) {
   return detail::attribute(gpu, cudaDevAttrAsyncEngineCount);
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// From this size the copy engine is faster over a link than a kernel, in spite of the gap after each of its copies.
 inline constexpr std::size_t large_over_link = 2 * mebibyte;
@@ -102,4 +102,4 @@ class batch_group {
   std::size_t bytes_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -6,7 +6,7 @@
 #include <list>
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A share in the host memory of one call, which workers may still need long after the call. The engine keeps that
 /// memory for a later call, so steady state allocates none, and letting go is a decrement that any thread may do.
@@ -73,4 +73,4 @@ class batch_lease {
   contents* held_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -10,7 +10,7 @@
 #include <memory_resource>
 #include <tuple>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Addresses that are known to lie in one allocation. Null is never among them.
 struct located {
@@ -105,4 +105,4 @@ class batch_locator {
   std::size_t used_hints_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

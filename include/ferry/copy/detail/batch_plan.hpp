@@ -8,7 +8,7 @@
 #include <functional>
 #include <optional>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Runs `check`, and puts `what` and `number` ahead of the message if that rejects an argument.
 template <class Check>
@@ -167,4 +167,4 @@ class batch_plan {
   std::size_t used_groups_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

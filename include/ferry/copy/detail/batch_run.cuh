@@ -6,7 +6,7 @@
 
 // Runs the groups of a plan, one after another, each on its route.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Up to this many small pageable pieces, the driver has moved them one by one before workers have begun.
 inline constexpr std::size_t few_uploads = 8;
@@ -189,4 +189,4 @@ inline void require_max_sms(int max_sms) {
   if (max_sms < 0) reject("max_sms is ", max_sms, ", but must not be negative");
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A set of block numbers, in which filling and asking take constant time however large the numbers are.
 class index_set {
@@ -227,4 +227,4 @@ class block_indices {
   bool apart_in_place_ = false;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

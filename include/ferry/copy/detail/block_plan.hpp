@@ -4,7 +4,7 @@
 
 // Turns a block copy into the groups of a batch.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline block_options with_strides(block_options options) {
   if (options.block_bytes == 0) reject("block_bytes is 0");
@@ -66,4 +66,4 @@ inline void add_layers(batch_plan& plan, block_indices& lists, std::span<const b
   for (batch_group& group : plan.groups()) group.add_blocks(entries, block_bytes);
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

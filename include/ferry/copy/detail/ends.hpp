@@ -8,7 +8,7 @@
 
 // What every verb checks of its two ends.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Says in one line what is wrong with a pair of element types. Verbs compile their bodies only if it returns true.
 template <class From, class To>
@@ -81,4 +81,4 @@ inline std::optional<bound_stream> default_stream_after(std::initializer_list<de
   return chosen;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -9,7 +11,7 @@
 
 // Where the bytes of a strided array lie, with its types forgotten. All of this is arithmetic.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr std::size_t max_rank = 8;
 
@@ -134,4 +136,4 @@ constexpr std::size_t unit_of(const layout_pair& ends) {
 constexpr layout_pair packing(const layout& src) { return fused({src, src.packed_at(0)}); }
 constexpr layout_pair unpacking(const layout& dst) { return fused({dst.packed_at(0), dst}); }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -5,7 +5,7 @@
 
 // Where the memory of a strided array lives.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The lowest address from `address` on that `rows` touch, or `UINTPTR_MAX`. They are normalised, so unless they
 /// interleave each axis leaves two choices at most.
@@ -42,4 +42,4 @@ inline allocation allocation_of(const layout& view) {
   return on_one_gpu(allocation_of_any_gpus(view), {view.begin(), view.end()});
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -9,7 +9,7 @@
 
 // From mdspans to layouts, and what every strided verb checks of them.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 template <class T, class Extents, class Layout, class Accessor>
 void binds_to_mdspan(const cuda::std::mdspan<T, Extents, Layout, Accessor>&);
@@ -122,4 +122,4 @@ layout_pair checked_layouts(const Src& src, const Dst& dst) {
   return checked_pair(from, detail::layout_of(dst, "the destination"));
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 // Whether strided arrays share a byte. Comparing their address ranges would not do: two columns of a matrix lie
 // within each other's range, and share nothing.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Asks whether some choice of indices, each within its bounds, makes the sum of index * stride fall into a window.
 class stride_sum {
@@ -107,4 +107,4 @@ inline bool aliases_itself(const layout& view) {
   return false;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

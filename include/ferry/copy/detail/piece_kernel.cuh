@@ -8,7 +8,7 @@
 #error "ferry: this GPU architecture is too old: pass -arch=sm_75 or later, or set CMAKE_CUDA_ARCHITECTURES"
 #endif
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr unsigned int piece_warp_threads = 32;
 inline constexpr unsigned int piece_block_threads = 512;
@@ -171,4 +171,4 @@ struct piece_kernels {
   kernel_handle<carried_table<few_carried>, piece_job> few;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

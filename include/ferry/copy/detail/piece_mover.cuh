@@ -6,7 +6,7 @@
 #include <ferry/memory/detail/device_block.hpp>
 #include <ferry/runtime/launch.cuh>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// On an H100, 8 filled a PCIe 5 link with aligned pieces and 64 with unaligned ones. The rest is left to the program.
 inline constexpr std::size_t link_thread_blocks = 64;
@@ -159,4 +159,4 @@ class piece_mover {
   device_block table_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <cuda_runtime.h>
 
 #include <cstddef>
@@ -8,7 +10,7 @@
 // Lists of pieces, as kernels and workers both read them. The pieces are taken to lie end to end, in the order of the
 // list, so that an *offset* names a byte of the whole transfer, as staging needs it to.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 struct piece_entry {
   std::uintptr_t src;
@@ -85,4 +87,4 @@ void for_each_piece(const piece_table& table, const table_part& part, Visit&& vi
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <cuda/std/mdspan>
 #if CCCL_VERSION >= 3000000
 #include <cuda/mdspan>
 #endif
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Whether an accessor's `access(p, i)` is known to be `p[i]`. Its member types cannot tell.
 template <class Accessor>
@@ -33,4 +35,4 @@ template <class Inner>
 inline constexpr bool is_plain_accessor<cuda::managed_accessor<Inner>> = is_plain_accessor<Inner>;
 #endif
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

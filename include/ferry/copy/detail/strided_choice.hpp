@@ -8,7 +8,7 @@
 // Who moves a layout fastest where several can: the driver's 2D or 3D call, the kernel, or the staging workers.
 // The figures are from a sweep of widths and pitches on an H100 with a Sapphire Rapids host.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The kernel beat the driver at every width in units of 4 bytes or more, and in smaller units up to this width.
 inline constexpr std::size_t unaligned_row_bytes = 128;
@@ -66,4 +66,4 @@ inline bool workers_help_upload(const layout_pair& ends) {
          std::ranges::all_of(ends.src.axes(), apart);
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

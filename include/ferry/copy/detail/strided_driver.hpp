@@ -7,7 +7,7 @@
 
 // The layouts that one 2D or 3D call to the driver can move.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Rows at a rising pitch, in slices of a whole number of pitches.
 constexpr bool is_pitched(const layout& end) {
@@ -47,4 +47,4 @@ inline bool try_pitched_copy(const layout_pair& ends, const bound_stream& on) {
   return true;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -5,7 +5,7 @@
 
 // The CPU's part in strided copies.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Not measured: from this width on, few of a row's cache lines are partial, and it pays to write it around the cache.
 inline constexpr std::size_t streamed_row_bytes = 2 * kibibyte;
@@ -91,4 +91,4 @@ inline auto unpack_on_host(const layout& dst, bool around_cache) {
   };
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 
 // The kernel that moves any layout. Neighbouring threads move neighbouring *units* of up to 16 bytes.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr unsigned int strided_threads = 256;
 /// Loads that each thread has in flight.
@@ -172,4 +172,4 @@ inline void launch_strided(const layout_pair& ends, std::size_t offset, std::siz
                 job.blocks(), whole);
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -7,7 +7,7 @@
 
 // Routes a strided copy, and runs it on its route.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A copy that has been checked, normalised, located and routed, and is not empty.
 struct strided_copy {
@@ -146,4 +146,4 @@ inline void run(engine_state& engine, const strided_copy& copy, const bound_stre
   stage_strided(engine, copy.led_by_host(), copy.direction(), copy.whole.seams, gpu, stream, returns);
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 
 // Strided copies through the staging ring. What crosses PCIe is packed: workers do the host's end, a kernel the GPU's.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The GPU side of a transfer from or to `on_gpu`: a `download` packs it into the slots, an `upload` unpacks them.
 inline auto strided_gpu_side(const layout& on_gpu, flow direction, bool seams) {
@@ -81,4 +81,4 @@ inline void run_strided_on_host(engine_state& engine, const layout_pair& ends, c
                });
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

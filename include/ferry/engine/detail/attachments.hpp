@@ -1,11 +1,13 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// State that later rooms keep in an engine, which cannot name their types: one object of each, made on first use.
 class attachments {
@@ -26,4 +28,4 @@ class attachments {
   std::vector<std::pair<const void*, std::shared_ptr<void>>> objects_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Tells any thread whether a context will ever run work again. It asks an event of its own, because the program's
 /// streams may be gone, or under capture.
@@ -40,4 +40,4 @@ class context_watch {
   owned_event event_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 
 // Routes a flat copy, and runs it on its route.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline flat_copy route_copy(engine_state& engine, const std::byte* src, std::byte* dst, std::size_t bytes) {
   const allocation from = allocation_of(src, bytes);
@@ -67,4 +67,4 @@ inline void run(engine_state& engine, const flat_copy& copy, const bound_stream&
   if (returns == completion::finished) stream.sync();
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

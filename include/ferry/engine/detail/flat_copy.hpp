@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A copy that has been checked, located and routed, and is not empty.
 struct flat_copy {
@@ -40,4 +40,4 @@ inline auto download_from(const std::byte* src, bool seams = false) {
   };
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -5,7 +5,7 @@
 
 // Flat copies that the CPU takes part in.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Below this the driver's own staging beats workers that have to be woken first.
 inline constexpr std::size_t small_blocking_bytes = mebibyte;
@@ -82,4 +82,4 @@ inline void run_on_host(engine_state& engine, const flat_copy& copy, const bound
       [src = copy.src, dst = copy.dst](std::size_t at, std::size_t bytes) { stream_copy(dst + at, src + at, bytes); });
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -9,7 +9,7 @@
 #include <functional>
 #include <memory>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One context's lanes, and who has which.
 class gpu_staging {
@@ -233,4 +233,4 @@ class gpu_staging {
   std::size_t rotation_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

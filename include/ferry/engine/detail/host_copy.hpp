@@ -12,7 +12,7 @@
 #include <cstring>
 #include <utility>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr std::size_t cache_line_bytes = 64;
 
@@ -100,4 +100,4 @@ inline void prefault(std::byte* data, std::size_t bytes) {
   madvise(page_of(data), static_cast<std::size_t>(data + bytes - page_of(data)), populate_write);
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <cstddef>
 #include <memory>
 #include <new>
 #include <utility>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What workers do for a transfer: `(offset, bytes, slot)` moves those bytes of it between the user's memory and the
 /// pinned `slot`. It runs on many threads at once and is destroyed on any of them; it must not throw or call CUDA.
@@ -47,4 +49,4 @@ class host_side {
   void (*destroy_)(void*) = nullptr;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -11,7 +11,7 @@
 #include <list>
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The two counters, in pinned memory, by which a stream and the workers pace each other. They only rise, and wrap.
 /// For a transfer that starts at `base`:
@@ -203,4 +203,4 @@ class lane {
   std::list<transfer> spare_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

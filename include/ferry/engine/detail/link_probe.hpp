@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One GPU's end of a test of a peer link. It is kept, because `cudaFree` would wait for the whole GPU.
 class link_probe {
@@ -69,4 +69,4 @@ class link_probe {
   device_block plain_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -6,7 +6,7 @@
 
 // Including this turns tracing on, from the start of the program.
 
-namespace ferry::inline v1::detail::nvtx {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::nvtx {
 
 inline nvtxDomainHandle_t domain() {
   static auto* const handle = nvtxDomainCreateA("ferry");
@@ -47,4 +47,4 @@ inline bool install() noexcept {
 
 [[maybe_unused]] static const bool installed = install();
 
-}  // namespace ferry::inline v1::detail::nvtx
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::nvtx

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <memory>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A wait for one of a lane's counters, or a write to the stream's.
 struct counter_step {
@@ -119,4 +119,4 @@ class pacing {
   std::size_t count_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One transfer's use of a lane, as the calling thread sees it: it has the lane to itself while it lives, and queues
 /// the waits and writes that pace the stream. Unless `close` succeeds, the destructor gives the transfer up, and still
@@ -123,4 +123,4 @@ class passage {
   bool closed_ = false;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -10,7 +10,7 @@
 #include <optional>
 #include <utility>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Enables peer access between two GPUs when they first need it, and trusts it only once data has crossed both ways.
 /// An engine has one, for the memory that the tests take.
@@ -143,4 +143,4 @@ class peer_links {
   std::map<unsigned long long, link_probe> probes_;  // used while testing
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -10,7 +10,7 @@
 // window and the transfers that use it, one after another. Transfers of one stream share a lane for free; a transfer
 // that joins another stream's lane waits for that stream, so that is done only when nothing else is left.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// As many streams can be stalled on one GPU before another has to wait for one of them.
 inline constexpr std::size_t lane_count = 64;
@@ -160,4 +160,4 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   return best([&](const lane_summary& lane) { return lane.window_bytes >= any; });
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

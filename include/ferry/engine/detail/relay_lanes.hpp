@@ -12,7 +12,7 @@
 #include <list>
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Scratch memory on a GPU that relays between two others. Each of its two slots is touched by one stream only, whose
 /// order is all that guards it; while one stream fetches, the other delivers.
@@ -131,4 +131,4 @@ class relay_lanes {
   std::list<relay_lane> lanes_;  // the least recently lent first
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 
 // Chooses the route between two located ends.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Mappings may lie on another GPU than the one that is to touch them, which is safe only over a proven link.
 inline void require_proven_holders(engine_state& engine, const allocation& end) {
@@ -58,4 +58,4 @@ inline kernel_route route_for_kernel(engine_state& engine, const used_ends& ends
   return chosen;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 #include <list>
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Streams for the parts of a transfer that belong on another GPU than the caller's stream, or beside it.
 /// One is lent only if it is idle or last served the same caller, so a stalled stream holds up no other through it.
@@ -61,4 +61,4 @@ class side_streams {
   std::list<entry> entries_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -12,7 +12,7 @@
 //   GPU side   (offset, bytes, slot, stream)  run at once on the calling thread; it queues a copy or a kernel
 // `slot` is a host address: a kernel needs its `device_address`. Parts start at multiples of 16 KiB.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 enum class completion {
   queued,    // the call returns when the transfer is in the stream
@@ -110,4 +110,4 @@ void work_on_host(engine_state& engine, std::size_t bytes, const bound_stream& s
       [](std::size_t, std::size_t, std::byte*, const bound_stream&) {});
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

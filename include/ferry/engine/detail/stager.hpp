@@ -8,7 +8,7 @@
 #include <mutex>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// An engine's workers and staging memory. Neither exists until a transfer needs it.
 class stager final : work_source {
@@ -230,4 +230,4 @@ class stager final : work_source {
   worker_count count_{workers_, options_.threads};
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

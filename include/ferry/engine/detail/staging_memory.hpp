@@ -11,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One context's pinned memory: the flags and the windows. Both are pinned on demand. Not thread-safe, except as noted.
 class staging_memory {
@@ -110,4 +110,4 @@ class staging_memory {
   std::atomic<std::size_t> pinned_bytes_{0};
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

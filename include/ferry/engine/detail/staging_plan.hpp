@@ -9,7 +9,7 @@
 // How a staged transfer is cut up. Workers move small *pieces* between the user's memory and a *window* of pinned
 // memory that is used as a ring; the copy engine moves *chunks* of whole pieces. All of this is arithmetic.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 // The figures are from sweeps on H100s with Sapphire and Emerald Rapids hosts.
 
@@ -175,4 +175,4 @@ constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size
   return direction == flow::upload && hints.cache_pays ? through_cache(plan, hints) : plan;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -2,7 +2,7 @@
 
 #include <ferry/engine/detail/staged.hpp>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Queues the chunks on both streams in turn, so that each wait follows what it waits for.
 template <class Download, class Upload>
@@ -49,4 +49,4 @@ void relay_through_host(engine_state& engine, std::size_t bytes, device from, de
   if (returns == completion::finished) stream.sync();
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -9,7 +9,7 @@
 
 // Copies between GPUs that have no link, through a GPU that has one to both.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The GPUs that the driver reports as peers of both ends, the best first.
 class common_peers {
@@ -64,4 +64,4 @@ inline void queue_through_peer(engine_state& engine, const flat_copy& copy, cons
                                        copy.path.relay.value_or(device{no_gpu}), stream, engine.options);
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -13,7 +13,7 @@
 // copy of it: a file that is built with NVTX only fills in a pointer. Each `describe()` gives a `trace_label`, and is
 // called only if there is a tracer.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline trace_label label_of(const char* verb, const route& path, std::size_t bytes) {
   if (path.relay) return {verb, bytes, path.src, " -> ", path.dst, ": ", path.kind, " by ", *path.relay};
@@ -62,4 +62,4 @@ class trace_interval {
   std::uint64_t id_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

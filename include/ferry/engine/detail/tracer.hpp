@@ -9,7 +9,7 @@
 #include <ostream>
 #include <streambuf>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What a profiler shows of a transfer. It is on the stack, since a transfer allocates nothing.
 class trace_label : std::streambuf {
@@ -43,4 +43,4 @@ struct FERRY_DETAIL_PER_PROCESS tracer {
   static inline constinit std::atomic<const tracer*> current{nullptr};
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

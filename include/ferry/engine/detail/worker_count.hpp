@@ -8,7 +8,7 @@
 #include <atomic>
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What it takes to fill one PCIe 5 link.
 inline constexpr int workers_per_link = 12;
@@ -74,4 +74,4 @@ class worker_count {
   deadline next_start_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

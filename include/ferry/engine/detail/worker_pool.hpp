@@ -9,7 +9,7 @@
 #include <mutex>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What a pool works on. All three are called from many threads at once.
 class work_source {
@@ -119,4 +119,4 @@ class worker_pool {
   bool watched_ = false;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -11,7 +11,7 @@
 /// Open MPI and MPICH have it, in some builds. Where it is missing, its address is null.
 extern "C" __attribute__((weak)) int MPIX_Query_cuda_support();  // NOLINT(readability-redundant-declaration)
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 inline void require_intracommunicator(MPI_Comm ranks) {
   require_mpi();
@@ -143,4 +143,4 @@ class channel {
   std::vector<int> next_tags_;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

@@ -7,7 +7,7 @@
 
 // Collectives, made of messages. A rank on which one of them fails still takes part in the rest, so none hangs.
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// A range cut into one part for each rank, in the order of the ranks.
 class partition {
@@ -174,4 +174,4 @@ inline void all_to_all(const std::shared_ptr<channel>& via, partition src, parti
   all.finish();
 }
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

@@ -10,7 +10,7 @@
 
 // What an engine keeps in one context for messages. All of it is used under the lock of the `progress_loop`.
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// Its streams are given only work that can run at once, so all messages share them.
 struct gpu_port {
@@ -63,4 +63,4 @@ class checkpoint {
   std::optional<internal_event> event_;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

@@ -8,7 +8,7 @@
 
 // Names that mean the same in another process, which ordinals, addresses and (in containers) process ids do not.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 __attribute__((visibility("default"))) inline std::uint64_t process_token() {
   static const std::uint64_t token = [] {
@@ -43,4 +43,4 @@ inline cudaIpcMemHandle_t export_allocation(void* base, const context& owner) {
   return handle;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

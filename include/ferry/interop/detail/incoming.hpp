@@ -2,7 +2,7 @@
 
 #include <ferry/interop/detail/transfer.hpp>
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// Receives a message. Each chunk is started (posted to MPI), arrives, is queued (its copy is), and is done.
 class incoming final : public transfer {
@@ -149,4 +149,4 @@ class incoming final : public transfer {
   std::size_t queued_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

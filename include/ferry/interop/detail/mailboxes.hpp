@@ -12,7 +12,7 @@
 // The IPC route. A sender copies each chunk into an *outbox* of device memory, which the receiver has mapped and copies
 // it from. The user's buffers are never exported, so they may come from a pool, and may be freed at any time.
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// For one receiving process, so that a slow one holds up no other. The slots are followed by a test pattern.
 struct outbox {
@@ -121,4 +121,4 @@ class mailboxes {
   bool unexportable_ = false;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

@@ -10,7 +10,7 @@
 #include <exception>
 #include <memory>
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// The contiguous copy in which a strided message travels. Its destructor waits while it is `in_use`.
 struct packed_copy {
@@ -142,4 +142,4 @@ consteval void check_outlives() {
   if constexpr (!strided_view<Message>) check_outlive_call<Message>();
 }
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// The host memory that one message's chunks pass through: a window of the engine's staging memory.
 ///
@@ -78,4 +78,4 @@ class message_ring {
   bool hopeless_ = false;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

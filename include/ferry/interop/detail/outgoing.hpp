@@ -2,7 +2,7 @@
 
 #include <ferry/interop/detail/transfer.hpp>
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// Sends a message. Each chunk is started (its copy is queued), then posted to MPI, then done.
 class outgoing final : public transfer {
@@ -117,4 +117,4 @@ class outgoing final : public transfer {
   std::size_t posted_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

@@ -6,7 +6,7 @@
 #include <memory_resource>
 #include <mutex>
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// All pending messages of the process. Whoever waits for one drives them all, whatever their communicator, as MPI
 /// does with its own: the message that is waited for may depend on any of them.
@@ -115,4 +115,4 @@ class progress_loop {
   mailboxes boxes_;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

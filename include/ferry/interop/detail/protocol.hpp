@@ -15,7 +15,7 @@
 // If the answer is no, chunks follow. A note is one byte, as is the one chunk of an empty message. A sender that has
 // failed sends the rest with no bytes, and a receiver that has failed takes all and discards it: neither hangs.
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 // The figures are from ping-pong between two ranks of Open MPI over shared memory, on an H100 with a Sapphire Rapids
 // host.
@@ -100,4 +100,4 @@ class operation {
   MPI_Request request_ = MPI_REQUEST_NULL;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

@@ -10,7 +10,7 @@
 
 #include <array>
 
-namespace ferry::inline v1::detail::messaging {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
 /// Where a message goes, or is expected from.
 struct address {
@@ -195,4 +195,4 @@ class transfer {
   bool finished_ = false;
 };
 
-}  // namespace ferry::inline v1::detail::messaging
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging

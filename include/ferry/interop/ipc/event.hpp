@@ -4,7 +4,7 @@
 #include <ferry/runtime/detail/event_base.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
-namespace ferry::inline v1::ipc {
+namespace ferry::inline FERRY_DETAIL_RELEASE::ipc {
 
 /// Names an `ipc::event` for the other processes of the node. Trivially copyable, and holds nothing.
 class event_handle {
@@ -62,4 +62,4 @@ class event : public detail::event_base {
   event_handle name_;
 };
 
-}  // namespace ferry::inline v1::ipc
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::ipc

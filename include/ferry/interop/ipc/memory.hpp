@@ -5,7 +5,7 @@
 #include <ferry/memory/detail/buffer_base.hpp>
 #include <ferry/memory/location.hpp>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -165,4 +165,4 @@ class imported_buffer : public detail::buffer_base<T, detail::imported_block> {
 };
 
 }  // namespace ipc
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

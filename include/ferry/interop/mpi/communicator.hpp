@@ -2,7 +2,7 @@
 
 #include <ferry/interop/detail/collectives.hpp>
 
-namespace ferry::inline v1::mpi {
+namespace ferry::inline FERRY_DETAIL_RELEASE::mpi {
 
 /// Sends and receives ranges wherever they live; neither end need know where the other's is. A message is bytes.
 /// It starts after the earlier work of `stream`, and when it has finished any stream may use the memory.
@@ -205,4 +205,4 @@ class communicator {
   std::shared_ptr<detail::messaging::channel> channel_;
 };
 
-}  // namespace ferry::inline v1::mpi
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::mpi

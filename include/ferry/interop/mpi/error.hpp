@@ -14,7 +14,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace mpi {
 
@@ -68,4 +68,4 @@ inline void require_mpi() {
 }
 
 }  // namespace detail::messaging
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail::messaging {
 
@@ -101,4 +101,4 @@ inline void progress() {
 }
 
 }  // namespace mpi
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

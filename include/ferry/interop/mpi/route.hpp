@@ -6,7 +6,7 @@
 #include <ostream>
 #include <string_view>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace mpi {
 
@@ -119,4 +119,4 @@ constexpr choice choose_route(const mpi::communicator_options& options, bool mpi
 }
 
 }  // namespace detail::messaging
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -3,7 +3,7 @@
 #include <ferry/interop/mpi/error.hpp>
 #include <ferry/interop/mpi/route.hpp>
 
-namespace ferry::inline v1::mpi {
+namespace ferry::inline FERRY_DETAIL_RELEASE::mpi {
 
 /// What became of a message.
 struct status {
@@ -19,4 +19,4 @@ struct status {
   }
 };
 
-}  // namespace ferry::inline v1::mpi
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::mpi

@@ -8,7 +8,7 @@
 
 #include <memory>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// `Base`, except that a vector's new elements are left uninitialised unless they are given a value.
 template <class T, class Base = thrust::device_allocator<T>>
@@ -90,4 +90,4 @@ class pool_allocator : public thrust::device_malloc_allocator<T> {
 
 #endif
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -4,7 +4,7 @@
 
 #include <thrust/device_ptr.h>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// The first element of a buffer, span or other range that a GPU reaches, as Thrust's iterator for device memory.
 template <memory_range Range>
@@ -21,4 +21,4 @@ thrust::device_ptr<detail::element_t<Range>> device_end(Range&& range) {
   return ferry::device_begin(std::forward<Range>(range)) + size;
 }
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -6,7 +6,7 @@
 
 #include <thrust/execution_policy.h>
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 #if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
 
@@ -69,4 +69,4 @@ auto policy_on(const Par& par, stream_ref stream) {
 
 #endif
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

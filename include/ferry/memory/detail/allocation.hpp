@@ -10,7 +10,7 @@
 
 // What the driver knows of the memory at one address: where it lies, how far it goes, and who may touch it.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// How memory came to be, which decides where its rights come from and how far a range may run.
 enum class origin : std::uint8_t {
@@ -208,4 +208,4 @@ inline allocation allocation_at(std::uintptr_t address) {
   return found.covers(address, address + 1) ? found : allocation{};
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

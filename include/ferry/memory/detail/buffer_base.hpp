@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What all buffers share: uninitialised elements in a `Block`, which owns the bytes and has `get()`.
 template <class T, class Block>
@@ -75,4 +75,4 @@ class host_buffer_base : public buffer_base<T, Block> {
   using buffer_base<T, Block>::buffer_base;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -18,7 +18,7 @@
 #include <string_view>
 #include <thread>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr int no_quota = std::numeric_limits<int>::max();
 
@@ -111,4 +111,4 @@ class cpu_set {
   cpu_set_t bits_{};
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -9,7 +9,7 @@
 #include <memory>
 #include <optional>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 using plain_memory = owned<void*, cudaFree>;
 
@@ -118,4 +118,4 @@ class device_block {
   std::shared_ptr<void> borrowed_;  // for a deleter of any type; it is never shared
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

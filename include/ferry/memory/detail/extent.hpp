@@ -7,7 +7,7 @@
 
 // Whether all bytes of a range are there, and what holds for all of them.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The addresses from the first byte that a transfer touches to just past the last.
 struct address_range {
@@ -133,4 +133,4 @@ inline void require_host_list(const void* data, std::size_t size, const char* wh
   if (!memory.read.cpu) reject(what, " is in memory that the CPU may not read");
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The registrations of all `pin_guard`s. CUDA registers a byte only once, so guards that overlap share those that are
 /// there and add what is missing, and each registration lasts until its last guard ends.
@@ -100,4 +100,4 @@ class guarded_pins {
   std::vector<const share*> in_parts_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

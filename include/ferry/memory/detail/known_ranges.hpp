@@ -8,7 +8,7 @@
 #include <mutex>
 #include <optional>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Ranges of which ferry knows something that the driver does not tell. They do not overlap. Thread-safe.
 class known_ranges {
@@ -62,4 +62,4 @@ FERRY_DETAIL_PER_PROCESS inline known_ranges& own_pinned_memory() {
   return *ranges;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

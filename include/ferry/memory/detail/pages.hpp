@@ -17,7 +17,7 @@
 #include <mutex>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr std::size_t kibibyte = 1024;
 inline constexpr std::size_t mebibyte = 1024 * kibibyte;
@@ -144,4 +144,4 @@ inline mapped_pages map_pages(std::size_t bytes, int numa_node = -1, in_child fo
   return pages;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

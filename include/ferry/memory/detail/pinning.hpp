@@ -5,7 +5,7 @@
 #include <ferry/runtime/detail/features.hpp>
 #include <ferry/runtime/detail/owned.hpp>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 struct unregister {
   unregister() = default;
@@ -101,4 +101,4 @@ class pinned_block {
   driver_memory from_driver_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

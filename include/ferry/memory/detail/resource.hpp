@@ -10,7 +10,7 @@
 // The memory resources of CCCL and RMM, known by their members so that neither is included. Their stream types all
 // convert from `cudaStream_t`.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -147,4 +147,4 @@ std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t byt
 template <class Resource>
 concept memory_resource = detail::any_resource<std::remove_pointer_t<std::remove_cvref_t<Resource>>>;
 
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Every GPU, or some of the first 64.
 class gpu_set {
@@ -44,4 +44,4 @@ struct rights {
   constexpr bool operator==(const rights&) const = default;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -7,7 +7,7 @@
 
 // Routes follow who may touch a range, not only where it lies. This turns the one into the other.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Throws `std::invalid_argument` if nobody may use a range in this way, or if `cudaMemcpy` would refuse to.
 inline void require_usable(const allocation& end, access use) {
@@ -84,4 +84,4 @@ inline void queue_copy(void* dst, const void* src, std::size_t bytes, const boun
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

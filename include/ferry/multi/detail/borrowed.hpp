@@ -6,7 +6,7 @@
 #include <list>
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The streams, events and lists that one call on a group needs, as a `T` made from the members' streams. The group
 /// keeps them for the next call, so steady state creates none; calls that overlap each get their own.
@@ -47,4 +47,4 @@ struct helper_stream {
   marker point;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 
 // How a pipeline is cut into chunks, and how many of them a member holds at a time. All of this is arithmetic.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One input or output of a pipeline.
 struct pipeline_array {
@@ -63,4 +63,4 @@ constexpr chunk_plan plan_chunks(std::span<const pipeline_array> arrays, std::si
   return {size, std::min({most_slots, chunks_each, room / slot_bytes(arrays, size)})};
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

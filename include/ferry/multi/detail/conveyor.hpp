@@ -9,7 +9,7 @@
 
 #include <deque>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One member's part of a pipeline: its `turn`th chunk is uploaded into a slot, computed on the member's own stream,
 /// and downloaded. A slot is filled again only after its last chunk has `left`.
@@ -75,4 +75,4 @@ class conveyor {
   std::size_t slot_bytes_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -7,7 +7,7 @@
 #include <deque>
 #include <optional>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The streams of one collective, by number: the members', then the caller's, then helpers. A stream that carries a
 /// copy is *tied* to the streams whose memory the copy touches: it starts after their earlier work, and their later
@@ -102,4 +102,4 @@ class crew {
   std::vector<tie_ends> ties_;  // sorted
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

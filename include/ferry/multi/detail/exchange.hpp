@@ -6,7 +6,7 @@
 
 #include <limits>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What all collectives are given, beside their ranges.
 struct collective_call {
@@ -133,4 +133,4 @@ class exchange {
   bool empty_ = true;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

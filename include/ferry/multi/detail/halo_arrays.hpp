@@ -6,7 +6,7 @@
 
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The arrays that a halo plan is bound to, checked: those of the first field by member, then those of the second.
 class halo_arrays {
@@ -85,4 +85,4 @@ class halo_arrays {
   std::vector<layout> offered_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

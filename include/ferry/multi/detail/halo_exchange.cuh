@@ -11,7 +11,7 @@
 // The streams and buffers of a halo plan. Within a GPU, ghost cells are copied straight from their owners. Between
 // two GPUs, all that one sends the other is packed into one message, which travels as any flat copy does.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 class halo_exchange {
  public:
@@ -178,4 +178,4 @@ class halo_exchange {
   bool started_ = false;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

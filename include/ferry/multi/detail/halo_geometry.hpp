@@ -9,7 +9,7 @@
 
 // Which cells of which block belong in which ghost cells. Nothing here calls CUDA.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr std::size_t halo_axes = 3;
 
@@ -124,4 +124,4 @@ void for_each_ghost_box(const halo_grid& grid, std::span<const layout> arrays, s
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 // Many small strided copies in one launch. Their shapes are tables on the GPU, written once. The arrays' addresses
 // travel with each launch, so a plan can be rebound while earlier steps are still queued, or held by a graph.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// An array or a message, by its number among a plan's origins, and a distance from there.
 struct halo_address {
@@ -111,4 +111,4 @@ class halo_moves {
   device_buffer<halo_block> gpu_blocks_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

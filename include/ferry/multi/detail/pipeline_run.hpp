@@ -6,7 +6,7 @@
 
 #include <limits>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A pipeline with its types taken off. Chunks go to the members in turn, so a run is the same every time.
 class pipeline_run {
@@ -178,4 +178,4 @@ class pipeline_run {
   chunk_plan plan_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

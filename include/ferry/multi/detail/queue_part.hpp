@@ -2,7 +2,7 @@
 
 #include <ferry/engine/detail/flat.hpp>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Queues one of the many copies of a call. If the call blocks anyway, a copy that finds no pinned memory is made at
 /// once instead, which needs none.
@@ -30,4 +30,4 @@ void help_until(engine_state& engine, const context& where, Done&& done) {
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,7 +8,7 @@
 
 // What every collective checks of its shards.
 
-namespace ferry::inline v1 {
+namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
@@ -136,4 +136,4 @@ class shard_list {
 };
 
 }  // namespace detail
-}  // namespace ferry::inline v1
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

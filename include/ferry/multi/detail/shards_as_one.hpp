@@ -7,7 +7,7 @@
 // A blocking scatter or gather between pageable memory and a group that is all one GPU, as a single staged transfer.
 // With one for each member, their windows together fell out of the cache, which cost up to a fifth of the speed.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The members must be idle, so that none is held up by another.
 inline bool can_stage_as_one(byte_range whole, const shard_list& shards, const std::vector<bound_stream>& members) {
@@ -47,4 +47,4 @@ inline void stage_as_one(flow direction, byte_range whole, const shard_list& sha
   throw;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

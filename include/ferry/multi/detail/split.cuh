@@ -5,7 +5,7 @@
 
 // One strided copy for each member of a group, on that member's stream.
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Runs `ends_of(member)` for all members. The copies are worked out twice, so that no list need be allocated.
 template <class EndsOf>
@@ -129,4 +129,4 @@ void move_split(const Whole& view, Sharded& shards, const collective_call& call)
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

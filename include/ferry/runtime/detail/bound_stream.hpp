@@ -5,7 +5,7 @@
 
 #include <optional>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A stream with its context, so that a default stream keeps its meaning while ferry switches GPUs.
 struct bound_stream : context {
@@ -93,4 +93,4 @@ inline void queue_copy(void* dst, const void* src, std::size_t bytes, const boun
   on.check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, on.stream), "cudaMemcpyAsync");
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -2,7 +2,7 @@
 
 #include <ferry/runtime/device.hpp>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline CUcontext current_context() {
   CUcontext handle = nullptr;
@@ -118,4 +118,4 @@ bool clean_up_in(const Where& where, CleanUp&& clean_up) noexcept {
   return succeeded;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

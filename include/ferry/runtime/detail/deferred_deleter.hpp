@@ -11,7 +11,7 @@
 #include <mutex>
 #include <optional>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Destroys owners once a stream or a graph is done with them. It has a thread of its own because a destructor may
 /// call CUDA, which neither a host function nor a staging worker may do.
@@ -135,4 +135,4 @@ class deferred_deleter {
   std::thread thread_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

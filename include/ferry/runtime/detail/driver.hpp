@@ -5,7 +5,7 @@
 
 #include <cudaTypedefs.h>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A driver function, found through the runtime so that programs need not link libcuda.
 template <class Function>
@@ -70,4 +70,4 @@ inline const driver_api& driver() {
   return api;
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -3,7 +3,7 @@
 #include <ferry/runtime/detail/bound_stream.hpp>
 #include <ferry/runtime/detail/owned.hpp>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What local and shared events have in common.
 class event_base {
@@ -45,4 +45,4 @@ class internal_event : public event_base {
   void record(const bound_stream& in) { record_on(in); }
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

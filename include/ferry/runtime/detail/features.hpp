@@ -4,7 +4,7 @@
 
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What a GPU and its driver can do, where machines differ.
 struct gpu_features {
@@ -52,4 +52,4 @@ inline const gpu_features& features_of(device gpu) {
   throw cuda_error{cudaErrorNotSupported, text("ferry: ", gpu, " cannot ", what)};
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -3,7 +3,7 @@
 #include <ferry/runtime/detail/bound_stream.hpp>
 #include <ferry/runtime/detail/owned.hpp>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 enum class stream_priority { normal, highest };
 
@@ -34,4 +34,4 @@ class internal_stream : public bound_stream {
   owned_stream handle_;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -17,7 +17,7 @@
 #define FERRY_DETAIL_TARGET ::ferry::detail::gpu_target<>
 #endif
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 template <int... Architectures>
 struct gpu_target {
@@ -113,4 +113,4 @@ class kernel_build {
   std::atomic<std::uint64_t> runs_on_{0};  // a bit for each GPU
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -6,7 +6,7 @@
 #include <limits>
 #include <type_traits>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One of the three sizes of a grid or a block. `dim3` would cut a number that is too large down to 32 bits, unasked.
 struct launch_size {
@@ -39,4 +39,4 @@ struct launch_extent {
   dim3 value;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

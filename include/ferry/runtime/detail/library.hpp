@@ -4,6 +4,8 @@
 #include "ferry: this needs C++20: pass -std=c++20"  // after an #error the compiler would go on to hundreds more
 #endif
 
+#include <ferry/version.hpp>
+
 #include <dlfcn.h>
 
 #include <atomic>
@@ -13,7 +15,7 @@
 // One for the process, as far as the dynamic linker is allowed to see to that. A second must be harmless.
 #define FERRY_DETAIL_PER_PROCESS __attribute__((visibility("default")))
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Keeps the calling library loaded until the process exits. Threads and engines that outlive a `dlclose` still run
 /// its code, and its exit handlers would stop an engine that other libraries share.
@@ -26,4 +28,8 @@ FERRY_DETAIL_PER_LIBRARY inline void stay_loaded() noexcept {
   if (dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) dlerror();  // the executable
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+
+namespace ferry {
+namespace v1 = FERRY_DETAIL_RELEASE;  // the first release's name for it
+}  // namespace ferry

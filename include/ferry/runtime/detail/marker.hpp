@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A point in one stream for others to wait for. Its event is borrowed, so that steady state creates none.
 class marker {
@@ -92,4 +92,4 @@ void fork_join(const bound_stream& trunk, const bound_stream& branch, Queue&& qu
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

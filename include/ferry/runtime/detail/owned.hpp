@@ -5,7 +5,7 @@
 #include <memory>
 #include <type_traits>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Releases a CUDA handle in the context that owns it, unless that has ended and released it already.
 template <class Handle, cudaError_t (*Release)(Handle)>
@@ -45,4 +45,4 @@ inline owned_event create_event(const context& where, unsigned int flags) {
   });
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

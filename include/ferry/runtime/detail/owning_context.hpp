@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The context that memory, events and ferry's own streams belong to, and which takes them along when it ends. That is
 /// the context in which they were made, except that a green context leaves them to the primary one.
@@ -89,4 +89,4 @@ class owning_context : public context {
   unsigned long long witness_id_ = 0;
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

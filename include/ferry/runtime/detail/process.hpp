@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What has happened to this process since it first used ferry.
 struct FERRY_DETAIL_PER_PROCESS process {
@@ -32,4 +32,4 @@ void clean_up_quietly(CleanUp&& clean_up) noexcept {
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <ferry/runtime/detail/library.hpp>
+
 #include <sstream>
 #include <string>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Joins `parts` into an error message.
 template <class... Parts>
@@ -13,4 +15,4 @@ template <class... Parts>
   return out.str();
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

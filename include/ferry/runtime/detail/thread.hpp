@@ -9,7 +9,7 @@
 #include <thread>
 #include <utility>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Starts a thread that takes none of the program's signals, except the faults that it causes itself. If the system
 /// has no thread to give, the result is not joinable.
@@ -35,4 +35,4 @@ std::thread try_start_thread(const char* name, Body body) {
   }
 }
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

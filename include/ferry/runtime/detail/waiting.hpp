@@ -6,7 +6,7 @@
 #include <chrono>
 #include <thread>
 
-namespace ferry::inline v1::detail {
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Longer than the copy engine takes for a chunk, so that workers stay awake through a transfer.
 inline constexpr std::chrono::microseconds spin_time{400};
@@ -76,4 +76,4 @@ class deadline {
   std::chrono::steady_clock::time_point end_ = std::chrono::steady_clock::time_point::max();
 };
 
-}  // namespace ferry::inline v1::detail
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
