@@ -15,7 +15,8 @@ include(cmake/ferry_toolkit.cmake)
 # The headers without a CUDA runtime: simulated programs bring their own.
 add_library(ferry_headers INTERFACE)
 add_library(ferry::headers ALIAS ferry_headers)
-set_target_properties(ferry_headers PROPERTIES EXPORT_NAME headers FERRY_INCLUDE_DIR "${PROJECT_SOURCE_DIR}/include")
+set_target_properties(ferry_headers PROPERTIES EXPORT_NAME headers FERRY_INCLUDE_DIR "${PROJECT_SOURCE_DIR}/include"
+                                               FERRY_SIMULATOR_DIR "${PROJECT_SOURCE_DIR}/sim")
 target_include_directories(ferry_headers INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(ferry_headers INTERFACE cxx_std_20)
 target_link_libraries(ferry_headers INTERFACE ferry::toolkit_headers Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,8 +1,9 @@
 include_guard(GLOBAL)
 
 # The stand-in for the CUDA runtime, built once in a build tree and only if something uses it.
-function(_ferry_add_simulated_runtime include_dir)
-  file(GLOB sources CONFIGURE_DEPENDS "${include_dir}/ferry/sim/src/*.cpp")
+function(_ferry_add_simulated_runtime)
+  get_target_property(source_dir ferry::headers FERRY_SIMULATOR_DIR)
+  file(GLOB sources CONFIGURE_DEPENDS "${source_dir}/*.cpp")
   # One translation unit builds several times faster than its parts. It defines both flavours of the default stream.
   set(text "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n")
   foreach(source IN LISTS sources)
@@ -25,8 +26,7 @@ function(ferry_add_simulated_executable name)
     message(FATAL_ERROR "ferry_add_simulated_executable(${name}) needs at least one source file")
   endif()
   if(NOT TARGET ferry_simulated_runtime)
-    get_target_property(include_dir ferry::headers FERRY_INCLUDE_DIR)
-    _ferry_add_simulated_runtime("${include_dir}")
+    _ferry_add_simulated_runtime()
   endif()
 
   set(sources "")

@@ -4,13 +4,15 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/ferry")
+set(simulator_dir "${CMAKE_INSTALL_DATADIR}/ferry/sim")
 
 install(DIRECTORY include/ferry DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(DIRECTORY sim/ DESTINATION "${simulator_dir}")
 install(TARGETS ferry ferry_headers EXPORT ferry-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT ferry-targets NAMESPACE ferry:: DESTINATION "${package_dir}")
 
 configure_package_config_file(cmake/ferry-config.cmake.in ferry-config.cmake INSTALL_DESTINATION "${package_dir}"
-                              PATH_VARS CMAKE_INSTALL_INCLUDEDIR NO_SET_AND_CHECK_MACRO)
+                              PATH_VARS CMAKE_INSTALL_INCLUDEDIR simulator_dir NO_SET_AND_CHECK_MACRO)
 # No release breaks a program.
 write_basic_package_version_file(ferry-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES "${PROJECT_BINARY_DIR}/ferry-config.cmake" "${PROJECT_BINARY_DIR}/ferry-config-version.cmake"

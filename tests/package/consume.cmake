@@ -18,7 +18,7 @@ function(run)
 endfunction()
 
 set(from "${work}/ferry")
-foreach(part CMakeLists.txt bench cmake examples include tests)
+foreach(part CMakeLists.txt bench cmake examples include sim tests)
   file(COPY "${SOURCE}/${part}" DESTINATION "${from}")
 endforeach()
 file(COPY "${CMAKE_CURRENT_LIST_DIR}/consumer" DESTINATION "${work}")
