@@ -52,3 +52,6 @@ if(FERRY_BUILD_NATIVE)
     set_tests_properties(rmm.card PROPERTIES LABELS card SKIP_REGULAR_EXPRESSION "skipped: ")
   endif()
 endif()
+
+ferry_add_test(ipc ipc/ipc_test.cpp ipc/ipc_kernel_test.cu)
+add_subdirectory(mpi)

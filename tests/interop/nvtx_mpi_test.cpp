@@ -2,7 +2,7 @@
 
 #include <catch2/catch_session.hpp>
 
-#include "interop_mpi/ranks.hpp"
+#include "interop/mpi/ranks.hpp"
 #include "profiler_labels.hpp"
 
 namespace ferry::test {

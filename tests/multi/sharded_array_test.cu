@@ -1,9 +1,9 @@
 #include <ferry/multi/sharded_array.cuh>
 
+#include "copy/strided/trials.hpp"
 #include "halo_grid.hpp"
 #include "support/gate.hpp"
 #include "support/process.hpp"
-#include "trials.hpp"
 
 namespace ferry::test {
 namespace {

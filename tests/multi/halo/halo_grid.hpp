@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "views.hpp"
+#include "copy/strided/views.hpp"
 
 namespace ferry::test {
 

@@ -1,5 +1,3 @@
-ferry_add_test(ipc ipc_test.cpp ipc_kernel_test.cu)
-
 include("${PROJECT_SOURCE_DIR}/cmake/mpi.cmake")
 
 if(FERRY_CAN_LAUNCH_MPI AND NOT FERRY_SANITIZERS MATCHES "thread")

@@ -1,0 +1,13 @@
+ferry_add_test(copy_batch batch/batch_test.cu batch/blocks_test.cu batch/batch_order_test.cu batch/batch_faults_test.cu
+               batch/batch_mappings_test.cu)
+
+# With the halos and the sharded arrays, which share its helpers.
+ferry_add_test(
+  strided
+  strided/arguments.cu
+  strided/random_layouts.cu
+  strided/routes.cu
+  strided/extents.cu
+  ../multi/sharded_array_test.cu
+  ../multi/halo/random_halos.cu
+  ../multi/halo/halo_steps.cu)
