@@ -43,7 +43,7 @@ TEST_CASE("each pair of places has its route") {
         "GPU 0 -> GPU 1: staged through the host (the peer link lost data when it was tested)");
 }
 
-TEST_CASE("chunks cover a transfer in whole pieces, and never wrap round the window") {
+TEST_CASE("chunks cover a transfer in whole tasks, and never wrap round the window") {
   std::mt19937_64 random{1};  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 3000; ++round) {
     const auto direction = std::array{flow::upload, flow::download, flow::relay}[round % 3];
@@ -52,10 +52,10 @@ TEST_CASE("chunks cover a transfer in whole pieces, and never wrap round the win
     const detail::staging_plan plan = detail::plan_staging(direction, size, window, {round % 2 == 0, round % 5 == 0});
     CAPTURE(round, size, window);
     bool sound =
-        plan.ring_bytes <= window && plan.ring_bytes % plan.piece_bytes == 0 && plan.piece_bytes % (16 * KiB) == 0;
+        plan.ring_bytes <= window && plan.ring_bytes % plan.task_bytes == 0 && plan.task_bytes % (16 * KiB) == 0;
     for (std::size_t begin = 0, end = 0; sound && begin < size; begin = end) {
       end = plan.chunk_end(begin);
-      sound = end > begin && end <= size && (end == size || end % plan.piece_bytes == 0) &&
+      sound = end > begin && end <= size && (end == size || end % plan.task_bytes == 0) &&
               plan.slot_of(begin) + (end - begin) <= plan.ring_bytes && plan.must_have_left(end) <= begin &&
               (direction != flow::relay || plan.slot_of(begin) % plan.largest_chunk == 0);
     }
@@ -63,23 +63,23 @@ TEST_CASE("chunks cover a transfer in whole pieces, and never wrap round the win
   }
 }
 
-TEST_CASE("an upload through the cache overwrites no piece that the stream has yet to move") {
+TEST_CASE("an upload through the cache overwrites no task that the stream has yet to move") {
   const std::size_t window = detail::largest_upload_window;
   for (const std::size_t size : {window, window + 1, 44 * MiB + 5, 64 * MiB, 333 * MiB + 4099}) {
     for (const bool has_rival : {false, true}) {
       CAPTURE(size, has_rival);
       const auto plan = detail::plan_staging(flow::upload, size, window, {.cache_pays = true, .has_rival = has_rival});
-      // For each place in the window, how many pieces the stream must have moved before it is free.
-      std::vector<std::size_t> free_after(window / plan.piece_bytes);
+      // For each place in the window, how many tasks the stream must have moved before it is free.
+      std::vector<std::size_t> free_after(window / plan.task_bytes);
       bool sound = true;
       for (std::size_t begin = 0, end = 0; sound && begin < size; begin = end) {
         end = plan.chunk_end(begin);
         sound = end > begin && plan.must_have_left(end) <= begin;
-        for (std::size_t at = begin; at < end; at += plan.piece_bytes) {
-          const std::size_t piece = at / plan.piece_bytes;
-          const std::size_t moved = std::max(piece + 1, plan.lead()) - plan.lead();
+        for (std::size_t at = begin; at < end; at += plan.task_bytes) {
+          const std::size_t task = at / plan.task_bytes;
+          const std::size_t moved = std::max(task + 1, plan.lead()) - plan.lead();
           sound = sound && plan.slot_of(at) == plan.slot_of(begin) + (at - begin) &&
-                  std::exchange(free_after.at(plan.slot_of(at) / plan.piece_bytes), piece + 1) <= moved;
+                  std::exchange(free_after.at(plan.slot_of(at) / plan.task_bytes), task + 1) <= moved;
         }
       }
       CHECK(sound);
@@ -196,7 +196,7 @@ TEST_CASE("a blocking copy is not starved by longer ones") {
   CHECK(after(20ms, 40 * MiB) == action::open);
 
   lanes[0].taken = false;
-  lanes[0].backlog = 1024 * MiB / detail::largest_piece;
+  lanes[0].backlog = 1024 * MiB / detail::largest_task;
   CHECK(after(0ms, 1024 * MiB) == action::join);
   CHECK(after(0ms, 40 * MiB) == action::retry);
 }

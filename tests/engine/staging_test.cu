@@ -93,7 +93,7 @@ TEST_CASE("an upload through the cache is exact, whichever CPU the host has", "[
   round_trip trip{1, detail::largest_upload_window + 9 * MiB + 4099};
   const detail::bound_stream on = detail::bind(trip.s);
   {
-    detail::passage through{
+    detail::staged_submission through{
         detail::state_of(e).staging, detail::flow::upload, trip.sent.size(), on, {.cache_pays = true}};
     REQUIRE(through.plan().in_ring == detail::cached_share::all);
     through.start_workers([sent = trip.sent.data()](std::size_t at, std::size_t size, std::byte* slot) {

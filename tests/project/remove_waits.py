@@ -29,7 +29,7 @@ WAIT = re.compile(
 # Waits that no simulated test can miss, and why.
 EXEMPT = {
     "interop/thrust/allocators.cuh": "it is compiled for real GPUs only",
-    "engine/detail/relay_lanes.hpp": "the cudaFree after it waits too, although CUDA does not promise that",
+    "engine/detail/peer/relay_buffers.hpp": "the cudaFree after it waits too, although CUDA does not promise that",
 }
 
 SWITCH = """#pragma once

@@ -94,7 +94,8 @@ TEST_CASE("every status that the toolkit says needs a new process is fatal") {
   int found = 0;
   std::string comment;
   for (std::string word; header >> word;) {
-    comment = word == "/**" ? "" : comment + word;
+    if (word == "/**") comment.clear();
+    comment += word;
     std::string equals;
     int status = 0;
     if (!word.starts_with("cudaError") || !comment.ends_with("*/" + word) || !(header >> equals >> status)) continue;

@@ -8,7 +8,7 @@ namespace {
 
 void check_every_verb_with(engine& via, const route_case& route, std::optional<group> gpus = {}) {
   CAPTURE(route);
-  rig r{route, rig::usual_size, {}, {}, &via};
+  fixture r{route, fixture::usual_size, {}, {}, &via};
   if (gpus) r.regroup(std::move(*gpus));
   check_every_verb(r);
 }

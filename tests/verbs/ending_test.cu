@@ -11,7 +11,7 @@ namespace {
 void limit_time() { alarm(120); }
 
 // Destroyed only after everything that ferry and CUDA register to run at exit.
-std::deque<rig> global_rigs;
+std::deque<fixture> global_fixtures;
 
 void leave() {
   std::puts("leaving");
@@ -38,7 +38,7 @@ void stall_for_a_while(stream_ref s) {
 }
 
 /// With the chunks before the third in flight, calls `interrupt`.
-void interrupt_pipeline(rig& r, const std::function<void()>& interrupt) {
+void interrupt_pipeline(fixture& r, const std::function<void()>& interrupt) {
   const std::size_t chunk_size = r.size / 4;
   const auto work = [&](chunk k, std::span<const std::uint8_t> from, std::span<std::uint8_t> to) {
     check_cuda(cudaMemcpyAsync(to.data(), from.data(), k.size, cudaMemcpyDefault, k.stream.get()), "the work");
@@ -60,10 +60,10 @@ pid_t fork_with_time_limit() {
 
 TEST_CASE("exit is clean and quiet with every async verb pending on global groups and buffers", "[alone]") {
   check_leaves_quietly([] {
-    for (const route_case& route : route_cases()) check_every_verb(global_rigs.emplace_back(route));
-    stall_for_a_while(global_rigs.front().s());
-    for (rig& r : global_rigs) {
-      r.s().wait(global_rigs.front().s());
+    for (const route_case& route : route_cases()) check_every_verb(global_fixtures.emplace_back(route));
+    stall_for_a_while(global_fixtures.front().s());
+    for (fixture& r : global_fixtures) {
+      r.s().wait(global_fixtures.front().s());
       for (const any_verb& verb : every_verb()) {
         if (verb.blocks()) continue;
         r.gpus.stream(1).wait(r.s());
@@ -77,7 +77,7 @@ TEST_CASE("exit is clean and quiet with every async verb pending on global group
 
 TEST_CASE("exit is clean and quiet in the middle of a pipeline", "[alone]") {
   check_leaves_quietly(
-      [] { interrupt_pipeline(global_rigs.emplace_back(within_pageable, 64 * rig::usual_size), leave); });
+      [] { interrupt_pipeline(global_fixtures.emplace_back(within_pageable, 64 * fixture::usual_size), leave); });
 }
 
 TEST_CASE("a signal's handler can call exit in the middle of a blocking copy", "[alone]") {
@@ -114,7 +114,7 @@ TEST_CASE("a forked child gets an exception from every verb, and can destroy wha
   need_gpus();
   for (const route_case& route : route_cases()) {
     CAPTURE(route);
-    auto r = std::make_unique<rig>(route);
+    auto r = std::make_unique<fixture>(route);
     check_every_verb(*r);
     const pid_t child = fork_with_time_limit();
     if (child == 0) {
@@ -131,7 +131,7 @@ TEST_CASE("a forked child gets an exception from every verb, and can destroy wha
 TEST_CASE("a child that is forked in the middle of a pipeline gets an exception, and the parent its data", "[alone]") {
   if (ran_alone()) return;
   need_gpus();
-  rig r{within_pageable, 64 * rig::usual_size};
+  fixture r{within_pageable, 64 * fixture::usual_size};
   pid_t child = -1;
   const bool refused =
       is_refused_as_forked<cuda_error>([&] { interrupt_pipeline(r, [&] { child = fork_with_time_limit(); }); });
@@ -145,7 +145,7 @@ namespace {
 
 /// Kills the context of `member` while the verb waits behind it.
 void check_fault_is_reported(const any_verb& verb, const route_case& route, std::size_t member) {
-  rig r{route, 4 * rig::usual_size};
+  fixture r{route, 4 * fixture::usual_size};
   REQUIRE(verb.works(r));
   const device_guard guard{r.gpus.device(member)};
   const stream_ref doomed = verb.how == form::no_stream ? stream_ref{nullptr} : r.gpus.stream(member);
@@ -170,7 +170,7 @@ TEST_CASE("an engine can be destroyed after any fatal status", "[alone]") {
   for (const int status : {226, 721, 810, 911}) {
     CAPTURE(status);
     const device_guard guard{device{gpu}};
-    rig r{{{storage::pageable, gpu}, {storage::plain, gpu}}};
+    fixture r{{{storage::pageable, gpu}, {storage::plain, gpu}}};
     gate late{r.s()};
     sim::fault(r.s().get(), static_cast<cudaError_t>(status));
     ferry::copy_async(r.src, r.dst, r.s(), r.via);

@@ -42,7 +42,7 @@ auto held_resources() {
   return std::array{live.device, live.pinned, live.registered, live.managed, live.pool, live.streams};
 }
 
-void sync_all(const rig& r) {
+void sync_all(const fixture& r) {
   r.gpus.sync();
   for (const std::size_t member : {0, 1}) {
     const device_guard guard{r.gpus.device(member)};
@@ -51,7 +51,7 @@ void sync_all(const rig& r) {
 }
 
 /// A caller that unwinds frees its vectors at once. Only an async collective keeps them until its streams have passed.
-void check_lets_go_of_pageable_memory(const any_verb& verb, rig& r) {
+void check_lets_go_of_pageable_memory(const any_verb& verb, fixture& r) {
   memory& written = verb.moves ? r.dst : r.src;
   if (written.where().kind != storage::pageable || (verb.on_group && !verb.blocks())) return;
   const bytes freed(r.size, 0xDD);
@@ -60,7 +60,7 @@ void check_lets_go_of_pageable_memory(const any_verb& verb, rig& r) {
   REQUIRE(first_difference(written.read(), freed) == nowhere);
 }
 
-void fail_each_call_of(const any_verb& verb, rig& r) {
+void fail_each_call_of(const any_verb& verb, fixture& r) {
   REQUIRE(verb.works(r));
   const std::size_t pooled = sim::live_allocations().pool;
   bool reached = true;
@@ -98,7 +98,7 @@ TEST_CASE("whichever call of any verb fails, there is an exception, no leak, and
     CAPTURE(route);
     const auto before = held_resources();
     {
-      rig r{route};
+      fixture r{route};
       for (const any_verb& verb : every_verb()) {
         CAPTURE(verb.name);
         fail_each_call_of(verb, r);

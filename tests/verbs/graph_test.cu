@@ -7,7 +7,7 @@ namespace ferry::test {
 namespace {
 
 /// The guide's table: an async verb replays if none of its copies is staged or relayed.
-bool should_replay(const any_verb& verb, rig& r) {
+bool should_replay(const any_verb& verb, fixture& r) {
   if (verb.blocks()) return false;
   if (!verb.moves) return !r.src.where().on_host();
   std::vector<piece> moves = verb.moves(r);
@@ -20,7 +20,7 @@ bool should_replay(const any_verb& verb, rig& r) {
 }
 
 void check_cold_capture(const any_verb& verb, const route_case& route) {
-  rig r{route};
+  fixture r{route};
   graph_capture capture{r.s()};
   r.gpus.stream(1).wait(r.s());
   bool captured = true;
@@ -70,7 +70,7 @@ TEST_CASE("no verb spoils another thread's capture", "[alone]") {
   device_buffer<std::uint8_t> marker(1, captured.device());
   for (const route_case& route : route_cases()) {
     CAPTURE(route);
-    rig r{route};
+    fixture r{route};
     graph_capture capture{captured};
     ferry::fill_async(marker, 9, captured);
     std::async(std::launch::async, [&] {

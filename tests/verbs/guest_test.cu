@@ -7,7 +7,7 @@
 namespace ferry::test {
 namespace {
 
-void check_in_order_of_shared_stream(const any_verb& verb, rig& r) {
+void check_in_order_of_shared_stream(const any_verb& verb, fixture& r) {
   r.all.refill();
   gate late{r.s()};
   r.src.set_in_order(1, r.s());
@@ -40,7 +40,7 @@ TEST_CASE("every verb keeps the order of every kind of stream, and has landed wh
   const stream_ref kinds[] = {nullptr, cudaStreamPerThread, blocking.get(), non_blocking};
   std::size_t first_kind = 0;
   for (const route_case& route : routes_on(0)) {
-    rig r{route};
+    fixture r{route};
     check_every_verb(r);  // a kernel cannot be loaded behind a gate
     std::size_t turn = first_kind++;
     for (const any_verb& verb : every_verb()) {
@@ -56,7 +56,7 @@ TEST_CASE("every verb keeps the order of every kind of stream, and has landed wh
 
 TEST_CASE("every verb takes a host range that spans two registrations, or is only partly registered", "[alone]") {
   need_gpus();
-  constexpr std::size_t size = 2 * rig::usual_size;
+  constexpr std::size_t size = 2 * fixture::usual_size;
   const std::size_t page = detail::page_bytes();
   const std::size_t cut = detail::round_up(size / 3, page);
   const detail::mapped_pages pages = detail::map_pages(2 * size, -1);
@@ -65,9 +65,9 @@ TEST_CASE("every verb takes a host range that spans two registrations, or is onl
     CAPTURE(first, second);
     const pin_guard head{host.first(first ? cut : 0)};
     const pin_guard tail{host.last(second ? size - cut : 0)};
-    rig up{{{storage::pageable}, {storage::plain}}, size, host};
+    fixture up{{{storage::pageable}, {storage::plain}}, size, host};
     check_every_verb(up);
-    rig down{{{storage::plain}, {storage::pageable}}, size, {}, host};
+    fixture down{{{storage::plain}, {storage::pageable}}, size, {}, host};
     check_every_verb(down);
   }
 }
@@ -75,7 +75,7 @@ TEST_CASE("every verb takes a host range that spans two registrations, or is onl
 TEST_CASE("the program can free memory and create a stream while any verb is being staged", "[alone]") {
   need_gpus();
   for (const route_case& route : staged_routes_on(0)) {
-    rig r{route};
+    fixture r{route};
     check_every_verb(r);
     for (const any_verb& verb : every_verb()) {
       if (verb.blocks()) continue;
@@ -98,7 +98,7 @@ TEST_CASE("the program can free memory and create a stream while any verb is bei
 TEST_CASE("every verb keeps to the staging budget, and works on after the memory is released", "[alone]") {
   need_gpus();
   constexpr std::size_t budget = engine_options::min_staging_bytes;
-  rig r{{{storage::plain}, {storage::pageable}, {.threads = 2, .staging_bytes = budget}}, 8 * rig::usual_size};
+  fixture r{{{storage::plain}, {storage::pageable}, {.threads = 2, .staging_bytes = budget}}, 8 * fixture::usual_size};
   std::size_t most = 0;
   check_every_verb(r, [&] {
     most = std::max(most, r.via.staging_bytes(device{0}));
@@ -118,7 +118,7 @@ TEST_CASE("every blocking verb sleeps while its stream is stalled", "[alone]") {
     std::this_thread::sleep_for(std::chrono::milliseconds{30});
     return std::clock() - before < 8 * millisecond;
   };
-  rig r{{{storage::plain}, {storage::pageable}}, 4 * rig::usual_size};
+  fixture r{{{storage::plain}, {storage::pageable}}, 4 * fixture::usual_size};
   for (const any_verb& verb : every_verb()) {
     if (verb.how != form::blocking) continue;
     CAPTURE(verb.name);

@@ -48,7 +48,7 @@ struct host_gate {
 };
 
 /// Each verb works, and an async one neither blocks behind a stalled stream nor reads its source before its turn.
-void check_every_verb_in_order(rig& r) {
+void check_every_verb_in_order(fixture& r) {
   check_every_verb(r);
   for (const any_verb& verb : every_verb()) {
     if (verb.blocks() || !r.src.where().on_host()) continue;
@@ -70,7 +70,7 @@ void check_every_verb_in_order(rig& r) {
 void check_crowd_of_streams(engine& via) {
   constexpr std::size_t size = 700 * KiB;
   std::deque<stream> streams;
-  scene all;
+  modelled_memory all;
   std::vector<piece> moved;
   for (int i = 0; i < 12; ++i) {
     streams.emplace_back(device{0});
@@ -89,7 +89,7 @@ void check_crowd_of_streams(engine& via) {
 void check_machine(const std::function<void(engine&)>& prepare = [](engine&) {}) {
   for (const route_case& route : route_cases()) {
     CAPTURE(route);
-    rig r{route};
+    fixture r{route};
     prepare(r.via);
     check_every_verb_in_order(r);
   }
@@ -165,7 +165,7 @@ TEST_CASE("no verb counts on the driver having read pageable memory when its cal
   constexpr std::size_t count = 2 * detail::most_carried;
   constexpr std::size_t batches = 20;
   std::deque<stream> streams;
-  scene all;
+  modelled_memory all;
   const memory& src = all.add({storage::plain}, batches * count * 2);
   const memory& dst = all.add({storage::plain}, src.size());
   for (std::size_t batch = 0; batch < batches; ++batch) streams.emplace_back(device{0});

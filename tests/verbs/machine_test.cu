@@ -10,10 +10,10 @@ namespace {
 constexpr route_case first_to_second{{storage::plain, 0}, {storage::plain, 1}};
 
 /// With an engine that knows nothing yet, so that each verb has to judge the link itself.
-void check_every_verb_cold(const route_case& route, const std::function<void(rig&)>& after) {
+void check_every_verb_cold(const route_case& route, const std::function<void(fixture&)>& after) {
   for (const any_verb& verb : every_verb()) {
     CAPTURE(route, verb.name);
-    rig r{route};
+    fixture r{route};
     CHECK(verb.works(r));
     CHECK(cudaGetLastError() == cudaSuccess);
     after(r);
@@ -40,7 +40,7 @@ std::span<std::uint8_t> private_pool_memory(int gpu, std::size_t size) {
 }
 
 /// Whether the verb worked. If not, it must have said that `memory` ran out, and work once `lift` has made room.
-bool works_or_lacks(const any_verb& verb, rig& r, std::string_view memory, const std::function<void()>& lift) {
+bool works_or_lacks(const any_verb& verb, fixture& r, std::string_view memory, const std::function<void()>& lift) {
   try {
     const bool right = verb.works(r);
     lift();
@@ -61,15 +61,16 @@ bool works_or_lacks(const any_verb& verb, rig& r, std::string_view memory, const
 
 TEST_CASE("no verb trusts a link that loses data, or leaves it on", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=lying2"})) return;
-  check_every_verb_cold(first_to_second, [](rig&) { CHECK(!(sim::peer_enabled(0, 1) || sim::peer_enabled(1, 0))); });
+  check_every_verb_cold(first_to_second,
+                        [](fixture&) { CHECK(!(sim::peer_enabled(0, 1) || sim::peer_enabled(1, 0))); });
 }
 
 TEST_CASE("every verb does without a link when the peer slots are taken, and leaves other access on", "[alone]") {
   if (ran_alone()) return;
   sim::use_node(sim::node{.gpus = {{.peer_slots = 1}, {}, {}}}.connect(0, 1).connect(0, 2));
   enable_peer(0, 2);
-  check_every_verb_cold(first_to_second, [](rig&) { CHECK(sim::peer_enabled(0, 2)); });
-  rig enabled_first{{{storage::plain, 0}, {storage::plain, 2}}};
+  check_every_verb_cold(first_to_second, [](fixture&) { CHECK(sim::peer_enabled(0, 2)); });
+  fixture enabled_first{{{storage::plain, 0}, {storage::plain, 2}}};
   check_every_verb(enabled_first, [] { CHECK(cudaGetLastError() == cudaSuccess); });
   CHECK(route_of(enabled_first.src, enabled_first.dst, enabled_first.via).kind == route_kind::peer);
 }
@@ -77,14 +78,14 @@ TEST_CASE("every verb does without a link when the peer slots are taken, and lea
 TEST_CASE("every verb keeps to the rights of pools and mappings, although the link is good", "[alone]") {
   if (ran_alone()) return;
   sim::use_node(sim::node{.gpus = {{}, {}}, .pool_peer_copies_vanish = true}.connect(0, 1));
-  constexpr std::size_t size = rig::usual_size;
+  constexpr std::size_t size = fixture::usual_size;
   for (const auto allocate : {private_mapping, private_pool_memory}) {
-    rig from_it{first_to_second, size, allocate(0, size)};
+    fixture from_it{first_to_second, size, allocate(0, size)};
     check_every_verb(from_it);
-    rig to_it{first_to_second, size, {}, allocate(1, size)};
+    fixture to_it{first_to_second, size, {}, allocate(1, size)};
     check_every_verb(to_it);
   }
-  rig to_lossy_pool{{{storage::plain, 0}, {storage::pool, 1}}};
+  fixture to_lossy_pool{{{storage::plain, 0}, {storage::pool, 1}}};
   check_every_verb(to_lossy_pool);
 }
 
@@ -92,9 +93,9 @@ TEST_CASE("every verb finds registered memory at the GPU's address for it", "[al
   if (ran_alone()) return;
   sim::use_node({.gpus = {{}}, .registered_memory_has_alias = true});
   for (const storage host : {storage::registered, storage::pageable}) {
-    rig up{{{host}, {storage::plain}}};
+    fixture up{{{host}, {storage::plain}}};
     check_every_verb(up);
-    rig down{{{storage::plain}, {host}}};
+    fixture down{{{storage::plain}, {host}}};
     check_every_verb(down);
   }
 }
@@ -102,7 +103,7 @@ TEST_CASE("every verb finds registered memory at the GPU's address for it", "[al
 TEST_CASE("with nothing to pin every blocking verb works, and an async one works or says so", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   for (const route_case& route : route_cases()) {
-    rig r{route};
+    fixture r{route};
     for (const any_verb& verb : every_verb()) {
       CAPTURE(route, verb.name);
       r.via.release_staging();
@@ -122,7 +123,7 @@ TEST_CASE("on full GPUs every verb works, or says so and can be repeated", "[alo
     }
   };
   for (const route_case& route : route_cases()) {
-    rig r{route};
+    fixture r{route};
     for (const any_verb& verb : every_verb()) {
       CAPTURE(route, verb.name);
       cap_all(0);
@@ -139,7 +140,7 @@ TEST_CASE("no verb creates a context on a GPU that it is not given, or changes t
   routes.push_back({{storage::managed, 3}, {storage::plain, 5}});
   for (const route_case& route : routes) {
     CAPTURE(route);
-    rig r{route};
+    fixture r{route};
     check_every_verb(r, [] {
       CHECK(detail::current_context() == nullptr);
       for (const int gpu : {0, 1, 2, 4, 6, 7}) REQUIRE(!sim::has_context(gpu));

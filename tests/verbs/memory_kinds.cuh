@@ -6,7 +6,7 @@
 
 #include <functional>
 
-#include "rig.cuh"
+#include "fixture.cuh"
 #include "support/mappings.hpp"
 
 namespace ferry::test {
@@ -28,7 +28,7 @@ struct memory_kind_case {
 
 class memory_kind_list : public std::vector<memory_kind_case> {
  public:
-  static constexpr std::size_t size = rig::usual_size;
+  static constexpr std::size_t size = fixture::usual_size;
   /// Where a range passes from one part into the next: within a row, block or piece of every verb.
   static constexpr std::size_t cut = size / 8 + 123;
 

@@ -25,7 +25,7 @@ allowed ask_cuda(const memory_kind_case& kind, std::span<std::uint8_t> range) {
 }
 
 /// Whether the verb was refused. It must then have written nothing, and otherwise be exact.
-bool is_refused(const any_verb& verb, rig& r) {
+bool is_refused(const any_verb& verb, fixture& r) {
   try {
     const bool exact = verb.works(r);
     CHECK(exact);
@@ -38,7 +38,7 @@ bool is_refused(const any_verb& verb, rig& r) {
   }
 }
 
-void check_every_verb_on(const memory_kind_case& kind, const foreign_memory& made, allowed cuda, rig& r) {
+void check_every_verb_on(const memory_kind_case& kind, const foreign_memory& made, allowed cuda, fixture& r) {
   const auto is_inside = [&](const void* data) {
     return reinterpret_cast<std::uintptr_t>(data) - reinterpret_cast<std::uintptr_t>(made.range.data()) <
            made.range.size();
@@ -68,9 +68,9 @@ void check_kinds(const std::function<bool(const memory_kind_case&)>& chosen, con
     if (kind.name.ends_with("too long")) REQUIRE(!(cuda.read || cuda.write));
     for (const place& partner : partners) {
       CAPTURE(partner);
-      rig from_it{{{kind.lies}, partner}, made.range.size(), made};
+      fixture from_it{{{kind.lies}, partner}, made.range.size(), made};
       check_every_verb_on(kind, made, cuda, from_it);
-      rig to_it{{partner, {kind.lies}}, made.range.size(), {}, made};
+      fixture to_it{{partner, {kind.lies}}, made.range.size(), {}, made};
       check_every_verb_on(kind, made, cuda, to_it);
     }
     ++checked;
@@ -115,7 +115,7 @@ TEST_CASE("mappings on another GPU are touched only over a link that carries dat
 
 TEST_CASE("a copy goes to a stream of the GPU that may touch the memory", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie2"})) return;
-  scene all;
+  modelled_memory all;
   const memory& src = all.add({storage::pinned}, map_granules({host_mapping(may::write, may::nothing)}));
   const memory& dst = all.add({storage::pinned}, granule);
   ferry::copy(src, dst, stream{device{1}});

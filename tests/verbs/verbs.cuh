@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "rig.cuh"
+#include "fixture.cuh"
 
 namespace ferry::test {
 
@@ -17,9 +17,9 @@ enum class form {
 struct any_verb {
   std::string name;
   form how;
-  std::function<void(rig&)> call;
+  std::function<void(fixture&)> call;
   /// What it should do, as plain copies. Null for a fill.
-  std::function<std::vector<piece>(rig&)> moves;
+  std::function<std::vector<piece>(fixture&)> moves;
   bool on_group = false;
 
   static constexpr std::uint8_t fill_value = 0x5A;
@@ -27,10 +27,10 @@ struct any_verb {
   [[nodiscard]] bool blocks() const { return how != form::queued; }
 
   /// Does to the model what the verb does to the memory.
-  void expect(rig& r) const { moves ? r.all.expect(moves(r)) : r.all.expect_filled(r.src, fill_value); }
+  void expect(fixture& r) const { moves ? r.all.expect(moves(r)) : r.all.expect_filled(r.src, fill_value); }
 
   /// Runs it to its end on fresh bytes. That also loads its kernels, pins its staging memory and proves its links.
-  [[nodiscard]] bool works(rig& r) const {
+  [[nodiscard]] bool works(fixture& r) const {
     r.all.refill();
     call(r);
     if (!blocks()) r.gpus.sync();
@@ -46,8 +46,8 @@ class verb_list : public std::vector<any_verb> {
     add_batch("few pieces", 3);
     add_batch("many pieces", detail::most_carried + 8);
     add_blocks();
-    add_strided("narrow rows", rig::narrow_pitch);
-    add_strided("wide rows", rig::wide_pitch);
+    add_strided("narrow rows", fixture::narrow_pitch);
+    add_strided("wide rows", fixture::wide_pitch);
     const std::size_t between_two_ends = size();
     add_fans();
     add_exchanges();
@@ -60,8 +60,8 @@ class verb_list : public std::vector<any_verb> {
  private:
   using range = std::span<std::uint8_t>;
   using pieces = std::vector<piece>;
-  using action = std::function<void(rig&)>;
-  using effect = std::function<pieces(rig&)>;
+  using action = std::function<void(fixture&)>;
+  using effect = std::function<pieces(fixture&)>;
   using matrix = cuda::std::mdspan<std::uint8_t, cuda::std::dextents<std::size_t, 2>, cuda::std::layout_stride>;
 
   void add(const std::string& name, const effect& moves, const action& queued, const action& blocking,
@@ -74,7 +74,7 @@ class verb_list : public std::vector<any_verb> {
   static range half(const memory& of, std::size_t which) { return of.subspan(which * of.size() / 2, of.size() / 2); }
   static piece move(range from, range to) { return {from.data(), to.data(), from.size()}; }
   static range whole(const memory& of) { return of.subspan(0, of.size()); }
-  static pieces end_to_end(rig& r) { return {move(whole(r.src), whole(r.dst))}; }
+  static pieces end_to_end(fixture& r) { return {move(whole(r.src), whole(r.dst))}; }
 
   static matrix rows_in(const memory& of, std::size_t pitch, std::size_t width) {
     return {of.data(), {matrix::extents_type{of.size() / pitch, width}, cuda::std::array<std::size_t, 2>{pitch, 1}}};
@@ -82,18 +82,19 @@ class verb_list : public std::vector<any_verb> {
 
   void add_flat() {
     add(
-        "copy", end_to_end, [](rig& r) { ferry::copy_async(r.src, r.dst, r.s(), r.via); },
-        [](rig& r) { ferry::copy(r.src, r.dst, r.s(), r.via); }, [](rig& r) { ferry::copy(r.src, r.dst, r.via); });
+        "copy", end_to_end, [](fixture& r) { ferry::copy_async(r.src, r.dst, r.s(), r.via); },
+        [](fixture& r) { ferry::copy(r.src, r.dst, r.s(), r.via); },
+        [](fixture& r) { ferry::copy(r.src, r.dst, r.via); });
     add("copy with two streams", end_to_end,
-        [](rig& r) { ferry::copy_async(r.src, r.dst, r.s(), r.gpus.stream(1), r.via); }, {});
+        [](fixture& r) { ferry::copy_async(r.src, r.dst, r.s(), r.gpus.stream(1), r.via); }, {});
     add(
-        "fill", {}, [](rig& r) { ferry::fill_async(r.src, any_verb::fill_value, r.s(), r.via); },
-        [](rig& r) { ferry::fill(r.src, any_verb::fill_value, r.s(), r.via); },
-        [](rig& r) { ferry::fill(r.src, any_verb::fill_value, r.via); });
+        "fill", {}, [](fixture& r) { ferry::fill_async(r.src, any_verb::fill_value, r.s(), r.via); },
+        [](fixture& r) { ferry::fill(r.src, any_verb::fill_value, r.s(), r.via); },
+        [](fixture& r) { ferry::fill(r.src, any_verb::fill_value, r.via); });
   }
 
   void add_batch(const std::string& of, std::size_t count) {
-    const auto list = [count](rig& r) {
+    const auto list = [count](fixture& r) {
       const std::size_t cell = r.size / count;
       pieces all;
       for (std::size_t i = 0; i < count; ++i) {
@@ -102,18 +103,19 @@ class verb_list : public std::vector<any_verb> {
       return all;
     };
     add(
-        "batch of " + of, list, [=](rig& r) { ferry::copy_batch_async(list(r), r.s(), r.via); },
-        [=](rig& r) { ferry::copy_batch(list(r), r.s(), r.via); }, [=](rig& r) { ferry::copy_batch(list(r), r.via); });
+        "batch of " + of, list, [=](fixture& r) { ferry::copy_batch_async(list(r), r.s(), r.via); },
+        [=](fixture& r) { ferry::copy_batch(list(r), r.s(), r.via); },
+        [=](fixture& r) { ferry::copy_batch(list(r), r.via); });
   }
 
   void add_blocks() {
     using indices = std::vector<int>;
     constexpr std::size_t per_layer = 4;
-    const auto layers = [](rig& r) {
+    const auto layers = [](fixture& r) {
       return std::vector<block_layer>{{half(r.src, 0), half(r.dst, 0)}, {half(r.src, 1), half(r.dst, 1)}};
     };
-    const auto options = [](rig& r) { return block_options{.block_bytes = r.size / 2 / per_layer}; };
-    const auto moves = [=](rig& r) {
+    const auto options = [](fixture& r) { return block_options{.block_bytes = r.size / 2 / per_layer}; };
+    const auto moves = [=](fixture& r) {
       const std::size_t block = options(r).block_bytes;
       pieces all;
       for (const block_layer& layer : layers(r)) {
@@ -125,55 +127,57 @@ class verb_list : public std::vector<any_verb> {
     };
     add(
         "blocks", moves,
-        [=](rig& r) {
+        [=](fixture& r) {
           ferry::copy_blocks_async(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.via);
         },
-        [=](rig& r) { ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.via); },
-        [=](rig& r) { ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.via); });
+        [=](fixture& r) {
+          ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.via);
+        },
+        [=](fixture& r) { ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.via); });
   }
 
   void add_strided(const std::string& of, std::size_t pitch) {
     const std::size_t width = pitch - 4;
     const auto view = [=](const memory& in) { return rows_in(in, pitch, width); };
-    const auto moves = [=](rig& r) {
+    const auto moves = [=](fixture& r) {
       pieces all;
       for (std::size_t at = 0; at < r.size; at += pitch) all.push_back({r.src.data() + at, r.dst.data() + at, width});
       return all;
     };
     add(
-        of, moves, [=](rig& r) { ferry::copy_async(view(r.src), view(r.dst), r.s(), r.via); },
-        [=](rig& r) { ferry::copy(view(r.src), view(r.dst), r.s(), r.via); },
-        [=](rig& r) { ferry::copy(view(r.src), view(r.dst), r.via); });
+        of, moves, [=](fixture& r) { ferry::copy_async(view(r.src), view(r.dst), r.s(), r.via); },
+        [=](fixture& r) { ferry::copy(view(r.src), view(r.dst), r.s(), r.via); },
+        [=](fixture& r) { ferry::copy(view(r.src), view(r.dst), r.via); });
     add(of + " with two streams", moves,
-        [=](rig& r) { ferry::copy_async(view(r.src), view(r.dst), r.s(), r.gpus.stream(1), r.via); }, {});
+        [=](fixture& r) { ferry::copy_async(view(r.src), view(r.dst), r.s(), r.gpus.stream(1), r.via); }, {});
   }
 
-  static std::vector<range> senders(rig& r) { return {half(r.src, 0), half(r.by_dst, 0)}; }
-  static std::vector<range> receivers(rig& r) { return {whole(r.by_src), whole(r.dst)}; }
-  static std::vector<range> half_receivers(rig& r) { return {half(r.by_src, 0), half(r.dst, 0)}; }
+  static std::vector<range> senders(fixture& r) { return {half(r.src, 0), half(r.by_dst, 0)}; }
+  static std::vector<range> receivers(fixture& r) { return {whole(r.by_src), whole(r.dst)}; }
+  static std::vector<range> half_receivers(fixture& r) { return {half(r.by_src, 0), half(r.dst, 0)}; }
 
   void add_fans() {
-    const auto scattered = [](rig& r) {
+    const auto scattered = [](fixture& r) {
       return pieces{move(half(r.src, 0), half(r.by_src, 0)), move(half(r.src, 1), half(r.dst, 0))};
     };
     add(
-        "scatter", scattered, [](rig& r) { ferry::scatter_async(r.src, half_receivers(r), r.s(), r.gpus, r.via); },
-        [](rig& r) { ferry::scatter(r.src, half_receivers(r), r.gpus, r.via); });
-    const auto gathered = [](rig& r) {
+        "scatter", scattered, [](fixture& r) { ferry::scatter_async(r.src, half_receivers(r), r.s(), r.gpus, r.via); },
+        [](fixture& r) { ferry::scatter(r.src, half_receivers(r), r.gpus, r.via); });
+    const auto gathered = [](fixture& r) {
       return pieces{move(senders(r)[0], half(r.dst, 0)), move(senders(r)[1], half(r.dst, 1))};
     };
     add(
-        "gather", gathered, [](rig& r) { ferry::gather_async(senders(r), r.dst, r.gpus, r.gpus.stream(1), r.via); },
-        [](rig& r) { ferry::gather(senders(r), r.dst, r.gpus, r.via); });
-    const auto to_all = [](rig& r) { return pieces{move(whole(r.src), whole(r.by_src)), end_to_end(r)[0]}; };
+        "gather", gathered, [](fixture& r) { ferry::gather_async(senders(r), r.dst, r.gpus, r.gpus.stream(1), r.via); },
+        [](fixture& r) { ferry::gather(senders(r), r.dst, r.gpus, r.via); });
+    const auto to_all = [](fixture& r) { return pieces{move(whole(r.src), whole(r.by_src)), end_to_end(r)[0]}; };
     add(
-        "broadcast", to_all, [](rig& r) { ferry::broadcast_async(r.src, receivers(r), r.gpus, r.via); },
-        [](rig& r) { ferry::broadcast(r.src, receivers(r), r.gpus, r.via); });
+        "broadcast", to_all, [](fixture& r) { ferry::broadcast_async(r.src, receivers(r), r.gpus, r.via); },
+        [](fixture& r) { ferry::broadcast(r.src, receivers(r), r.gpus, r.via); });
   }
 
   void add_exchanges() {
     const auto between_all = [](bool in_parts) {
-      return [in_parts](rig& r) {
+      return [in_parts](fixture& r) {
         const std::size_t block = r.size / (in_parts ? 4 : 2);
         pieces all;
         for (const std::size_t from : {0, 1}) {
@@ -186,20 +190,20 @@ class verb_list : public std::vector<any_verb> {
     };
     add(
         "all_gather", between_all(false),
-        [](rig& r) { ferry::all_gather_async(senders(r), receivers(r), r.gpus, r.via); },
-        [](rig& r) { ferry::all_gather(senders(r), receivers(r), r.gpus, r.via); });
-    const auto counts = [](rig& r) { return std::vector<std::size_t>(4, r.size / 4); };
+        [](fixture& r) { ferry::all_gather_async(senders(r), receivers(r), r.gpus, r.via); },
+        [](fixture& r) { ferry::all_gather(senders(r), receivers(r), r.gpus, r.via); });
+    const auto counts = [](fixture& r) { return std::vector<std::size_t>(4, r.size / 4); };
     add(
         "all_to_all", between_all(true),
-        [=](rig& r) { ferry::all_to_all_async(senders(r), half_receivers(r), counts(r), r.gpus, r.via); },
-        [](rig& r) { ferry::all_to_all(senders(r), half_receivers(r), r.gpus, r.via); });
+        [=](fixture& r) { ferry::all_to_all_async(senders(r), half_receivers(r), counts(r), r.gpus, r.via); },
+        [](fixture& r) { ferry::all_to_all(senders(r), half_receivers(r), r.gpus, r.via); });
   }
 
   void add_splits() {
-    constexpr std::size_t pitch = rig::wide_pitch;
+    constexpr std::size_t pitch = fixture::wide_pitch;
     const auto view = [](const memory& in) { return rows_in(in, pitch, pitch); };
     const auto by_columns = [](bool scatters) {
-      return [scatters](rig& r) {
+      return [scatters](fixture& r) {
         constexpr std::size_t width = pitch / 2;
         pieces all;
         for (std::size_t i = 0; i < r.size / width; ++i) {
@@ -212,16 +216,16 @@ class verb_list : public std::vector<any_verb> {
     };
     add(
         "scatter of an mdspan", by_columns(true),
-        [=](rig& r) { ferry::scatter_async(view(r.src), r.parts, r.s(), r.gpus, r.via); },
-        [=](rig& r) { ferry::scatter(view(r.src), r.parts, r.gpus, r.via); });
+        [=](fixture& r) { ferry::scatter_async(view(r.src), r.parts, r.s(), r.gpus, r.via); },
+        [=](fixture& r) { ferry::scatter(view(r.src), r.parts, r.gpus, r.via); });
     add(
         "gather of an mdspan", by_columns(false),
-        [=](rig& r) { ferry::gather_async(r.parts, view(r.dst), r.gpus, r.via); },
-        [=](rig& r) { ferry::gather(r.parts, view(r.dst), r.gpus, r.via); });
+        [=](fixture& r) { ferry::gather_async(r.parts, view(r.dst), r.gpus, r.via); },
+        [=](fixture& r) { ferry::gather(r.parts, view(r.dst), r.gpus, r.via); });
   }
 
   void add_pipeline() {
-    add("pipeline", end_to_end, {}, [](rig& r) {
+    add("pipeline", end_to_end, {}, [](fixture& r) {
       const auto work = [](chunk k, std::span<const std::uint8_t> from, range to) {
         check_cuda(cudaMemcpyAsync(to.data(), from.data(), k.size, cudaMemcpyDefault, k.stream.get()), "the work");
       };
@@ -233,11 +237,11 @@ class verb_list : public std::vector<any_verb> {
   void add_halo() {
     constexpr std::size_t width = KiB;
     using line = cuda::std::mdspan<std::uint8_t, cuda::std::dextents<std::size_t, 1>>;
-    const auto blocks = [](rig& r) {
+    const auto blocks = [](fixture& r) {
       return std::array{line{(r.src.where().on_host() ? r.by_src : r.src).data(), r.size},
                         line{(r.dst.where().on_host() ? r.by_dst : r.dst).data(), r.size}};
     };
-    const auto moves = [=](rig& r) {
+    const auto moves = [=](fixture& r) {
       pieces all;
       for (const std::size_t i : {0, 1}) {
         std::uint8_t* const own = blocks(r)[i].data_handle();
@@ -247,7 +251,7 @@ class verb_list : public std::vector<any_verb> {
       }
       return all;
     };
-    const auto step = [=](rig& r) {
+    const auto step = [=](fixture& r) {
       const halo_shape<1> ring{.parts = {2}, .width = {width}, .periodic = {true}};
       const auto arrays = blocks(r);
       if (!r.halo) r.halo = halo_plan{r.gpus, ring, {arrays}, r.via};
@@ -268,7 +272,7 @@ inline const verb_list& every_verb() {
 }
 
 /// Checks each verb on `r`, and then calls `after`.
-inline void check_every_verb(rig& r, const std::function<void()>& after = [] {}) {
+inline void check_every_verb(fixture& r, const std::function<void()>& after = [] {}) {
   for (const any_verb& verb : every_verb()) {
     CAPTURE(verb.name);
     CHECK(verb.works(r));

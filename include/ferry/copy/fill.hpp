@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/ends.hpp>
-#include <ferry/engine/detail/staged.hpp>
+#include <ferry/engine/detail/staging/staged.hpp>
 #include <ferry/engine/detail/trace.hpp>
 
 #include <algorithm>

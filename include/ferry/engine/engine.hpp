@@ -1,9 +1,9 @@
 #pragma once
 
 #include <ferry/engine/detail/attachments.hpp>
-#include <ferry/engine/detail/peer_links.hpp>
+#include <ferry/engine/detail/peer/peer_links.hpp>
 #include <ferry/engine/detail/side_streams.hpp>
-#include <ferry/engine/detail/stager.hpp>
+#include <ferry/engine/detail/staging/stager.hpp>
 #include <ferry/engine/options.hpp>
 #include <ferry/engine/route.hpp>
 #include <ferry/runtime/stream.hpp>

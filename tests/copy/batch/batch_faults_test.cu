@@ -1,6 +1,6 @@
 // What only the simulated node can count, or make go wrong.
 
-#include "scene.cuh"
+#include "routed_batch.cuh"
 
 #ifdef FERRY_SIMULATED
 namespace ferry::test {

@@ -1,6 +1,6 @@
 // Batches and block copies in memory from the virtual-memory calls.
 
-#include "scene.cuh"
+#include "routed_batch.cuh"
 #include "support/mappings.hpp"
 
 namespace ferry::test {
@@ -8,7 +8,7 @@ namespace ferry::test {
 TEST_CASE("pieces find their places in host mappings, wherever in one the first lies", "[alone]") {
   need_host_mappings();
   constexpr std::size_t size = 70000;
-  scene all;
+  modelled_memory all;
   const memory& host = all.add({storage::pinned}, map_granules(std::vector(4, host_mapping(may::write, may::write))));
   const memory& gpu = all.add({storage::plain}, host.size());
   std::vector<piece> down;
@@ -29,7 +29,7 @@ TEST_CASE("of a layer, only the blocks that are named need be mapped", "[alone]"
   need_gpus();
   constexpr std::size_t per_granule = 4;
   const block_options options{.block_bytes = granule / per_granule};
-  scene all;
+  modelled_memory all;
   const memory& sparse = all.add({storage::plain}, map_granules({{}, hole, {.by_gpu = may::nothing}, {}}));
   const memory& packed = all.add({storage::pinned}, 3 * options.block_bytes);
   const std::array layers{block_layer{packed, sparse}};

@@ -1,6 +1,6 @@
 #include <catch2/generators/catch_generators.hpp>
 
-#include "scene.cuh"
+#include "routed_batch.cuh"
 #include "support/capture.hpp"
 
 namespace ferry::test {
@@ -86,7 +86,7 @@ TEST_CASE("a stalled batch holds up no other stream's") {
 TEST_CASE("a batch with no stream follows the default stream of every GPU in it") {
   need_gpus();
   const storage kind = GENERATE(storage::plain, simulated ? storage::managed : storage::pool);
-  scene all;
+  modelled_memory all;
   const memory& dst = all.add({storage::plain, 0}, 8 * KiB);
   memory& src = all.add({kind, last_gpu()}, 4 * KiB);
   const memory& host = all.add({storage::pinned}, 4 * KiB);
@@ -150,7 +150,7 @@ TEST_CASE("a captured batch replays with new data, or throws with nothing queued
 TEST_CASE("threads share an engine for their batches") {
   need_gpus();
   engine via{cramped};
-  scene all;
+  modelled_memory all;
   std::vector<std::vector<piece>> batches;
   for (const route_case& route : route_cases()) {
     const memory& src = all.add(route.from, 32 * KiB);

@@ -1,4 +1,4 @@
-#include "scene.cuh"
+#include "routed_batch.cuh"
 
 namespace ferry::test {
 namespace {
@@ -32,7 +32,7 @@ std::vector<piece> random_batch(std::span<memory* const> sources, std::span<memo
 
 TEST_CASE("random batches over all kinds of memory match a plain loop") {
   need_gpus();
-  scene all;
+  modelled_memory all;
   std::vector<memory*> sources;
   std::vector<memory*> destinations;
   for (const place where : all_places()) {
@@ -85,7 +85,7 @@ TEST_CASE("every size and pair of alignments is copied exactly") {
   need_gpus();
   constexpr std::size_t cell = 128;
   constexpr std::size_t sizes[] = {1, 15, 16, 17, 31, 32, 33, 47, 48, 62, 63, 64, 79, 100};
-  scene all;
+  modelled_memory all;
   const memory& src = all.add({storage::plain}, cell * 16 * 16 * std::size(sizes));
   const memory& dst = all.add({storage::plain}, src.size());
   std::vector<piece> pieces;
@@ -174,7 +174,7 @@ TEST_CASE("a bad piece is named, and nothing is copied") {
 TEST_CASE("pieces that touch are not merged across registrations, and may straddle them") {
   need_gpus();
   constexpr std::size_t part = 16 * KiB;
-  scene all;
+  modelled_memory all;
   const memory& host = all.add({storage::pageable}, 4 * part);
   const memory& gpu = all.add({storage::plain}, 3 * part);
   std::uint8_t* const base = host.data() + -reinterpret_cast<std::uintptr_t>(host.data()) % part;

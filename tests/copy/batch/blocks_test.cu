@@ -1,4 +1,4 @@
-#include "scene.cuh"
+#include "routed_batch.cuh"
 
 namespace ferry::test {
 
@@ -8,7 +8,7 @@ TEST_CASE("random block copies match a plain loop") {
   engine staged{cramped_and_staged};
   const stream s{device{0}};
   constexpr std::size_t size = simulated ? 96 * KiB : 2 * MiB;
-  scene all;
+  modelled_memory all;
   std::vector<memory*> sources;
   std::vector<memory*> destinations;
   for (const place where : all_places()) {
@@ -61,7 +61,7 @@ TEST_CASE("random block copies match a plain loop") {
 
 TEST_CASE("blocks are copied within their own layers, and one source may be named twice") {
   need_gpus();
-  scene all;
+  modelled_memory all;
   std::vector<block_layer> layers;
   for (const storage kind : {storage::plain, storage::plain, storage::pageable}) {
     memory& cache = all.add({kind}, 8 * KiB);
@@ -77,7 +77,7 @@ TEST_CASE("blocks are copied within their own layers, and one source may be name
 
 TEST_CASE("a bad block copy is refused with its values, and nothing is copied") {
   need_gpus();
-  scene all;
+  modelled_memory all;
   memory& src = all.add({storage::plain}, 1000);
   memory& dst = all.add({storage::pinned}, 1000);
   const stream s{device{0}};

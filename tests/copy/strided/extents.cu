@@ -6,7 +6,7 @@
 
 #include "support/core.hpp"
 #include "support/mappings.hpp"
-#include "support/scene.hpp"
+#include "support/modelled_memory.hpp"
 
 namespace ferry::test {
 namespace {
@@ -42,7 +42,7 @@ TEST_CASE("the next byte that a layout touches is found for any strides") {
 TEST_CASE("the gaps between rows need not be mapped, but every row must be", "[alone]") {
   need_gpus();
   constexpr std::size_t width = 5000;
-  scene all;
+  modelled_memory all;
   const memory& sparse = all.add({storage::plain}, map_granules({{}, hole, {}, {.by_gpu = may::nothing}, {}}));
   for (const storage other : {storage::pageable, storage::pinned, storage::plain}) {
     const memory& packed = all.add({other}, 3 * width);

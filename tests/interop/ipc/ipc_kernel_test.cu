@@ -3,7 +3,7 @@
 
 #include "partner.hpp"
 #include "support/core.hpp"
-#include "support/scene.hpp"
+#include "support/modelled_memory.hpp"
 
 namespace ferry::test {
 
@@ -21,7 +21,7 @@ TEST_CASE("kernels touch imported memory only from the GPU that opened it") {
   {
     ipc::imported_buffer<std::uint8_t> on_first{other.hear<ipc::memory_handle>()};
     ipc::imported_buffer<std::uint8_t> on_second{other.hear<ipc::memory_handle>()};
-    scene all;
+    modelled_memory all;
     const memory& imported = all.add({storage::plain, 0}, on_first.subspan(0));
     const memory& imported_too = all.add({storage::plain, 1}, on_second.subspan(0));
     const memory& own = all.add({storage::plain, 1}, rows * pitch);

@@ -10,15 +10,16 @@ namespace ferry::test {
 namespace {
 
 /// Every rank sends the same bytes, so what should arrive is known everywhere.
-struct message_rig : rank_fixture {
+struct message_fixture : rank_fixture {
   static constexpr std::size_t part = 4 * KiB;
 
-  message_rig(mpi::route_kind route, int on_gpu)
+  message_fixture(mpi::route_kind route, int on_gpu)
       : rank_fixture{route},
         on{device{on_gpu}},
         src{{storage::plain, on_gpu}, sent},
         dst{{storage::plain, on_gpu}, sent.size()} {}
-  explicit message_rig(mpi::route_kind route = mpi::route_kind::automatic) : message_rig{route, gpu_of(world_rank())} {}
+  explicit message_fixture(mpi::route_kind route = mpi::route_kind::automatic)
+      : message_fixture{route, gpu_of(world_rank())} {}
 
   const bytes sent = pattern(part * size, 1);
   const stream on;
@@ -28,11 +29,11 @@ struct message_rig : rank_fixture {
 
 struct message_verb {
   const char* name;
-  std::function<void(message_rig&)> call;
+  std::function<void(message_fixture&)> call;
   /// Where the byte at an offset into the destination comes from; `nowhere` if it is left alone.
-  std::function<std::ptrdiff_t(const message_rig&, std::size_t)> origin;
+  std::function<std::ptrdiff_t(const message_fixture&, std::size_t)> origin;
 
-  [[nodiscard]] bool has_arrived(const message_rig& r) const {
+  [[nodiscard]] bool has_arrived(const message_fixture& r) const {
     bytes expected(r.sent.size());
     for (std::size_t at = 0; at < expected.size(); ++at) {
       if (const std::ptrdiff_t from = origin(r, at); from != nowhere) expected[at] = r.sent[from];
@@ -40,7 +41,7 @@ struct message_verb {
     return r.dst.read() == expected;
   }
 
-  [[nodiscard]] bool works(message_rig& r) const {
+  [[nodiscard]] bool works(message_fixture& r) const {
     r.dst.write(bytes(r.sent.size()));
     call(r);
     return has_arrived(r);
@@ -55,38 +56,41 @@ auto every_other_kibibyte(const memory& of) {
 
 std::vector<message_verb> message_verbs() {
   using at_origin = std::ptrdiff_t;
-  constexpr std::size_t part = message_rig::part;
-  const auto same = [](const message_rig&, std::size_t at) -> at_origin { return at; };
+  constexpr std::size_t part = message_fixture::part;
+  const auto same = [](const message_fixture&, std::size_t at) -> at_origin { return at; };
   return {
-      {"sendrecv", [](message_rig& r) { r.world.sendrecv(r.src, r.next, 0, r.dst, r.previous, 0, r.on, r.via); }, same},
+      {"sendrecv", [](message_fixture& r) { r.world.sendrecv(r.src, r.next, 0, r.dst, r.previous, 0, r.on, r.via); },
+       same},
       {"isend and irecv",
-       [](message_rig& r) {
+       [](message_fixture& r) {
          std::array both{r.world.irecv(r.dst, r.previous, 0, r.on, r.via),
                          r.world.isend(r.src, r.next, 0, r.on, r.via)};
          mpi::wait_all(both);
        },
        same},
       {"sendrecv of mdspans",
-       [](message_rig& r) {
+       [](message_fixture& r) {
          r.world.sendrecv(every_other_kibibyte(r.src), r.next, 0, every_other_kibibyte(r.dst), r.previous, 0, r.on,
                           r.via);
        },
-       [](const message_rig&, std::size_t at) -> at_origin { return at / KiB % 2 == 0 ? at_origin(at) : nowhere; }},
-      {"broadcast", [](message_rig& r) { r.world.broadcast(r.rank == 0 ? r.src : r.dst, 0, r.on, r.via); },
-       [](const message_rig& r, std::size_t at) -> at_origin { return r.rank != 0 ? at_origin(at) : nowhere; }},
-      {"scatter", [](message_rig& r) { r.world.scatter(r.src, r.dst.subspan(0, part), 0, r.on, r.via); },
-       [](const message_rig& r, std::size_t at) -> at_origin {
+       [](const message_fixture&, std::size_t at) -> at_origin { return at / KiB % 2 == 0 ? at_origin(at) : nowhere; }},
+      {"broadcast", [](message_fixture& r) { r.world.broadcast(r.rank == 0 ? r.src : r.dst, 0, r.on, r.via); },
+       [](const message_fixture& r, std::size_t at) -> at_origin { return r.rank != 0 ? at_origin(at) : nowhere; }},
+      {"scatter", [](message_fixture& r) { r.world.scatter(r.src, r.dst.subspan(0, part), 0, r.on, r.via); },
+       [](const message_fixture& r, std::size_t at) -> at_origin {
          return at < part ? at_origin(r.rank * part + at) : nowhere;
        }},
-      {"gather", [](message_rig& r) { r.world.gather(r.src.subspan(0, part), r.dst, 0, r.on, r.via); },
-       [](const message_rig& r, std::size_t at) -> at_origin { return r.rank == 0 ? at_origin(at % part) : nowhere; }},
-      {"all_to_all", [](message_rig& r) { r.world.all_to_all(r.src, r.dst, r.on, r.via); },
-       [](const message_rig& r, std::size_t at) -> at_origin { return r.rank * part + at % part; }},
+      {"gather", [](message_fixture& r) { r.world.gather(r.src.subspan(0, part), r.dst, 0, r.on, r.via); },
+       [](const message_fixture& r, std::size_t at) -> at_origin {
+         return r.rank == 0 ? at_origin(at % part) : nowhere;
+       }},
+      {"all_to_all", [](message_fixture& r) { r.world.all_to_all(r.src, r.dst, r.on, r.via); },
+       [](const message_fixture& r, std::size_t at) -> at_origin { return r.rank * part + at % part; }},
   };
 }
 
 TEST_CASE("every kind of message refuses capture, with nothing queued or sent") {
-  message_rig r;
+  message_fixture r;
   for (const message_verb& verb : message_verbs()) {
     CAPTURE(verb.name);
     graph_capture capture{r.on};
@@ -100,7 +104,7 @@ TEST_CASE("every kind of message refuses capture, with nothing queued or sent") 
 }
 
 TEST_CASE("a forked child gets an exception from every kind of message, and can drop what it inherited") {
-  auto r = std::make_unique<message_rig>();
+  auto r = std::make_unique<message_fixture>();
   mpi::request pending = r->world.irecv(r->dst, r->previous, 1, r->on, r->via);
   const pid_t child = fork();
   if (child == 0) {
@@ -121,7 +125,7 @@ TEST_CASE("a forked child gets an exception from every kind of message, and can 
 
 #ifdef FERRY_SIMULATED
 /// Empty if nothing was thrown.
-std::string message_thrown_by(const message_verb& verb, message_rig& r) {
+std::string message_thrown_by(const message_verb& verb, message_fixture& r) {
   try {
     verb.call(r);
   } catch (const std::exception& error) {
@@ -134,7 +138,7 @@ TEST_CASE("whichever CUDA call fails under any kind of message, no rank hangs, l
   constexpr std::uint64_t most_calls = 240;  // the rest are polls
   constexpr std::uint64_t seeds = 4;         // which share the calls between them
   for (const mpi::route_kind route : plain_routes) {
-    message_rig r{route};
+    message_fixture r{route};
     for (const message_verb& verb : message_verbs()) {
       CHECK(verb.works(r));
       const std::size_t pooled = sim::live_allocations().pool;
@@ -163,7 +167,7 @@ TEST_CASE("whichever CUDA call fails under any kind of message, no rank hangs, l
 
 TEST_CASE("no kind of message creates a context on another rank's GPU", "[.fresh]") {
   for (const mpi::route_kind route : plain_routes) {
-    message_rig r{route};
+    message_fixture r{route};
     for (const message_verb& verb : message_verbs()) CHECK(verb.works(r));
     for (const device gpu : devices()) CHECK(sim::has_context(gpu.get()) == (gpu.get() == r.gpu));
   }
@@ -175,7 +179,7 @@ TEST_CASE("a kernel that faults under any kind of message gives its rank an exce
   for (const message_verb& verb : message_verbs()) {
     CAPTURE(verb.name);
     const int victim = turn % 2;
-    message_rig r{plain_routes[turn / 2 % 2], last_gpu() - turn};
+    message_fixture r{plain_routes[turn / 2 % 2], last_gpu() - turn};
     ++turn;
     CHECK(verb.works(r));
     gate late{r.on};

@@ -136,17 +136,17 @@ TEST_CASE("messages are lent half of the staging memory, and never touch a lane 
   const detail::bound_stream on = detail::bind(s);
   const detail::context_scope scope{on};
   gpu_staging staging{9 * window};  // the flags take a part of one
-  std::vector<gpu_staging::tenancy*> lanes;
-  while (gpu_staging::tenancy* const lane = staging.try_open(window, window, on)) lanes.push_back(lane);
+  std::vector<gpu_staging::lane_entry*> lanes;
+  while (gpu_staging::lane_entry* const lane = staging.try_open(window, window, on)) lanes.push_back(lane);
   CHECK(lanes.size() == 4);
-  for (gpu_staging::tenancy* lane : lanes) lane->lent = false, lane->taken = false;
+  for (gpu_staging::lane_entry* lane : lanes) lane->lent = false, lane->taken = false;
 
   lanes.clear();
   for (std::size_t used = 0; used < 8 * window; used += lanes.back()->window_bytes)
     lanes.push_back(&staging.take(detail::flow::relay, window, on));
-  for (gpu_staging::tenancy* lane : lanes) lane->end = 3, lane->taken = false;  // queued, and not reached
+  for (gpu_staging::lane_entry* lane : lanes) lane->end = 3, lane->taken = false;  // queued, and not reached
   CHECK(staging.try_open(window, window, on) == nullptr);
-  for (const gpu_staging::tenancy* lane : lanes) CHECK((lane->stream_id == on.stream_id() && lane->base == 0));
+  for (const gpu_staging::lane_entry* lane : lanes) CHECK((lane->stream_id == on.stream_id() && lane->base == 0));
 }
 
 TEST_CASE("a request that is dropped finishes its send, or cancels its receive") {

@@ -13,7 +13,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 class batch_lease {
  public:
   batch_lease(engine_state& engine, const std::optional<bound_stream>& stream)
-      : held_{engine.attached<shelf>().take()} {
+      : held_{engine.attached<spare_list>().take()} {
     held_->abandoned = false;
     held_->plan.start(engine, stream);
   }
@@ -27,7 +27,7 @@ class batch_lease {
   /// Runs `load` unless it has been run for this kernel and context.
   template <class Load>
   void load_once(const void* kernel, const context& where, Load&& load) const {
-    const std::pair key{kernel, where.id()};
+    const std::pair key{kernel, where.ask_id()};
     if (std::find(held_->loaded.begin(), held_->loaded.end(), key) != held_->loaded.end()) return;
     load();
     held_->loaded.push_back(key);
@@ -57,7 +57,7 @@ class batch_lease {
     std::atomic<bool> abandoned{false};
   };
 
-  struct shelf {
+  struct spare_list {
     contents* take() {
       const std::scoped_lock lock{mutex};
       auto found = std::find_if(all.begin(), all.end(), [](const contents& each) { return each.users == 0; });

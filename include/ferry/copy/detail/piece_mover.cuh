@@ -40,7 +40,7 @@ inline piece_grid grid_for(const table_part& part, bool within_gpu, int max_sms)
 }
 
 /// Moves parts of one group with one GPU. It brings the table to that GPU in the order of `order`, and frees it in that
-/// order, so all moves must be queued on `order`, or joined to it, while it lives. Make it before opening a passage:
+/// order, so all moves must be queued on `order`, or joined to it, while it lives. Make it before taking a lane:
 /// the table may need one of its own.
 class piece_mover {
  public:

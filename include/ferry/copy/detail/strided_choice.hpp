@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/strided_driver.hpp>
-#include <ferry/engine/detail/stager.hpp>
+#include <ferry/engine/detail/staging/stager.hpp>
 
 #include <cstdlib>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/layout.hpp>
-#include <ferry/engine/detail/host_copy.hpp>
+#include <ferry/engine/detail/staging/host_copy.hpp>
 
 // The CPU's part in strided copies.
 

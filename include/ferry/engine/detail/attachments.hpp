@@ -9,7 +9,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// State that later rooms keep in an engine, which cannot name their types: one object of each, made on first use.
+/// State that the layers above keep in an engine, which cannot name their types: one object of each, made on first use.
 class attachments {
  public:
   template <class T>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <ferry/engine/detail/flat_staged.hpp>
+#include <ferry/engine/detail/peer/through_peer.hpp>
 #include <ferry/engine/detail/routing.hpp>
 #include <ferry/engine/detail/through_host.hpp>
-#include <ferry/engine/detail/through_peer.hpp>
 #include <ferry/engine/detail/trace.hpp>
 
 // Routes a flat copy, and runs it on its route.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/flat_copy.hpp>
-#include <ferry/engine/detail/staged.hpp>
+#include <ferry/engine/detail/staging/staged.hpp>
 
 // Flat copies that the CPU takes part in.
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <ferry/engine/detail/staged.hpp>
+#include <ferry/engine/detail/staging/staged.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Queues the chunks on both streams in turn, so that each wait follows what it waits for.
 template <class Download, class Upload>
-void queue_relay(const passage& through, const bound_stream& down, const bound_stream& up, Download& download,
+void queue_relay(const staged_submission& through, const bound_stream& down, const bound_stream& up, Download& download,
                  Upload& upload) {
   const staging_plan& plan = through.plan();
   marker filled{down};
@@ -32,8 +32,8 @@ void relay_through_host(engine_state& engine, std::size_t bytes, device from, de
                         completion returns, Download download, Upload upload) {
   stream.refuse_capture("a copy between GPUs through the host");
   engine.sides.on(stream, to, [&](const bound_stream& up) {
-    std::optional<passage> through;
-    open_passage(through, engine, {flow::relay, bytes, to, returns}, up);
+    std::optional<staged_submission> through;
+    open_submission(through, engine, {flow::relay, bytes, to, returns}, up);
     if (through) through->flush();
     engine.sides.beside(up, from, [&](const bound_stream& down) {
       if (through) return queue_relay(*through, down, up, download, upload);

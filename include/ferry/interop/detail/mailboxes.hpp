@@ -50,7 +50,7 @@ class mailboxes {
  public:
   /// Null if there is no memory for one, or it cannot be exported.
   outbox* outbox_for(std::uint64_t receiver, const bound_stream& on) {
-    const std::pair key{receiver, on.id()};
+    const std::pair key{receiver, on.ask_id()};
     if (const auto known = outboxes_.find(key); known != outboxes_.end()) return &known->second;
     if (unexportable_) return nullptr;
     try {
@@ -72,7 +72,7 @@ class mailboxes {
   /// Maps a sender's outbox, and proves the link by fetching the pattern into `dst`, which the message will overwrite.
   opened open(std::uint64_t sender, const ipc_offer& offer, std::span<std::byte> dst, cudaMemPool_t dst_pool,
               const bound_stream& on) {
-    inbox& in = inboxes_[{sender, offer.outbox, on.id()}];
+    inbox& in = inboxes_[{sender, offer.outbox, on.ask_id()}];
     proof& known = in.by_pool[dst_pool];
     if (known.lost_data) return {nullptr, reason::loses_data};
     try {

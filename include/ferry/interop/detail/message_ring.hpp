@@ -71,7 +71,7 @@ class message_ring {
     }
   }
 
-  gpu_staging::tenancy* lane_ = nullptr;
+  gpu_staging::lane_entry* lane_ = nullptr;
   std::size_t chunk_bytes_ = 0;
   std::unique_ptr<std::byte[]> pageable_;
   std::optional<backoff> wanting_;

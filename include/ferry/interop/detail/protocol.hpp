@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/staging_plan.hpp>
+#include <ferry/engine/detail/staging/staging_plan.hpp>
 #include <ferry/interop/mpi/error.hpp>
 #include <ferry/interop/mpi/route.hpp>
 

@@ -119,7 +119,7 @@ inline allocation allocation_of(const void* data, std::size_t bytes) {
 }
 
 /// A kernel runs on one GPU, and would reach another's mappings over a link that nobody has tested for it.
-inline const allocation& on_one_gpu(const allocation& found, const address_range& range) {
+inline allocation on_one_gpu(const allocation& found, const address_range& range) {
   if (found.holders.empty() || found.holders.without_first().empty()) return found;
   range.refuse("begin on ", found.gpu, " and end on ",
                found.holders.last() != found.gpu ? found.holders.last() : found.holders.first());

@@ -13,30 +13,30 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 template <class T>
 class borrowed {
  public:
-  explicit borrowed(const group& gpus) : shelf_{kept_in(gpus).attached<shelf>()} {
+  explicit borrowed(const group& gpus) : spares_{kept_in(gpus).attached<spare_list>()} {
     {
-      const std::scoped_lock lock{shelf_.mutex};
-      if (!shelf_.spare.empty()) held_.splice(held_.end(), shelf_.spare, shelf_.spare.begin());
+      const std::scoped_lock lock{spares_.mutex};
+      if (!spares_.spare.empty()) held_.splice(held_.end(), spares_.spare, spares_.spare.begin());
     }
     if (held_.empty()) held_.emplace_back(streams_of(gpus));
   }
   borrowed(const borrowed&) = delete;
   borrowed& operator=(const borrowed&) = delete;
   ~borrowed() {
-    const std::scoped_lock lock{shelf_.mutex};
-    shelf_.spare.splice(shelf_.spare.begin(), held_);
+    const std::scoped_lock lock{spares_.mutex};
+    spares_.spare.splice(spares_.spare.begin(), held_);
   }
 
   T& operator*() { return held_.front(); }
   T* operator->() { return &held_.front(); }
 
  private:
-  struct shelf {
+  struct spare_list {
     std::mutex mutex;
     std::list<T> spare;
   };
 
-  shelf& shelf_;
+  spare_list& spares_;
   std::list<T> held_;
 };
 

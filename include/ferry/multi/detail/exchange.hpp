@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/multi/detail/crew.hpp>
+#include <ferry/multi/detail/collective_streams.hpp>
 #include <ferry/multi/detail/queue_part.hpp>
 #include <ferry/multi/detail/shards.hpp>
 
@@ -81,11 +81,11 @@ class exchange {
   struct kept {
     explicit kept(const std::vector<bound_stream>& members) : streams{members} {}
 
-    crew streams;
+    collective_streams streams;
     std::vector<leg> legs;
   };
 
-  crew& streams() { return kept_->streams; }
+  collective_streams& streams() { return kept_->streams; }
   [[nodiscard]] bool blocks() const { return call_.returns == completion::finished; }
 
   /// With no stream of its own, the whole belongs to the members on its GPU, if it is in device memory.

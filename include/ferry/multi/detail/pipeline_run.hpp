@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/multi/detail/conveyor.hpp>
+#include <ferry/multi/detail/pipeline_member.hpp>
 #include <ferry/multi/detail/shards.hpp>
 #include <ferry/multi/pipeline_options.hpp>
 
@@ -33,28 +33,28 @@ class pipeline_run {
     for (const bound_stream& member : streams_of(gpus_)) member.refuse_capture("a pipeline");
     gpus_.sync();  // any member's earlier work may still be writing an input
 
-    borrowed<conveyors> line{gpus_};
+    borrowed<pipeline_members> workers{gpus_};
     try {
-      allocate(*line);
-      feed(*line, compute);
+      allocate(*workers);
+      feed(*workers, compute);
     } catch (...) {
-      for (const conveyor& each : line->all) each.drain();
-      line->release();
+      for (const pipeline_member& each : workers->all) each.drain();
+      workers->release();
       throw;
     }
-    line->release();
+    workers->release();
   }
 
  private:
-  struct conveyors {
-    explicit conveyors(const std::vector<bound_stream>& members) {
+  struct pipeline_members {
+    explicit pipeline_members(const std::vector<bound_stream>& members) {
       for (const bound_stream& member : members) all.emplace_back(member);
     }
     void release() noexcept {
-      for (conveyor& each : all) each.release();
+      for (pipeline_member& each : all) each.release();
     }
 
-    std::deque<conveyor> all;
+    std::deque<pipeline_member> all;
   };
 
   [[nodiscard]] std::size_t total() const { return arrays_.front().size; }
@@ -108,17 +108,17 @@ class pipeline_run {
   }
 
   /// Makes do with less if a GPU is nearly full.
-  void allocate(conveyors& line) {
+  void allocate(pipeline_members& workers) {
     while (true) {
       const std::size_t bytes_each = slot_bytes(arrays_, plan_.chunk_size);
       try {
         for (std::size_t i = 0; i < std::min(gpus_.size(), chunk_count()); ++i) {
-          line.all[i].allocate(plan_.slots, bytes_each);
+          workers.all[i].allocate(plan_.slots, bytes_each);
         }
         return;
       } catch (const out_of_memory&) {
-        line.release();
-        for (const conveyor& each : line.all) each.drain();
+        workers.release();
+        for (const pipeline_member& each : workers.all) each.drain();
         plan_ = plan_chunks(arrays_, gpus_.size(), options_.chunk_size, plan_.slots * bytes_each / 2);
         if (plan_.slots == 0) throw;
       }
@@ -126,29 +126,29 @@ class pipeline_run {
   }
 
   template <class Compute>
-  void feed(conveyors& line, Compute& compute) {
+  void feed(pipeline_members& workers, Compute& compute) {
     const std::size_t members = gpus_.size();
     const std::size_t in_flight = plan_.slots * members;
     const auto retire = [&](std::size_t index) {
-      const internal_event& left = line.all[index % members].left(index / members);
-      help_until(engine_, line.all[index % members].member(), [&] { return left.ready(); });
+      const internal_event& left = workers.all[index % members].left(index / members);
+      help_until(engine_, workers.all[index % members].member(), [&] { return left.ready(); });
       left.sync();
       if (options_.progress) options_.progress(std::min((index + 1) * plan_.chunk_size, total()), total());
     };
     for (std::size_t index = 0; index < chunk_count() + in_flight; ++index) {
       if (index >= in_flight) retire(index - in_flight);
-      if (index < chunk_count()) queue(line.all[index % members], index, compute);
+      if (index < chunk_count()) queue(workers.all[index % members], index, compute);
     }
   }
 
   template <class Compute>
-  void queue(conveyor& belt, std::size_t index, Compute& compute) {
+  void queue(pipeline_member& worker, std::size_t index, Compute& compute) {
     const std::size_t offset = index * plan_.chunk_size;
-    const chunk part{belt.member().stream, belt.member().gpu, offset, std::min(plan_.chunk_size, total() - offset),
+    const chunk part{worker.member().stream, worker.member().gpu, offset, std::min(plan_.chunk_size, total() - offset),
                      index % gpus_.size()};
     const std::size_t turn = index / gpus_.size();
-    std::byte* const slot = belt.slot(turn);
-    belt.queue(
+    std::byte* const slot = worker.slot(turn);
+    worker.queue(
         turn,
         [&](const bound_stream& on) {
           for (std::size_t i = 0; i < input_count_; ++i) move(i, part, slot, on);

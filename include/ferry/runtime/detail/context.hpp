@@ -35,7 +35,7 @@ struct context {
   device gpu{no_gpu};
 
   /// Unique for the life of the process, so it tells what was made before a `cudaDeviceReset` from what came after.
-  [[nodiscard]] unsigned long long id() const {
+  [[nodiscard]] unsigned long long ask_id() const {
     unsigned long long value = 0;
     driver().get_context_id(gpu.get(), handle, &value);
     return value;

@@ -15,7 +15,7 @@ class owning_context : public context {
 
   /// The owner of what is made in `maker`.
   static owning_context of(const context& maker) {
-    const unsigned long long maker_id = maker.id();
+    const unsigned long long maker_id = maker.ask_id();
     table& known = all();
     std::unique_lock lock{known.mutex};
     if (const auto found = known.by_maker.find(maker_id); found != known.by_maker.end()) return found->second;
@@ -45,7 +45,7 @@ class owning_context : public context {
     std::map<unsigned long long, owning_context> by_maker;
   };
 
-  explicit owning_context(const context& where) : context{where}, id_{where.id()} {}
+  explicit owning_context(const context& where) : context{where}, id_{where.ask_id()} {}
 
   FERRY_DETAIL_PER_PROCESS static table& all() {
     static auto* const only = new table;

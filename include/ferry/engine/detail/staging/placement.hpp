@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/staging_plan.hpp>
+#include <ferry/engine/detail/staging/staging_plan.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -145,7 +145,7 @@ constexpr placement place(flow direction, std::size_t bytes, std::span<const lan
   const auto rival = [&](const lane_summary& lane) { return moving(lane) && lane.direction == direction; };
   const auto rivals = waits_for == patience::turn ? std::count_if(lanes.begin(), lanes.end(), rival) : 0;
   if ((rivals >= 1 && share < ideal / 3) || (rivals >= 2 && large_upload)) {
-    return best([&](const lane_summary& lane) { return rival(lane) && lane.backlog * largest_piece / 4 <= bytes; });
+    return best([&](const lane_summary& lane) { return rival(lane) && lane.backlog * largest_task / 4 <= bytes; });
   }
   if (can_have(fair)) return open(fair);
   if (const placement p = best(moving); found(p)) return p;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/pacing.hpp>
+#include <ferry/engine/detail/staging/pacing.hpp>
 
 #include <cstddef>
 
@@ -9,9 +9,10 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// One transfer's use of a lane, as the calling thread sees it: it has the lane to itself while it lives, and queues
 /// the waits and writes that pace the stream. Unless `close` succeeds, the destructor gives the transfer up, and still
 /// leaves the lane fit for the next.
-class passage {
+class staged_submission {
  public:
-  passage(stager& workers, flow direction, std::size_t bytes, const bound_stream& stream, staging_hints hints = {})
+  staged_submission(stager& workers, flow direction, std::size_t bytes, const bound_stream& stream,
+                    staging_hints hints = {})
       : scope_{stream},
         workers_{workers},
         stream_{stream},
@@ -23,9 +24,9 @@ class passage {
     lane_.end = end();
     announce_arrival();
   }
-  passage(const passage&) = delete;
-  passage& operator=(const passage&) = delete;
-  ~passage() {
+  staged_submission(const staged_submission&) = delete;
+  staged_submission& operator=(const staged_submission&) = delete;
+  ~staged_submission() {
     if (!closed_) give_up();
     lane_.taken = false;
   }
@@ -44,10 +45,10 @@ class passage {
 
   /// The stream waits until the workers have moved the first `bytes`.
   void await_workers(std::size_t bytes) {
-    if (bytes != 0) steps_.add(action::await_workers, advanced(base_, plan_.pieces_in(bytes)));
+    if (bytes != 0) steps_.add(action::await_workers, advanced(base_, plan_.tasks_in(bytes)));
   }
   /// The stream tells the workers that it has moved the first `bytes`.
-  void report(std::size_t bytes) { steps_.add(action::write, advanced(base_, 1 + plan_.pieces_in(bytes))); }
+  void report(std::size_t bytes) { steps_.add(action::write, advanced(base_, 1 + plan_.tasks_in(bytes))); }
 
   void flush() { steps_.flush(); }
 
@@ -90,7 +91,7 @@ class passage {
     return hints;
   }
 
-  [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.pieces() + 2); }
+  [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.tasks() + 2); }
 
   void announce_arrival() {
     if (lane_.follows_other_stream) steps_.add(action::await_stream, base_);
@@ -116,7 +117,7 @@ class passage {
   bound_stream stream_;
   gpu_staging& staging_;
   bool staffed_;  // or no thread could be started
-  gpu_staging::tenancy& lane_;
+  gpu_staging::lane_entry& lane_;
   staging_plan plan_;
   std::uint32_t base_;
   pacing steps_{workers_, staging_, lane_, stream_, staffed_};

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <ferry/engine/detail/host_copy.hpp>
-#include <ferry/engine/detail/host_side.hpp>
-#include <ferry/engine/detail/staging_plan.hpp>
+#include <ferry/engine/detail/staging/host_copy.hpp>
+#include <ferry/engine/detail/staging/host_side.hpp>
+#include <ferry/engine/detail/staging/staging_plan.hpp>
 #include <ferry/runtime/detail/waiting.hpp>
 
 #include <array>
@@ -15,9 +15,9 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The two counters, in pinned memory, by which a stream and the workers pace each other. They only rise, and wrap.
 /// For a transfer that starts at `base`:
-///   stream = base + 1 + k   the stream has reached it, and has moved k of its pieces
-///   stream = base + n + 2   the stream has passed all its n pieces; this is the next transfer's base
-///   host   = base + k       the workers have moved its first k pieces
+///   stream = base + 1 + k   the stream has reached it, and has moved k of its tasks
+///   stream = base + n + 2   the stream has passed all its n tasks; this is the next transfer's base
+///   host   = base + k       the workers have moved its first k tasks
 struct lane_flags {
   alignas(cache_line_bytes) std::atomic<std::uint32_t> stream{0};
   alignas(cache_line_bytes) std::atomic<std::uint32_t> host{0};
@@ -32,9 +32,9 @@ constexpr bool has_reached(std::uint32_t counter, std::uint32_t value) {
   return static_cast<std::int32_t>(counter - value) >= 0;
 }
 
-/// The workers' view of a lane: its transfers in order, of which the first hands out pieces. Nothing here calls CUDA.
-/// Pieces are numbered through all transfers, and are claimed and completed without a lock: with one, twelve workers
-/// managed only 200,000 pieces a second.
+/// The workers' view of a lane: its transfers in order, of which the first hands out tasks. Nothing here calls CUDA.
+/// Tasks are numbered through all transfers, and are claimed and completed without a lock: with one, twelve workers
+/// managed only 200,000 tasks a second.
 class lane {
  public:
   /// `bit` is set in `busy` for as long as the lane has work for the host.
@@ -59,35 +59,35 @@ class lane {
 
   [[nodiscard]] bool busy() const { return (busy_.load() & bit_) != 0; }
 
-  /// Whether a piece seems to be there for the taking.
+  /// Whether a task seems to be there for the taking.
   [[nodiscard]] bool ready() const {
     const std::uint64_t limit = limit_;
     return is_ready(next_, limit);
   }
 
-  /// Moves one piece, if one is ready. Before that it tells `on_claim` how many of the transfer's are left.
+  /// Moves one task, if one is ready. Before that it tells `on_claim` how many of the transfer's are left.
   template <class OnClaim>
   bool work(OnClaim&& on_claim) {
     // If the claim succeeds, all that was read after the limit was of one transfer: the next starts only once this
-    // one's pieces are all claimed.
+    // one's tasks are all claimed.
     const std::uint64_t limit = limit_;
-    std::uint64_t piece = next_;
+    std::uint64_t task = next_;
     do {
-      if (!is_ready(piece, limit)) return false;
-    } while (!next_.compare_exchange_weak(piece, piece + 1));
+      if (!is_ready(task, limit)) return false;
+    } while (!next_.compare_exchange_weak(task, task + 1));
 
     const transfer& head = *head_;
     const std::uint64_t first = first_;
     const std::uint32_t base = head.base;
-    on_claim(static_cast<std::size_t>(limit - piece - 1));
-    const std::size_t offset = (piece - first) * head.plan.piece_bytes;
+    on_claim(static_cast<std::size_t>(limit - task - 1));
+    const std::size_t offset = (task - first) * head.plan.task_bytes;
     share_of_slot = head.plan.share_at(offset);
-    head.move(offset, std::min(head.plan.piece_bytes, head.plan.bytes - offset),
+    head.move(offset, std::min(head.plan.task_bytes, head.plan.bytes - offset),
               head.window + head.plan.slot_of(offset));
     finish_streaming();
 
     // From here on `head` may be gone.
-    marks_[piece % marks_.size()] = piece + 1;
+    marks_[task % marks_.size()] = task + 1;
     for (std::uint64_t done = done_; done < limit && marks_[done % marks_.size()] == done + 1;) {
       if (!done_.compare_exchange_weak(done, done + 1)) continue;
       publish(advanced(base, ++done - first));
@@ -104,7 +104,7 @@ class lane {
     cancel_if([&](const transfer& candidate) { return candidate.base == base; }, {});
   }
 
-  /// A piece or the lock may be held for ever, by a thread whose signal handler has called `exit`. Once `patience` has
+  /// A task or the lock may be held for ever, by a thread whose signal handler has called `exit`. Once `patience` has
   /// run out, this only opens the gates up to `end`.
   void cancel_all(std::uint32_t end, deadline patience) {
     if (!cancel_if([](const transfer&) { return true; }, patience)) publish(end);
@@ -125,11 +125,11 @@ class lane {
     host_side move;
   };
 
-  [[nodiscard]] bool is_ready(std::uint64_t piece, std::uint64_t limit) const {
-    if (piece >= limit) return false;
+  [[nodiscard]] bool is_ready(std::uint64_t task, std::uint64_t limit) const {
+    if (task >= limit) return false;
     const std::uint64_t lead = lead_;
-    const std::uint64_t must_have_moved = std::max(piece - first_ + 1, lead) - lead;
-    return has_reached(flags_.stream, advanced(base_, 1 + must_have_moved)) && piece < done_ + marks_.size();
+    const std::uint64_t must_have_moved = std::max(task - first_ + 1, lead) - lead;
+    return has_reached(flags_.stream, advanced(base_, 1 + must_have_moved)) && task < done_ + marks_.size();
   }
 
   /// Workers publish in any order, and the counter must not fall.
@@ -151,12 +151,12 @@ class lane {
     flags_.host = head_->base;  // after many relays it may be too far behind to compare
     lead_ = head_->plan.lead();
     first_ = limit_.load();
-    limit_ += head_->plan.pieces();
+    limit_ += head_->plan.tasks();
   }
 
   void retire_head() {
     transfer& head = queue_.front();
-    publish(advanced(head.base, head.plan.pieces()));
+    publish(advanced(head.base, head.plan.tasks()));
     head.move.reset();
     spare_.splice(spare_.begin(), queue_, queue_.begin());
   }
@@ -169,7 +169,7 @@ class lane {
     for (transfer& candidate : queue_) candidate.cancelled = candidate.cancelled || chosen(candidate);
     for (const backoff wait; !queue_.empty() && queue_.front().cancelled;) {
       const std::uint64_t claimed = next_.exchange(limit_);
-      if (claimed == limit_) {  // the worker that finishes the last piece retires it
+      if (claimed == limit_) {  // the worker that finishes the last task retires it
         lock.unlock();
         wait.pause();
         if (patience.has_passed() || !take_lock()) return false;
@@ -195,8 +195,8 @@ class lane {
   std::atomic<std::uint64_t> limit_{0};
 
   alignas(cache_line_bytes) std::atomic<std::uint64_t> next_{0};
-  alignas(cache_line_bytes) std::atomic<std::uint64_t> done_{0};                   // all pieces before this one are
-  alignas(cache_line_bytes) std::array<std::atomic<std::uint64_t>, 256> marks_{};  // pieces done out of turn, plus 1
+  alignas(cache_line_bytes) std::atomic<std::uint64_t> done_{0};                   // all tasks before this one are
+  alignas(cache_line_bytes) std::array<std::atomic<std::uint64_t>, 256> marks_{};  // tasks done out of turn, plus 1
 
   std::mutex mutex_;
   std::list<transfer> queue_;

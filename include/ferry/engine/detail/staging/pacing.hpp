@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/stager.hpp>
+#include <ferry/engine/detail/staging/stager.hpp>
 
 #include <array>
 #include <cstddef>
@@ -18,7 +18,7 @@ struct counter_step {
 /// the machine has those, and host functions elsewhere.
 class pacing {
  public:
-  pacing(stager& workers, gpu_staging& staging, gpu_staging::tenancy& lane, const bound_stream& stream, bool staffed)
+  pacing(stager& workers, gpu_staging& staging, gpu_staging::lane_entry& lane, const bound_stream& stream, bool staffed)
       : workers_{workers}, staging_{staging}, lane_{lane}, stream_{stream}, staffed_{staffed} {}
 
   /// It takes effect at the next `flush`, so that neighbours share a driver call.
@@ -55,7 +55,7 @@ class pacing {
   struct host_step {
     counter_step step;
     stager& workers;
-    gpu_staging::tenancy& lane;
+    gpu_staging::lane_entry& lane;
     gpu_staging::host_step_count counted;
   };
 
@@ -91,7 +91,7 @@ class pacing {
     }
     auto queued = std::make_unique<host_step>(host_step{step, workers_, lane_, staging_.count_host_step()});
     stream_.check(cudaLaunchHostFunc(stream_.stream, run_on_host, queued.get()), "cudaLaunchHostFunc");
-    static_cast<void>(queued.release());
+    [[maybe_unused]] const host_step* const freed_when_run = queued.release();
   }
 
   /// A wait works along, so it needs no worker to be there.
@@ -112,7 +112,7 @@ class pacing {
 
   stager& workers_;
   gpu_staging& staging_;
-  gpu_staging::tenancy& lane_;
+  gpu_staging::lane_entry& lane_;
   const bound_stream& stream_;
   bool staffed_;
   std::array<counter_step, most_steps> steps_;

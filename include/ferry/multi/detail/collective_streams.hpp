@@ -12,21 +12,21 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// The streams of one collective, by number: the members', then the caller's, then helpers. A stream that carries a
 /// copy is *tied* to the streams whose memory the copy touches: it starts after their earlier work, and their later
 /// work waits for it. Streams that are not tied do not wait for each other.
-class crew {
+class collective_streams {
  public:
   /// A GPU of a four-GPU board has three links, which one stream would use in turn.
   static constexpr std::size_t helpers_per_member = 3;
 
-  explicit crew(const std::vector<bound_stream>& members)
-      : members_{members.size()}, hands_(members_ * (1 + helpers_per_member) + 1) {
-    for (std::size_t i = 0; i < members_; ++i) hands_[i].on = members[i];
+  explicit collective_streams(const std::vector<bound_stream>& members)
+      : members_{members.size()}, entries_(members_ * (1 + helpers_per_member) + 1) {
+    for (std::size_t i = 0; i < members_; ++i) entries_[i].on = members[i];
   }
 
   /// Starts another collective. `caller` is the stream of the end that is not sharded, if it has one.
   void reset(const std::optional<bound_stream>& caller) {
     ties_.clear();
-    hands_[members_].point.reset();
-    hands_[members_].on = caller.value_or(bound_stream{});
+    entries_[members_].point.reset();
+    entries_[members_].on = caller.value_or(bound_stream{});
   }
 
   [[nodiscard]] std::size_t members() const { return members_; }
@@ -34,12 +34,12 @@ class crew {
   [[nodiscard]] bool has_caller() const { return stream(caller()).stream != nullptr; }
   /// How many streams are the members' or the caller's.
   [[nodiscard]] std::size_t owners() const { return members_ + (has_caller() ? 1 : 0); }
-  [[nodiscard]] const bound_stream& stream(std::size_t number) const { return hands_[number].on; }
+  [[nodiscard]] const bound_stream& stream(std::size_t number) const { return entries_[number].on; }
 
   /// The number of a helper on the GPU of `member`, which is created if need be.
   std::size_t helper(std::size_t member, std::size_t turn) {
     const std::size_t number = members_ + 1 + member * helpers_per_member + turn % helpers_per_member;
-    hand& chosen = hands_[number];
+    entry& chosen = entries_[number];
     if (chosen.on.stream == nullptr) chosen.on = chosen.owned.emplace(stream(member));
     return number;
   }
@@ -76,7 +76,7 @@ class crew {
  private:
   using tie_ends = std::pair<std::size_t, std::size_t>;  // the carrier and the owner
 
-  struct hand {
+  struct entry {
     std::optional<internal_stream> owned;
     bound_stream on;
     std::optional<marker> point;
@@ -84,21 +84,21 @@ class crew {
   };
 
   marker& point(std::size_t number) {
-    hand& chosen = hands_[number];
+    entry& chosen = entries_[number];
     return chosen.point ? *chosen.point : chosen.point.emplace(chosen.on);
   }
 
   /// All records come before all waits, or a stream would hand its own waits on to others.
   void wait_along_ties(std::size_t tie_ends::* waiter, std::size_t tie_ends::* earlier) {
-    for (const tie_ends& ends : ties_) hands_[ends.*earlier].recorded = false;
+    for (const tie_ends& ends : ties_) entries_[ends.*earlier].recorded = false;
     for (const tie_ends& ends : ties_) {
-      if (!std::exchange(hands_[ends.*earlier].recorded, true)) point(ends.*earlier).record();
+      if (!std::exchange(entries_[ends.*earlier].recorded, true)) point(ends.*earlier).record();
     }
     for (const tie_ends& ends : ties_) point(ends.*earlier).hold_back(stream(ends.*waiter));
   }
 
   std::size_t members_;
-  std::deque<hand> hands_;
+  std::deque<entry> entries_;
   std::vector<tie_ends> ties_;  // sorted
 };
 

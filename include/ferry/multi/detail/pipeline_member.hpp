@@ -13,13 +13,13 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One member's part of a pipeline: its `turn`th chunk is uploaded into a slot, computed on the member's own stream,
 /// and downloaded. A slot is filled again only after its last chunk has `left`.
-class conveyor {
+class pipeline_member {
  public:
   /// A staged copy starts and ends slowly, and a second stream fills those gaps on the link: it was a fifth faster,
   /// and four were no better.
   static constexpr std::size_t streams_each_way = 2;
 
-  explicit conveyor(const bound_stream& member) : member_{member}, computed_{member} {
+  explicit pipeline_member(const bound_stream& member) : member_{member}, computed_{member} {
     for (std::size_t i = 0; i < 2 * streams_each_way; ++i) helpers_.emplace_back(member);
     for (std::size_t i = 0; i < most_slots; ++i) left_.emplace_back(member);
   }

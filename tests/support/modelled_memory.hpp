@@ -9,7 +9,7 @@
 namespace ferry::test {
 
 /// Memory in any places, beside a model of it that a plain loop keeps. Every byte that no piece writes is a guard.
-class scene {
+class modelled_memory {
  public:
   memory& add(place where, std::size_t size) {
     models_.push_back(pattern(size, ++patterns_));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/link_probe.hpp>
+#include <ferry/engine/detail/peer/link_probe.hpp>
 #include <ferry/engine/route.hpp>
 #include <ferry/memory/pool.hpp>
 #include <ferry/runtime/topology.hpp>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/flat_copy.hpp>
-#include <ferry/engine/detail/relay_lanes.hpp>
+#include <ferry/engine/detail/peer/relay_buffers.hpp>
 #include <ferry/engine/engine.hpp>
 #include <ferry/runtime/topology.hpp>
 
@@ -47,7 +47,7 @@ inline std::optional<device> find_relay(engine_state& engine, const allocation& 
   for (const device gpu : engine.attached<common_peers>().of(from.gpu, to.gpu)) {
     if (!has_primary_context(gpu)) continue;
     try {
-      const allocation scratch = engine.attached<relay_lanes>().scratch_on(gpu, engine.options);
+      const allocation scratch = engine.attached<relay_buffers>().scratch_on(gpu, engine.options);
       const auto is_linked = [&](const allocation& end) {
         return engine.links.between(end, scratch) == link_state::proven;
       };
@@ -60,8 +60,8 @@ inline std::optional<device> find_relay(engine_state& engine, const allocation& 
 
 inline void queue_through_peer(engine_state& engine, const flat_copy& copy, const bound_stream& stream) {
   stream.refuse_capture("a copy that another GPU relays");
-  engine.attached<relay_lanes>().queue(copy.dst, copy.src, copy.bytes, copy.seams,
-                                       copy.path.relay.value_or(device{no_gpu}), stream, engine.options);
+  engine.attached<relay_buffers>().queue(copy.dst, copy.src, copy.bytes, copy.seams,
+                                         copy.path.relay.value_or(device{no_gpu}), stream, engine.options);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

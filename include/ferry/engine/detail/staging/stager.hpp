@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ferry/engine/detail/gpu_staging.hpp>
-#include <ferry/engine/detail/worker_count.hpp>
+#include <ferry/engine/detail/staging/gpu_staging.hpp>
+#include <ferry/engine/detail/staging/worker_count.hpp>
 #include <ferry/engine/options.hpp>
 
 #include <memory>
@@ -67,11 +67,11 @@ class stager final : work_source {
     workers_.wake(bytes_next_in_line < much ? 1 : workers_per_link);
   }
 
-  /// Moves one piece of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.
+  /// Moves one task of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.
   bool work_on(lane& lane) {
-    return lane.work([&](std::size_t pieces_left) {
+    return lane.work([&](std::size_t tasks_left) {
       const int most = options_.threads != 0 ? options_.threads : workers_per_link * busy_gpus();
-      workers_.wake(static_cast<int>(std::min(pieces_left / 2, static_cast<std::size_t>(most))));
+      workers_.wake(static_cast<int>(std::min(tasks_left / 2, static_cast<std::size_t>(most))));
     });
   }
 
@@ -211,7 +211,7 @@ class stager final : work_source {
       for_each_gpu([&](const gpu_staging& staging) { progress += staging.progress(); });
       if (std::exchange(seen, progress) != progress) wait = {};
     }
-    // This very thread may hold a piece or a lock, if a signal's handler has called `exit`.
+    // This very thread may hold a task or a lock, if a signal's handler has called `exit`.
     const deadline patience{exit_patience};
     for_each_gpu([&](gpu_staging& staging) { staging.cancel_all(patience); });
     workers_.stop(deadline{exit_patience});

@@ -16,16 +16,16 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Scratch memory on a GPU that relays between two others. Each of its two slots is touched by one stream only, whose
 /// order is all that guards it; while one stream fetches, the other delivers.
-class relay_lane {
+class relay_buffer {
  public:
   static constexpr std::size_t slot_count = 2;
 
-  relay_lane(const context& where, std::size_t slot_bytes)
+  relay_buffer(const context& where, std::size_t slot_bytes)
       : slot_bytes_{slot_bytes},
         scratch_{slot_count * slot_bytes, where},
         streams_{internal_stream{where}, internal_stream{where}} {}
 
-  ~relay_lane() {
+  ~relay_buffer() {
     for (const internal_stream& each : streams_) {
       clean_up_quietly([&] {
         if (!each.owner().has_ended()) each.sync();
@@ -51,7 +51,7 @@ class relay_lane {
   [[nodiscard]] allocation scratch() const { return allocation_of(scratch_.get(), slot_bytes_); }
 
  private:
-  friend class relay_lanes;
+  friend class relay_buffers;
 
   [[nodiscard]] bool idle() const { return streams_[0].finished() && streams_[1].finished(); }
 
@@ -64,9 +64,9 @@ class relay_lane {
   std::mutex queueing_;
 };
 
-/// An engine's relay lanes. A stream gets the lane that it had before, an idle one or a new one, so a stalled stream
-/// holds up no other until a GPU has all the lanes that it may have.
-class relay_lanes {
+/// An engine's relay buffers. A stream gets the buffer that it had before, an idle one or a new one, so a stalled
+/// stream holds up no other until a GPU has all the buffers that it may have.
+class relay_buffers {
  public:
   static constexpr std::size_t most_per_gpu = 8;
   /// Not measured: at 50 GB/s, the few microseconds between two copies are a twentieth of this.
@@ -76,8 +76,8 @@ class relay_lanes {
   allocation scratch_on(device gpu, const engine_options& options) {
     const unsigned long long context_id = owning_context::of(gpu).id();
     const std::scoped_lock lock{mutex_};
-    for (const relay_lane& lane : lanes_) {
-      if (lane.context_id_ == context_id) return lane.scratch();
+    for (const relay_buffer& buffer : buffers_) {
+      if (buffer.context_id_ == context_id) return buffer.scratch();
     }
     return add(gpu, options).scratch();
   }
@@ -85,50 +85,52 @@ class relay_lanes {
   /// Copies through the scratch of `gpu`, in the order of `trunk`. Not for use under graph capture.
   void queue(std::byte* dst, const std::byte* src, std::size_t bytes, bool seams, device gpu, const bound_stream& trunk,
              const engine_options& options) {
-    const std::unique_ptr<relay_lane, give_back> lane{&borrow(gpu, trunk.stream_id(), options)};
-    const std::scoped_lock one_at_a_time{lane->queueing_};
-    lane->queue(dst, src, bytes, seams, trunk);
+    const std::unique_ptr<relay_buffer, give_back> buffer{&borrow(gpu, trunk.stream_id(), options)};
+    const std::scoped_lock one_at_a_time{buffer->queueing_};
+    buffer->queue(dst, src, bytes, seams, trunk);
   }
 
  private:
   struct give_back {
-    void operator()(relay_lane* lane) const noexcept { --lane->users_; }
+    void operator()(relay_buffer* buffer) const noexcept { --buffer->users_; }
   };
 
-  relay_lane& add(device gpu, const engine_options& options) {
-    const std::size_t share = options.staging_bytes / most_per_gpu / relay_lane::slot_count;
-    return lanes_.emplace_back(context_of(gpu), std::min(largest_slot, round_down(share, 4 * kibibyte)));
+  relay_buffer& add(device gpu, const engine_options& options) {
+    const std::size_t share = options.staging_bytes / most_per_gpu / relay_buffer::slot_count;
+    return buffers_.emplace_back(context_of(gpu), std::min(largest_slot, round_down(share, 4 * kibibyte)));
   }
 
-  relay_lane& borrow(device gpu, unsigned long long trunk_id, const engine_options& options) {
+  relay_buffer& borrow(device gpu, unsigned long long trunk_id, const engine_options& options) {
     const unsigned long long context_id = owning_context::of(gpu).id();
-    const auto is_here = [&](const relay_lane& lane) { return lane.context_id_ == context_id; };
+    const auto is_here = [&](const relay_buffer& buffer) { return buffer.context_id_ == context_id; };
     const std::scoped_lock lock{mutex_};
     const auto find = [&](auto suits) {
-      return std::find_if(lanes_.begin(), lanes_.end(), [&](relay_lane& lane) { return is_here(lane) && suits(lane); });
+      return std::find_if(buffers_.begin(), buffers_.end(),
+                          [&](relay_buffer& buffer) { return is_here(buffer) && suits(buffer); });
     };
-    auto lane = find([&](const relay_lane& each) { return each.trunk_id_ == trunk_id; });
-    if (lane == lanes_.end()) lane = find([](const relay_lane& each) { return each.users_ == 0 && each.idle(); });
-    if (lane == lanes_.end()) {
-      const auto count = static_cast<std::size_t>(std::count_if(lanes_.begin(), lanes_.end(), is_here));
+    auto buffer = find([&](const relay_buffer& each) { return each.trunk_id_ == trunk_id; });
+    if (buffer == buffers_.end())
+      buffer = find([](const relay_buffer& each) { return each.users_ == 0 && each.idle(); });
+    if (buffer == buffers_.end()) {
+      const auto count = static_cast<std::size_t>(std::count_if(buffers_.begin(), buffers_.end(), is_here));
       try {
         if (count < most_per_gpu) {
           add(gpu, options);
-          lane = std::prev(lanes_.end());
+          buffer = std::prev(buffers_.end());
         }
       } catch (const out_of_memory&) {
         if (count == 0) throw;
       }
     }
-    if (lane == lanes_.end()) lane = std::find_if(lanes_.begin(), lanes_.end(), is_here);
-    lanes_.splice(lanes_.end(), lanes_, lane);
-    lane->trunk_id_ = trunk_id;
-    ++lane->users_;
-    return *lane;
+    if (buffer == buffers_.end()) buffer = std::find_if(buffers_.begin(), buffers_.end(), is_here);
+    buffers_.splice(buffers_.end(), buffers_, buffer);
+    buffer->trunk_id_ = trunk_id;
+    ++buffer->users_;
+    return *buffer;
   }
 
   std::mutex mutex_;
-  std::list<relay_lane> lanes_;  // the least recently lent first
+  std::list<relay_buffer> buffers_;  // the least recently lent first
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

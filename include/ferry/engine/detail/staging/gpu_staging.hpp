@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ferry/engine/detail/placement.hpp>
-#include <ferry/engine/detail/staging_memory.hpp>
+#include <ferry/engine/detail/staging/placement.hpp>
+#include <ferry/engine/detail/staging/staging_memory.hpp>
 #include <ferry/runtime/detail/marker.hpp>
 
 #include <bit>
@@ -15,8 +15,8 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 class gpu_staging {
  public:
   /// A lane, and its place in the staging memory. The fields belong to the thread that has taken it.
-  struct tenancy {
-    tenancy(lane_flags& counters, std::atomic<std::uint64_t>& busy, std::size_t number)
+  struct lane_entry {
+    lane_entry(lane_flags& counters, std::atomic<std::uint64_t>& busy, std::size_t number)
         : flags{counters}, work{counters, busy, std::uint64_t{1} << number}, index{number} {}
 
     lane_flags& flags;
@@ -48,7 +48,7 @@ class gpu_staging {
 
   /// Takes a lane for a transfer on `stream`. A lane is shared only once its last transfer is wholly queued, so a
   /// stream never waits for work that is submitted after its own.
-  tenancy& take(flow direction, std::size_t bytes, const bound_stream& stream, bool caller_waits = false) {
+  lane_entry& take(flow direction, std::size_t bytes, const bound_stream& stream, bool caller_waits = false) {
     const unsigned long long stream_id = stream.stream_id();
     for (const backoff wait;;) {
       std::unique_lock lock{admission_};
@@ -67,7 +67,7 @@ class gpu_staging {
         continue;
       }
       const bool joins = choice.what == placement::action::join;
-      tenancy& chosen = joins ? *open_[choice.lane] : open(choice);
+      lane_entry& chosen = joins ? *open_[choice.lane] : open(choice);
       chosen.follows_other_stream = joins && chosen.stream_id != stream_id;
       if (!joins && direction == flow::download) rotation_ = choice.offset + choice.window_bytes;
       chosen.has_rival = has_rival(direction, summaries_, chosen.offset);
@@ -82,14 +82,14 @@ class gpu_staging {
 
   /// Lends a new lane for as long as the borrower likes, with a window of `least` to `wanted` bytes. If none can be had
   /// at once this returns null, and no lane has changed. Its counters never move, so no copy waits for it.
-  tenancy* try_open(std::size_t least, std::size_t wanted, const context& where) {
+  lane_entry* try_open(std::size_t least, std::size_t wanted, const context& where) {
     constexpr unsigned long long no_stream = ~0ULL;
     const std::unique_lock lock{admission_, std::try_to_lock};
     if (!lock) return nullptr;
     survey(where, true, no_stream);
     std::size_t left = lendable_bytes();
     std::size_t loans = 0;
-    for (const tenancy* lane : open_) {
+    for (const lane_entry* lane : open_) {
       if (!lane->lent) continue;
       left -= lane->window_bytes;
       ++loans;
@@ -99,7 +99,7 @@ class gpu_staging {
       return nullptr;
     const std::size_t share = loans == 0 ? left : round_down(left / 2, smallest_window);
     gap.window_bytes = std::max(least, std::min({wanted, share, gap.window_bytes}));
-    tenancy& chosen = open(gap);
+    lane_entry& chosen = open(gap);
     chosen.placed_at = {};
     chosen.stream_id = no_stream;
     chosen.direction = flow::relay;
@@ -150,13 +150,13 @@ class gpu_staging {
   /// Changes whenever a transfer makes progress.
   [[nodiscard]] std::uint32_t progress() const {
     std::uint32_t sum = 0;
-    for (const tenancy& lane : lanes_) sum += lane.flags.stream + lane.flags.host;
+    for (const lane_entry& lane : lanes_) sum += lane.flags.stream + lane.flags.host;
     return sum;
   }
 
   /// Makes the workers let go of all transfers, and opens all gates.
   void cancel_all(deadline patience = {}) {
-    for (tenancy& lane : lanes_) lane.work.cancel_all(lane.end, patience);
+    for (lane_entry& lane : lanes_) lane.work.cancel_all(lane.end, patience);
   }
 
   void abandon_if_context_is_lost() {
@@ -166,7 +166,8 @@ class gpu_staging {
   /// Waits for pending transfers, and gives the pinned memory back.
   void release() {
     std::unique_lock lock{admission_};
-    for (const backoff wait; !std::all_of(open_.begin(), open_.end(), std::mem_fn(&tenancy::finished)); lock.lock()) {
+    for (const backoff wait; !std::all_of(open_.begin(), open_.end(), std::mem_fn(&lane_entry::finished));
+         lock.lock()) {
       lock.unlock();
       if (wait.pause()) abandon_if_context_is_lost();
     }
@@ -181,9 +182,9 @@ class gpu_staging {
   void survey(const context& where, bool with_windows, unsigned long long stream_id) {
     if (memory_.was_reset()) forget_context();
     memory_.pin(where, with_windows);
-    std::erase_if(open_, std::mem_fn(&tenancy::finished));
+    std::erase_if(open_, std::mem_fn(&lane_entry::finished));
     summaries_.clear();
-    for (const tenancy* lane : open_) {
+    for (const lane_entry* lane : open_) {
       const std::uint32_t counter = lane->flags.stream;
       summaries_.push_back({.offset = lane->offset,
                             .window_bytes = lane->window_bytes,
@@ -195,8 +196,8 @@ class gpu_staging {
     }
   }
 
-  tenancy& open(const placement& where) {
-    tenancy& lane = *std::find_if(lanes_.begin(), lanes_.end(), [&](const tenancy& candidate) {
+  lane_entry& open(const placement& where) {
+    lane_entry& lane = *std::find_if(lanes_.begin(), lanes_.end(), [&](const lane_entry& candidate) {
       return std::find(open_.begin(), open_.end(), &candidate) == open_.end();
     });
     lane.device_flags = has_stream_values_ ? memory_.device_flags(lane.index) : 0;
@@ -204,7 +205,7 @@ class gpu_staging {
     lane.offset = where.window_bytes == 0 ? 0 : where.offset;
     lane.window = where.window_bytes == 0 ? nullptr : memory_.window_at(where.offset);
     lane.window_bytes = where.window_bytes;
-    const auto lies_after = [&](const tenancy* other) { return other->offset > lane.offset; };
+    const auto lies_after = [&](const lane_entry* other) { return other->offset > lane.offset; };
     open_.insert(std::find_if(open_.begin(), open_.end(), lies_after), &lane);
     return lane;
   }
@@ -212,7 +213,7 @@ class gpu_staging {
   /// For a context that will never run again, nor set a flag.
   void abandon() {
     cancel_all();
-    for (tenancy& lane : lanes_) lane.flags.stream = lane.end.load();
+    for (lane_entry& lane : lanes_) lane.flags.stream = lane.end.load();
   }
 
   void forget_context() {
@@ -225,10 +226,10 @@ class gpu_staging {
   std::atomic<bool> has_stream_values_{true};
   std::atomic<int> host_steps_{0};
   std::atomic<std::uint64_t> busy_{0};
-  std::deque<tenancy> lanes_;
+  std::deque<lane_entry> lanes_;
 
   std::mutex admission_;
-  std::vector<tenancy*> open_;  // in the order of their windows
+  std::vector<lane_entry*> open_;  // in the order of their windows
   std::vector<lane_summary> summaries_;
   std::size_t rotation_ = 0;
 };

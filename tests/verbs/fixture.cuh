@@ -3,20 +3,20 @@
 #include <ferry/ferry.cuh>
 
 #include "support/core.hpp"
-#include "support/scene.hpp"
+#include "support/modelled_memory.hpp"
 
 namespace ferry::test {
 
 /// All that any verb needs on one route: a group with a member at each end, memory, and a model of that memory.
-struct rig {
+struct fixture {
   /// So many rows that the driver is not left to stage them.
   static constexpr std::size_t narrow_pitch = 12;
   static constexpr std::size_t wide_pitch = 3 * KiB;
   static constexpr std::size_t usual_size = 16 * wide_pitch;
 
   /// `size` is a multiple of `usual_size`. The ends and the engine are made here unless they are given.
-  explicit rig(const route_case& route, std::size_t bytes = usual_size, const foreign_memory& own_src = {},
-               const foreign_memory& own_dst = {}, engine* shared = nullptr)
+  explicit fixture(const route_case& route, std::size_t bytes = usual_size, const foreign_memory& own_src = {},
+                   const foreign_memory& own_dst = {}, engine* shared = nullptr)
       : size{bytes},
         gpus{device{route.from.gpu}, device{route.to.gpu}},
         parts{{size / wide_pitch, wide_pitch}, 1, gpus},
@@ -43,7 +43,7 @@ struct rig {
   std::size_t size;
   group gpus;
   sharded_array<std::uint8_t, 2> parts;
-  scene all;
+  modelled_memory all;
   memory& src;     // the first member's
   memory& dst;     // the second's
   memory& by_src;  // plain memory of the first member, for what a collective sends it

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// How a staged transfer is cut up. Workers move small *pieces* between the user's memory and a *window* of pinned
-// memory that is used as a ring; the copy engine moves *chunks* of whole pieces. All of this is arithmetic.
+// How a staged transfer is cut up. Workers move small *tasks* between the user's memory and a *window* of pinned
+// memory that is used as a ring; the copy engine moves *chunks* of whole tasks. All of this is arithmetic.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -32,9 +32,9 @@ inline constexpr std::size_t largest_upload_window = upload_tail + cached_ring;
 inline constexpr std::size_t largest_download_window = 64 * mebibyte;
 /// Two left the link waiting for the workers; more than four only added gaps.
 inline constexpr std::size_t chunks_per_window = 4;
-/// Pieces of 128 KiB were 25% slower for 1 MiB; from 128 to 512 KiB made no difference to 1 GiB.
-inline constexpr std::size_t smallest_piece = 32 * kibibyte;
-inline constexpr std::size_t largest_piece = 256 * kibibyte;
+/// Tasks of 128 KiB were 25% slower for 1 MiB; from 128 to 512 KiB made no difference to 1 GiB.
+inline constexpr std::size_t smallest_task = 32 * kibibyte;
+inline constexpr std::size_t largest_task = 256 * kibibyte;
 /// A chunk costs the stream about 5 µs, in which the link would move half of this.
 inline constexpr std::size_t smallest_chunk = 512 * kibibyte;
 /// Small chunks are still in the cache when they are taken out again, and keep both sides busy from the start.
@@ -61,8 +61,8 @@ enum class cached_share : std::uint8_t { none = 0, quarter = 1, all = 4 };
 struct staging_plan {
   flow direction = flow::upload;
   std::size_t bytes = 0;
-  std::size_t piece_bytes = 0;
-  std::size_t ring_bytes = 0;  // a multiple of piece_bytes
+  std::size_t task_bytes = 0;
+  std::size_t ring_bytes = 0;  // a multiple of task_bytes
   std::size_t largest_chunk = 0;
   // The bytes that go round the ring. Those before and after them pass through the part of the window in front of it.
   std::size_t ring_begin = 0;
@@ -71,9 +71,9 @@ struct staging_plan {
   cached_share in_ring = cached_share::none;
   cached_share beside_ring = cached_share::none;
 
-  /// How many pieces it takes to hold the first `offset` bytes.
-  [[nodiscard]] constexpr std::size_t pieces_in(std::size_t offset) const { return divide_up(offset, piece_bytes); }
-  [[nodiscard]] constexpr std::size_t pieces() const { return pieces_in(bytes); }
+  /// How many tasks it takes to hold the first `offset` bytes.
+  [[nodiscard]] constexpr std::size_t tasks_in(std::size_t offset) const { return divide_up(offset, task_bytes); }
+  [[nodiscard]] constexpr std::size_t tasks() const { return tasks_in(bytes); }
 
   /// Where in the window the byte at `offset` passes through.
   [[nodiscard]] constexpr std::size_t slot_of(std::size_t offset) const {
@@ -87,13 +87,13 @@ struct staging_plan {
     return end > ring_bytes ? end - ring_bytes : 0;
   }
 
-  /// How many pieces the workers may be ahead of the stream.
+  /// How many tasks the workers may be ahead of the stream.
   [[nodiscard]] constexpr std::size_t lead() const {
-    if (direction == flow::on_host) return pieces();
-    return direction == flow::upload ? ring_bytes / piece_bytes : 0;
+    if (direction == flow::on_host) return tasks();
+    return direction == flow::upload ? ring_bytes / task_bytes : 0;
   }
 
-  /// How much of the piece at `offset` a worker leaves in the cache.
+  /// How much of the task at `offset` a worker leaves in the cache.
   [[nodiscard]] constexpr cached_share share_at(std::size_t offset) const {
     return offset >= ring_begin && offset < ring_end ? in_ring : beside_ring;
   }
@@ -111,7 +111,7 @@ struct staging_plan {
     std::size_t size = largest_chunk;
     if (direction == flow::upload) size = begin;
     if (direction == flow::download) size = (bytes - begin) / 3;
-    size = std::min(round_up(std::max(size, smallest_chunk), piece_bytes), largest_chunk);
+    size = std::min(round_up(std::max(size, smallest_chunk), task_bytes), largest_chunk);
     return std::min(begin + size, unbroken_until(begin));
   }
 };
@@ -132,7 +132,7 @@ struct staging_hints {
 /// The chunk of which `parts` make up the ring; or fewer, if that lets an async call return without blocking.
 constexpr std::size_t part_of_ring(const staging_plan& plan, std::size_t parts, staging_hints hints) {
   const std::size_t fitting = std::min(parts, most_queued_chunks / divide_up(plan.bytes, plan.ring_bytes));
-  return round_up(plan.ring_bytes / (hints.caller_waits || fitting < 2 ? parts : fitting), plan.piece_bytes);
+  return round_up(plan.ring_bytes / (hints.caller_waits || fitting < 2 ? parts : fitting), plan.task_bytes);
 }
 
 /// Stores that go around the cache slow the copy engine, which reads the same memory channels, by up to a quarter. But
@@ -146,29 +146,29 @@ constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
   plan.ring_slot = upload_tail;
   plan.largest_chunk = part_of_ring(plan, chunks_per_cached_ring, hints);
   plan.ring_begin = upload_head;
-  plan.ring_end = round_up(plan.bytes - upload_tail, plan.piece_bytes);
+  plan.ring_end = round_up(plan.bytes - upload_tail, plan.task_bytes);
   return plan;
 }
 
 /// `window_bytes` is what the transfer was given.
 constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size_t window_bytes,
                                     staging_hints hints = {}) {
-  // Small pieces start the link sooner, but workers that fault within one page table queue up for its lock.
-  const std::size_t enough_pieces = hints.page_faults ? 64 : 128;
-  std::size_t piece = hints.page_faults ? huge_page_bytes : largest_piece;
-  while (piece > smallest_piece && piece * enough_pieces > bytes) piece /= 2;
-  if (direction == flow::on_host) return {direction, bytes, piece, 0, 0};
+  // Small tasks start the link sooner, but workers that fault within one page table queue up for its lock.
+  const std::size_t enough_tasks = hints.page_faults ? 64 : 128;
+  std::size_t task = hints.page_faults ? huge_page_bytes : largest_task;
+  while (task > smallest_task && task * enough_tasks > bytes) task /= 2;
+  if (direction == flow::on_host) return {direction, bytes, task, 0, 0};
 
   window_bytes = std::min(window_bytes, wanted_window(direction, bytes));
-  while (piece * chunks_per_window > window_bytes) piece /= 2;
+  while (task * chunks_per_window > window_bytes) task /= 2;
   if (direction == flow::relay) {
     const std::size_t best = std::clamp(bytes / relay_chunks, smallest_chunk, relay_chunk);
     const std::size_t wanted = hints.caller_waits ? best : std::max(best, bytes / (2 * preferred_chunk_count));
-    const std::size_t chunk = std::min(round_up(wanted, piece), round_down(window_bytes / chunks_per_window, piece));
-    return {direction, bytes, piece, chunk * chunks_per_window, chunk};
+    const std::size_t chunk = std::min(round_up(wanted, task), round_down(window_bytes / chunks_per_window, task));
+    return {direction, bytes, task, chunk * chunks_per_window, chunk};
   }
   const std::size_t chunk = std::max(preferred_chunk, bytes / preferred_chunk_count);
-  staging_plan plan{direction, bytes, piece, round_down(window_bytes, piece), round_up(chunk, piece)};
+  staging_plan plan{direction, bytes, task, round_down(window_bytes, task), round_up(chunk, task)};
   if (bytes > window_bytes) {
     plan.largest_chunk = std::min(plan.largest_chunk, part_of_ring(plan, chunks_per_window, hints));
   }

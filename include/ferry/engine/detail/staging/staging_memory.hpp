@@ -1,8 +1,8 @@
 #pragma once
 
-#include <ferry/engine/detail/context_watch.hpp>
-#include <ferry/engine/detail/lane.hpp>
-#include <ferry/engine/detail/placement.hpp>
+#include <ferry/engine/detail/staging/context_watch.hpp>
+#include <ferry/engine/detail/staging/lane.hpp>
+#include <ferry/engine/detail/staging/placement.hpp>
 #include <ferry/memory/detail/allocation.hpp>
 #include <ferry/memory/detail/pinning.hpp>
 
@@ -46,7 +46,8 @@ class staging_memory {
   /// Throws `out_of_memory` if not even the least can be pinned.
   void pin(const context& where, bool with_windows) {
     if (!owner_) pin_flags(owning_context::of(where));
-    if (with_windows && missing_bytes() != 0 && (capacity_ == 0 || next_growth_.has_passed())) grow(*owner_);
+    if (with_windows && missing_bytes() != 0 && (capacity_ == 0 || next_growth_.has_passed()))
+      grow(owning_context::of(where));
   }
 
   /// Waits for the GPU, so no transfer may call it.

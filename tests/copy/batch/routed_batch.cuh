@@ -8,7 +8,7 @@
 #include <random>
 
 #include "support/core.hpp"
-#include "support/scene.hpp"
+#include "support/modelled_memory.hpp"
 
 namespace ferry::test {
 
@@ -58,7 +58,7 @@ struct routed_batch {
     all.refill();
   }
 
-  scene all;
+  modelled_memory all;
   memory& src;
   memory& dst;
   std::vector<piece> pieces;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/staging_plan.hpp>
+#include <ferry/engine/detail/staging/staging_plan.hpp>
 #include <ferry/memory/detail/pages.hpp>
 
 #include <sys/mman.h>
@@ -60,7 +60,7 @@ inline void stream_copy(std::byte* dst, const std::byte* src, std::size_t bytes)
   copy_caching(cached_share::none, dst, src, bytes);
 }
 
-/// Set by the lane for each piece.
+/// Set by the lane for each task.
 inline thread_local cached_share share_of_slot = cached_share::none;
 
 /// Fills a part of a slot.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/worker_pool.hpp>
+#include <ferry/engine/detail/staging/worker_pool.hpp>
 #include <ferry/engine/options.hpp>
 #include <ferry/memory/detail/cpus.hpp>
 #include <ferry/runtime/device.hpp>

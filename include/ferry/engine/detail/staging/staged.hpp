@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/passage.hpp>
+#include <ferry/engine/detail/staging/staged_submission.hpp>
 #include <ferry/engine/engine.hpp>
 
 #include <optional>
@@ -27,9 +27,10 @@ struct staged_request {
   bool page_faults = false;
 };
 
-/// Opens a passage. With no pinned memory to be had, it stays empty for a blocking transfer, which can do without.
-inline void open_passage(std::optional<passage>& opened, engine_state& engine, const staged_request& request,
-                         const bound_stream& stream) {
+/// Opens a staged_submission. With no pinned memory to be had, it stays empty for a blocking transfer, which can do
+/// without.
+inline void open_submission(std::optional<staged_submission>& opened, engine_state& engine,
+                            const staged_request& request, const bound_stream& stream) {
   try {
     const staging_hints hints{.page_faults = request.page_faults,
                               .caller_waits = request.returns == completion::finished,
@@ -67,7 +68,7 @@ void stage_unpinned(const staged_request& request, const bound_stream& stream, H
 }
 
 template <class GpuSide>
-void queue_chunks(passage& through, const bound_stream& stream, GpuSide& gpu) {
+void queue_chunks(staged_submission& through, const bound_stream& stream, GpuSide& gpu) {
   const staging_plan& plan = through.plan();
   for (std::size_t begin = 0, end = 0; begin < plan.bytes; begin = end) {
     end = plan.chunk_end(begin);
@@ -85,13 +86,13 @@ void stage(engine_state& engine, const staged_request& request, const bound_stre
   stream.refuse_capture("a copy that the host's threads take part in");
   const bool blocks = request.returns == completion::finished;
   engine.sides.on(stream, request.gpu, [&](const bound_stream& local) {
-    std::optional<passage> through;
-    open_passage(through, engine, request, local);
+    std::optional<staged_submission> through;
+    open_submission(through, engine, request, local);
     if (!through) return stage_unpinned(request, local, host, gpu);
 
     through->start_workers(std::move(host));
     if (request.direction != flow::on_host) queue_chunks(*through, local, gpu);
-    // A caller that blocks waits for the last pieces itself, and keeps the lane until then.
+    // A caller that blocks waits for the last tasks itself, and keeps the lane until then.
     if (request.direction != flow::upload && !blocks) through->await_workers(request.bytes);
     through->close();
     if (blocks) through->help_until_done(stream);
