@@ -25,6 +25,7 @@ add_library(ferry INTERFACE)
 add_library(ferry::ferry ALIAS ferry)
 target_link_libraries(ferry INTERFACE ferry::headers ferry::cuda_runtime)
 
+include(cmake/ferry_compiled.cmake)
 include(cmake/ferry_simulation.cmake)
 
 option(FERRY_INSTALL "Install ferry's headers and CMake package" ${PROJECT_IS_TOP_LEVEL})

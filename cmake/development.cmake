@@ -43,16 +43,18 @@ if(FERRY_SANITIZERS)
 endif()
 
 # Builds `name` for real GPUs and `name`_sim for the simulated node, as far as each is switched on.
+# Both use the compiled form; the benchmarks and the linking and package tests use the headers alone.
 # Leaves the names of the targets in `ferry_programs`.
 function(ferry_add_program name)
   set(programs "")
   if(FERRY_BUILD_NATIVE)
     add_executable(${name} ${ARGN})
-    target_link_libraries(${name} PRIVATE ferry::ferry)
+    target_link_libraries(${name} PRIVATE ferry::compiled)
     list(APPEND programs ${name})
   endif()
   if(FERRY_BUILD_SIMULATED)
     ferry_add_simulated_executable(${name}_sim ${ARGN})
+    target_link_libraries(${name}_sim PRIVATE ferry_bodies)
     list(APPEND programs ${name}_sim)
   endif()
   set(ferry_programs ${programs} PARENT_SCOPE)

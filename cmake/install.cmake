@@ -16,7 +16,7 @@ configure_package_config_file(cmake/ferry-config.cmake.in ferry-config.cmake INS
 # No release breaks a program.
 write_basic_package_version_file(ferry-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES "${PROJECT_BINARY_DIR}/ferry-config.cmake" "${PROJECT_BINARY_DIR}/ferry-config-version.cmake"
-              cmake/ferry_simulation.cmake cmake/ferry_toolkit.cmake DESTINATION "${package_dir}")
+              cmake/ferry_compiled.cmake cmake/ferry_simulation.cmake cmake/ferry_toolkit.cmake DESTINATION "${package_dir}")
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

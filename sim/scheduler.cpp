@@ -41,7 +41,6 @@ void run_unlocked(const work& task, held_lock& lock) {
 }
 
 void run_host_functions(host_function_thread& self) {
-  pthread_setname_np(pthread_self(), "cuda-EvtHandlr");  // as the driver names its own
   this_thread.in_host_function = true;
   held_lock lock{the_machine().mutex};
   while (true) {
@@ -58,7 +57,10 @@ void run_host_functions(host_function_thread& self) {
 
 void hand_to_host_thread(const stream_ptr& s) {
   host_function_thread& helper = the_queues().host_threads[s->owner->gpu];
-  if (!helper.thread.joinable()) helper.thread = std::thread{run_host_functions, std::ref(helper)};
+  if (!helper.thread.joinable()) {
+    helper.thread = std::thread{run_host_functions, std::ref(helper)};
+    pthread_setname_np(helper.thread.native_handle(), "cuda-EvtHandlr");  // as the driver names its own
+  }
   helper.due.push_back(s);
   helper.wake.notify_one();
   the_queues().pause_until = clock::now() + 2ms;
@@ -110,7 +112,6 @@ void watch_for_deadlock(clock::duration& stuck, clock::time_point nap_began) {
 }
 
 void run_scheduler() {
-  pthread_setname_np(pthread_self(), "cuda-simulator");
   this_thread.in_host_function = true;  // a kernel may not call CUDA either
   queues& q = the_queues();
   clock::duration stuck{};
@@ -138,7 +139,10 @@ void run_scheduler() {
 
 }  // namespace
 
-void start_scheduler() { the_queues().scheduler = std::thread{run_scheduler}; }
+void start_scheduler() {
+  the_queues().scheduler = std::thread{run_scheduler};
+  pthread_setname_np(the_queues().scheduler.native_handle(), "cuda-simulator");
+}
 
 // Pending work is dropped, because the memory that it names is about to go.
 void stop_scheduler() {

@@ -82,6 +82,7 @@ ferry_add_test(
   memory/graph_memory_test.cpp
   engine/planning_test.cpp
   engine/staging_test.cu
+  engine/shape_test.cpp
   engine/peer_test.cpp
   engine/failure_test.cpp
   copy/copy_test.cpp

@@ -1,3 +1,5 @@
+#include <ferry/engine/detail/staging/staged.hpp>
+
 #include <functional>
 
 #include "support/core.hpp"
@@ -62,10 +64,12 @@ TEST_CASE("workers have let go when a kernel faults in the middle of a transfer"
     --busy;
   };
   gate late{s};
-  detail::stage(detail::state_of(e), {detail::flow::upload, staged_size, s.device(), detail::completion::queued},
-                detail::bind(s), slow, [&](std::size_t offset, auto&&...) {
-                  if (offset == 0) kill_context(s);
-                });
+  detail::stage(
+      detail::state_of(e), {detail::flow::upload, staged_size, detail::completion::queued}, detail::bind(s),
+      [&](detail::host_side& work) { work.assign(slow); },
+      [&](std::size_t offset, auto&&...) {
+        if (offset == 0) kill_context(s);
+      });
   late.open();
   CHECK_THROWS_AS(check_cuda(cudaStreamSynchronize(s.get()), "cudaStreamSynchronize"), cuda_error);
   CHECK(busy == 0);

@@ -1,5 +1,9 @@
+#include <ferry/engine/detail/route_choice.hpp>
+#include <ferry/engine/detail/staging/lane.hpp>
+#include <ferry/engine/detail/staging/placement.hpp>
 #include <numeric>
 #include <random>
+
 #include <sstream>
 
 #include "support/core.hpp"

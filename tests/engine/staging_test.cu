@@ -1,3 +1,4 @@
+#include <ferry/copy/detail/flat_leg.hpp>
 #include <ferry/ferry.cuh>
 
 #include <deque>
@@ -73,7 +74,7 @@ TEST_CASE("workers that are slow to fill or drain hold the stream back") {
   const detail::bound_stream on = detail::bind(trip.s);
   auto* const gpu = reinterpret_cast<std::byte*>(trip.on_gpu.data());
   const auto request = [&](detail::flow direction) {
-    return detail::staged_request{direction, trip.sent.size(), on.gpu, detail::completion::queued};
+    return detail::staged_request{direction, trip.sent.size(), detail::completion::queued};
   };
   const auto dawdle = [] { std::this_thread::sleep_for(std::chrono::milliseconds{2}); };
   const auto fill = [&](std::size_t at, std::size_t size, std::byte* slot) {
@@ -82,8 +83,13 @@ TEST_CASE("workers that are slow to fill or drain hold the stream back") {
   const auto drain = [&](std::size_t at, std::size_t size, std::byte* slot) {
     dawdle(), std::memcpy(&trip.received[at], slot, size);
   };
-  detail::stage(detail::state_of(e), request(detail::flow::upload), on, fill, detail::upload_to(gpu));
-  detail::stage(detail::state_of(e), request(detail::flow::download), on, drain, detail::download_from(gpu));
+  const detail::flat_leg on_gpu{{gpu, gpu, trip.sent.size()}, {}};
+  for (const detail::flow way : {detail::flow::upload, detail::flow::download}) {
+    const auto assign = [&](detail::host_side& work) {
+      way == detail::flow::upload ? work.assign(fill) : work.assign(drain);
+    };
+    detail::stage(detail::state_of(e), request(way), on, assign, detail::packed_mover{on_gpu, way});
+  }
   CHECK(trip.is_exact());
 }
 
@@ -96,11 +102,11 @@ TEST_CASE("an upload through the cache is exact, whichever CPU the host has", "[
     detail::staged_submission through{
         detail::state_of(e).staging, detail::flow::upload, trip.sent.size(), on, {.cache_pays = true}};
     REQUIRE(through.plan().in_ring == detail::cached_share::all);
-    through.start_workers([sent = trip.sent.data()](std::size_t at, std::size_t size, std::byte* slot) {
-      detail::copy_to_slot(slot, reinterpret_cast<const std::byte*>(sent + at), size);
-    });
-    auto gpu_side = detail::upload_to(reinterpret_cast<std::byte*>(trip.on_gpu.data()));
-    detail::queue_chunks(through, on, gpu_side);
+    const detail::flat_leg upload{{reinterpret_cast<const std::byte*>(trip.sent.data()),
+                                   reinterpret_cast<std::byte*>(trip.on_gpu.data()), trip.sent.size()},
+                                  {}};
+    through.start_workers([&](detail::host_side& work) { upload.assign_to_cpu({detail::flow::upload}, work); });
+    detail::queue_chunks(through, on, detail::packed_mover{upload, detail::flow::upload});
     through.close();
   }
   ferry::copy(trip.on_gpu, trip.received, trip.s, e);
@@ -276,8 +282,9 @@ TEST_CASE("with nothing pinned, each part has left the buffer before the next en
   const auto drain = [&](std::size_t at, std::size_t size, std::byte* slot) { std::memcpy(&received[at], slot, size); };
   constexpr auto blocking = detail::completion::finished;
 
-  detail::stage(detail::state_of(e), {detail::flow::download, sent.size(), s.device(), blocking}, detail::bind(s),
-                drain, down);
+  detail::stage(
+      detail::state_of(e), {detail::flow::download, sent.size(), blocking}, detail::bind(s),
+      [&](detail::host_side& work) { work.assign(drain); }, down);
   CHECK(first_difference(received, sent) == nowhere);
 
   std::ranges::fill(received, 0);
@@ -289,8 +296,21 @@ TEST_CASE("with nothing pinned, each part has left the buffer before the next en
     CHECK(std::memcmp(slot, &sent[at], size) == 0);
     up(at, size, slot, on);
   };
-  detail::relay_through_host(detail::state_of(e), sent.size(), s.device(), s.device(), detail::bind(s), blocking,
-                             down_after_up, up_after_down);
+  struct relayed final : detail::leg {
+    relayed(std::size_t size, detail::gpu_side download, detail::gpu_side upload)
+        : leg{{}, size}, sides{upload, download} {}
+    detail::trace_label label() const override { return {"test", bytes}; }
+    std::optional<detail::byte_ends> contiguous() const override { return detail::byte_ends{}; }  // it needs no kernel
+    void assign_to_cpu(const detail::host_job&, detail::host_side&) const override { std::abort(); }
+    void move_on_gpu(const detail::bound_stream&) const override { std::abort(); }
+    void move_packed(detail::flow way, std::size_t at, std::size_t size, detail::slot_address slot,
+                     const detail::bound_stream& on) const override {
+      sides[way == detail::flow::upload ? 0 : 1](at, size, slot.data, on);
+    }
+    std::array<detail::gpu_side, 2> sides;
+  };
+  detail::relay_through_host(detail::state_of(e), relayed{sent.size(), down_after_up, up_after_down}, detail::bind(s),
+                             blocking);
   CHECK(first_difference(received, sent) == nowhere);
 }
 

@@ -48,7 +48,7 @@ TEST_CASE("a profiler sees a halo step's message in each direction between two G
                        "copy, 32 bytes, GPU 1 -> GPU 0: staged through the host", "halo step, 64 bytes, group of 2"});
 }
 
-TEST_CASE("a profiler sees a scatter and a gather that are staged as one copy") {
+TEST_CASE("a profiler sees the copies that a scatter and a gather are made of") {
   need_gpus();
   need_test_profiler();
   engine via{cramped};
@@ -59,8 +59,9 @@ TEST_CASE("a profiler sees a scatter and a gather that are staged as one copy") 
   take_ranges();
   scatter(host, shards, gpus, via);
   gather(shards, host, gpus, via);
-  CHECK(take_labels() == labels{"copy, 2097152 bytes, pageable host memory -> GPU 0: staged",
-                                "copy, 2097152 bytes, GPU 0 -> pageable host memory: staged"});
+  const std::string up = "copy, 1048576 bytes, pageable host memory -> GPU 0: staged";
+  const std::string down = "copy, 1048576 bytes, GPU 0 -> pageable host memory: staged";
+  CHECK(take_labels() == labels{up, up, down, down});
 }
 
 TEST_CASE("a profiler sees copies within the host before any GPU has a context", "[alone]") {

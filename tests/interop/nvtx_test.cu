@@ -54,7 +54,7 @@ TEST_CASE("a profiler sees each transfer with its route and size") {
   check_only_range("strided copy, 32 bytes, GPU 0 -> pageable host memory: staged", 32);
 }
 
-TEST_CASE("a transfer that throws closes its range") {
+TEST_CASE("a transfer that is refused has no range, and one that fails closes its own") {
   need_gpus();
   need_test_profiler();
   engine via{cramped};
@@ -65,7 +65,12 @@ TEST_CASE("a transfer that throws closes its range") {
   graph_capture capture{s};
   CHECK_THROWS_AS(ferry::copy_async(host, on_gpu, s, via), cuda_error);
   capture.end();
+  CHECK(take_ranges().empty());
+#ifdef FERRY_SIMULATED
+  sim::fail_call("cuMemcpyAsync", 1, cudaErrorUnknown);
+  CHECK_THROWS_AS(ferry::copy(host, on_gpu, s, via), cuda_error);
   check_only_range("copy, 1048576 bytes, pageable host memory -> GPU 0: staged", MiB);
+#endif
 }
 
 #else

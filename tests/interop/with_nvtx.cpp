@@ -4,4 +4,4 @@
 #define FERRY_ENABLE_NVTX 1
 #endif
 
-#include <ferry/engine/detail/trace.hpp>
+#include <ferry/engine/engine.hpp>

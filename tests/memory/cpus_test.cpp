@@ -1,5 +1,7 @@
 #include <fstream>
 
+#include <ferry/engine/detail/staging/worker_count.hpp>
+
 #include "support/core.hpp"
 
 namespace ferry::test {
@@ -27,6 +29,22 @@ TEST_CASE("the CPU quota is the tightest of a cgroup and its ancestors") {
   std::filesystem::remove_all(root);
 }
 
+/// Binds the program's threads, among them a sanitizer's. CUDA's own keep their CPUs, as they do in most programs.
+static void bind_program(const cpu_set_t& cpus) {
+  for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+    std::string name;
+    std::ifstream{task.path() / "comm"} >> name;
+    if (!name.starts_with("cuda")) sched_setaffinity(std::stoi(task.path().filename()), sizeof cpus, &cpus);
+  }
+}
+
+static cpu_set_t this_cpu() {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  return one;
+}
+
 TEST_CASE("the thread count follows the CPUs and the GPUs") {
   CHECK(detail::default_thread_count(1, 1) == 1);
   CHECK(detail::default_thread_count(4, 1) == 3);
@@ -38,10 +56,8 @@ TEST_CASE("an engine on one CPU starts one worker, which sleeps, and leaves the 
   if (ran_alone()) return;
   need_gpus();
   memory dst{{storage::plain}, staged_size};
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+  const cpu_set_t one = this_cpu();
+  bind_program(one);
   const bytes sent = pattern(staged_size, 1);
   const stream s{device{0}};
   ferry::copy(sent, dst, s);
@@ -82,9 +98,7 @@ TEST_CASE("a first caller that is bound to one CPU does not confine the engine",
   const bytes sent = pattern(staged_size, 1);
   const stream s{device{0}};
   const auto bind_to_one = [] {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
+    const cpu_set_t one = this_cpu();
     sched_setaffinity(0, sizeof one, &one);
   };
   const auto free_workers = [&] {
@@ -105,7 +119,7 @@ TEST_CASE("a first caller that is bound to one CPU does not confine the engine",
   }
 
   engine bound_at_first;
-  bind_to_one();
+  bind_program(this_cpu());
   ferry::copy_async(sent, dst, s, bound_at_first);
   s.sync();
   CHECK(eventually([&] { return free_workers() == 0; }));

@@ -93,20 +93,6 @@ TEST_CASE("a blocking collective that fails halfway leaves no copy running") {
   CHECK(gpus.stream(0).ready());
 }
 
-TEST_CASE("a blocking scatter that is staged as one transfer and fails leaves no copy running") {
-  const group gpus{device{0}, device{0}};
-  engine e{frugal};
-  collective_case each{verb::scatter, gpus, detail::cached_download_bytes / 2, {storage::pageable}};
-  // No gate can hold the copies back, since only idle members take this route.
-  for (std::uint64_t nth = 2; nth < 8; ++nth) {
-    CAPTURE(nth);
-    gpus.sync();
-    sim::fail_call("cudaMemcpyAsync", nth, cudaErrorUnknown);
-    CHECK_THROWS_AS(each.run(e), cuda_error);
-    CHECK(gpus.stream(0).ready());
-  }
-}
-
 TEST_CASE("blocking calls work with no pinned memory, and a pipeline on nearly full GPUs", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie2"})) return;
   const group gpus{devices()};

@@ -1,7 +1,7 @@
 #include <ferry/multi/sharded_array.cuh>
 
 #include "copy/strided/trials.hpp"
-#include "halo_grid.hpp"
+#include "multi/halo/halo_grid.hpp"
 #include "support/gate.hpp"
 #include "support/process.hpp"
 

@@ -1,3 +1,5 @@
+#include <ferry/engine/detail/staging/staged.hpp>
+
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -65,8 +67,8 @@ TEST_CASE("staging prefers its GPU's NUMA node, does without one, and leaves the
   for (std::size_t i = 0; i < gpus.size(); ++i) {
     const std::byte* window = nullptr;
     detail::stage(
-        detail::state_of(e), {detail::flow::upload, KiB, gpus.device(i), detail::completion::finished},
-        detail::bind(gpus.stream(i)), [](std::size_t, std::size_t, std::byte*) {},
+        detail::state_of(e), {detail::flow::upload, KiB, detail::completion::finished}, detail::bind(gpus.stream(i)),
+        [](detail::host_side& work) { work.assign([](std::size_t, std::size_t, std::byte*) {}); },
         [&](std::size_t, std::size_t, const std::byte* slot, const detail::bound_stream&) { window = slot; });
     CHECK(policy_of(window) == (i == 0 ? MPOL_PREFERRED : MPOL_DEFAULT));
   }

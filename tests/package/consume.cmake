@@ -54,7 +54,7 @@ elseif(WAY STREQUAL "fetch_content")
 endif()
 
 # Even a project whose own switches happen to have these names gets none of ferry's programs.
-run(${configure} -S consumer -B build "-DWAY=${WAY}" "-DFROM=${from}" "-DAPP=${APP}" "-DVERSION=${VERSION}"
+run(${configure} -S consumer -B build "-DWAY=${WAY}" "-DFROM=${from}" "-DAPP=${APP}" "-DFORM=${FORM}" "-DVERSION=${VERSION}"
     -DFERRY_BUILD_TESTS=ON -DFERRY_BUILD_BENCHMARKS=ON "-DFERRY_ENABLE_NVTX=${NVTX}"
     "-DCMAKE_CUDA_COMPILER=${NVCC}" -DCMAKE_CUDA_ARCHITECTURES=75)
 file(STRINGS "${work}/build/CMakeCache.txt" sought REGEX "^(Catch2|benchmark|MPI|rmm|CPACK)_")

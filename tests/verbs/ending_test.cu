@@ -1,5 +1,7 @@
 // Every verb when its context, or its process, comes to an end.
 
+#include <ferry/engine/detail/staging/staged.hpp>
+
 #include <csignal>
 
 #include "verbs.cuh"
@@ -100,12 +102,13 @@ TEST_CASE("exit is clean and quiet from a thread that holds a piece and its lane
   check_leaves_quietly([] {
     static engine via{cramped};
     const stream s{device{0}};
-    const auto leave_in_piece = [caller = std::this_thread::get_id()](std::size_t, std::size_t) {
+    const auto leave_in_piece = [caller = std::this_thread::get_id()](std::size_t, std::size_t, std::byte*) {
       if (std::this_thread::get_id() == caller) leave();
       let_others_run();
     };
-    detail::work_on_host(detail::state_of(via), 64 * MiB, detail::bind(s), detail::completion::finished,
-                         leave_in_piece);
+    detail::stage(
+        detail::state_of(via), {detail::flow::on_host, 64 * MiB, detail::completion::finished}, detail::bind(s),
+        [&](detail::host_side& work) { work.assign(leave_in_piece); }, [](auto&&...) {});
   });
 }
 

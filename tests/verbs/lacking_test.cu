@@ -1,5 +1,7 @@
 // Every verb on machines that lack something that most have.
 
+#include <ferry/engine/detail/engine_state.hpp>
+
 #include <pthread.h>
 
 #include "support/capture.hpp"

@@ -55,7 +55,7 @@ class memory_kind_list : public std::vector<memory_kind_case> {
   }
 
   template <class Call>
-  static allocate allocator(Call call) {
+  static allocate allocator(const Call& call) {
     return [call](std::size_t bytes) {
       void* data = nullptr;
       check_cuda(call(&data, bytes), "an allocation");

@@ -106,6 +106,8 @@ class verb_list : public std::vector<any_verb> {
         "batch of " + of, list, [=](fixture& r) { ferry::copy_batch_async(list(r), r.s(), r.via); },
         [=](fixture& r) { ferry::copy_batch(list(r), r.s(), r.via); },
         [=](fixture& r) { ferry::copy_batch(list(r), r.via); });
+    add("batch of " + of + " with two streams", list,
+        [=](fixture& r) { ferry::copy_batch_async(list(r), r.s(), r.gpus.stream(1), r.via); }, {});
   }
 
   void add_blocks() {
@@ -134,6 +136,12 @@ class verb_list : public std::vector<any_verb> {
           ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.via);
         },
         [=](fixture& r) { ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.via); });
+    add("blocks with two streams", moves,
+        [=](fixture& r) {
+          ferry::copy_blocks_async(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.gpus.stream(1),
+                                   r.via);
+        },
+        {});
   }
 
   void add_strided(const std::string& of, std::size_t pitch) {

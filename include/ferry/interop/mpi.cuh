@@ -4,6 +4,7 @@
 // in row-major order with no gaps, so the other end may have another shape, or be a flat range. A message must fill an
 // mdspan exactly.
 
+#include <ferry/copy/detail/strided_leg.hpp>
 #include <ferry/ferry.cuh>
 #include <ferry/interop/mpi.hpp>
 
@@ -12,8 +13,9 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 /// On the host, or from the pool of the stream's GPU.
 class packed_view final : public packed_copy {
  public:
-  packed_view(const layout& view, bool on_host, const bound_stream& stream, engine_state& engine)
-      : view_{view}, engine_{engine} {
+  packed_view(const layout& view, bool on_host, const strided_kernel_handle& kernel, const bound_stream& stream,
+              engine_state& engine)
+      : view_{view}, kernel_{kernel}, engine_{engine} {
     if (on_host) {
       host_ = std::make_unique_for_overwrite<std::byte[]>(view.bytes());
     } else {
@@ -57,21 +59,24 @@ class packed_view final : public packed_copy {
  private:
   void queue(const layout_pair& ends, cudaStream_t on) {
     const bound_stream stream = detail::bind(on);
-    run(engine_, route_strided(engine_, normalised(ends, leader::dst), {stream}), stream, completion::queued);
+    run_leg(engine_, strided_leg{engine_, normalised(ends, leader::dst), kernel_, {&stream, 1}}, stream,
+            completion::queued);
   }
 
   layout view_;
+  strided_kernel_handle kernel_;
   engine_state& engine_;
   std::unique_ptr<std::byte[]> host_;
   device_block device_;
   std::optional<internal_event> last_use_;
 };
 
-template <role Role>
+template <role Role, class Target>
 void make_packed_view(message_end& end) {
   // Freeing plain memory would wait for the GPU, and hold up every message meanwhile.
   const bool on_host = end.on_host() || pools::of(end.stream) == nullptr;
-  const auto packed = std::make_shared<packed_view>(end.view, on_host, end.stream, *end.engine);
+  const auto packed =
+      std::make_shared<packed_view>(end.view, on_host, strided_kernel_for<Target>(), end.stream, *end.engine);
   end.packed = packed;
   end.data = packed->data();
   end.kind = on_host ? memory_kind::pageable : memory_kind::device;
@@ -86,7 +91,8 @@ void make_packed_view(message_end& end) {
 }
 
 /// `view` is as `layout_of` made it.
-inline message_end locate_view(layout view, role side, stream_ref stream, engine& via) {
+inline message_end locate_view(layout view, role side, void (*make_packed)(message_end&), stream_ref stream,
+                               engine& via) {
   if (is_empty(view)) return locate_end({}, side, stream, via);
   if (side == role::destination) require_no_aliasing(view, "the destination");
   std::ranges::reverse(view.axes());  // the first axis is the innermost
@@ -98,7 +104,7 @@ inline message_end locate_view(layout view, role side, stream_ref stream, engine
   end.data = nullptr;
 
   end.view = view;
-  end.make_packed = side == role::source ? make_packed_view<role::source> : make_packed_view<role::destination>;
+  end.make_packed = make_packed;
   return end;
 }
 
@@ -110,7 +116,8 @@ struct strided_message<View> {
     constexpr bool writes = Role == role::destination;
     if constexpr (check_view<View>() &&
                   check_elements<element, std::conditional_t<writes, element, std::remove_const_t<element>>>()) {
-      return locate_view(detail::layout_of(view, writes ? "the destination" : "the source"), Role, stream, via);
+      return locate_view(detail::layout_of(view, writes ? "the destination" : "the source"), Role,
+                         make_packed_view<Role, FERRY_DETAIL_TARGET>, stream, via);
     } else {
       return {};
     }

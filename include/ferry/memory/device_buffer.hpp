@@ -3,6 +3,7 @@
 #include <ferry/memory/detail/buffer_base.hpp>
 #include <ferry/memory/detail/device_block.hpp>
 #include <ferry/memory/detail/resource.hpp>
+#include <ferry/memory/location.hpp>
 #include <ferry/memory/pool.hpp>
 #include <ferry/runtime/keep_alive.hpp>
 #include <ferry/runtime/stream_ref.hpp>

@@ -1,16 +1,30 @@
 #pragma once
 
-#include <ferry/memory/detail/extent.hpp>
 #include <ferry/memory/memory_kind.hpp>
 #include <ferry/memory/range.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+namespace detail {
+FERRY_DETAIL_API location location_of_bytes(std::span<const std::byte> bytes);
+}  // namespace detail
+
 /// Where `range` lives. Throws `std::invalid_argument` if it runs past its allocation. Creates no context.
 template <memory_range Range>
 location location_of(const Range& range) {
-  const auto bytes = detail::bytes_of(range, "the range");
-  return detail::allocation_of(bytes.data(), bytes.size()).where();
+  return detail::location_of_bytes(detail::bytes_of(range, "the range"));
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/extent.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API location location_of_bytes(std::span<const std::byte> bytes) {
+  return allocation_of(bytes.data(), bytes.size()).where();
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

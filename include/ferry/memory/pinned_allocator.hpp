@@ -1,14 +1,44 @@
 #pragma once
 
-#include <ferry/memory/detail/pinning.hpp>
 #include <ferry/memory/range.hpp>
-
-#include <map>
-#include <mutex>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
+
+FERRY_DETAIL_API void* lend_pinned(std::size_t bytes);
+FERRY_DETAIL_API void take_back_pinned(void* data) noexcept;
+
+}  // namespace detail
+
+/// Puts a standard container in pinned memory: `std::vector<float, ferry::pinned_allocator<float>>`.
+/// Each allocation is a driver call, and freeing waits for the GPU, so reserve once.
+template <class T>
+class pinned_allocator {
+ public:
+  using value_type = T;
+
+  pinned_allocator() = default;
+  template <class U>
+  constexpr pinned_allocator(const pinned_allocator<U>&) noexcept {}
+
+  [[nodiscard]] T* allocate(std::size_t count) {
+    return static_cast<T*>(detail::lend_pinned(detail::byte_count(count, sizeof(T))));
+  }
+
+  void deallocate(T* data, std::size_t) noexcept { detail::take_back_pinned(data); }
+
+  friend constexpr bool operator==(const pinned_allocator&, const pinned_allocator&) = default;
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/pinning.hpp>
+#include <map>
+#include <mutex>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Owns the blocks that allocators have handed out as bare pointers.
 class lent_blocks {
@@ -37,29 +67,13 @@ class lent_blocks {
   std::multimap<void*, pinned_block> by_address_;  // after a reset, an address can be lent a second time
 };
 
-}  // namespace detail
+FERRY_DETAIL_API void* lend_pinned(std::size_t bytes) {
+  return lent_blocks::instance().lend({std::max<std::size_t>(bytes, 1), any_context()});
+}
 
-/// Puts a standard container in pinned memory: `std::vector<float, ferry::pinned_allocator<float>>`.
-/// Each allocation is a driver call, and freeing waits for the GPU, so reserve once.
-template <class T>
-class pinned_allocator {
- public:
-  using value_type = T;
+FERRY_DETAIL_API void take_back_pinned(void* data) noexcept {
+  clean_up_quietly([&] { lent_blocks::instance().take_back(data); });
+}
 
-  pinned_allocator() = default;
-  template <class U>
-  constexpr pinned_allocator(const pinned_allocator<U>&) noexcept {}
-
-  [[nodiscard]] T* allocate(std::size_t count) {
-    const std::size_t bytes = std::max<std::size_t>(detail::byte_count(count, sizeof(T)), 1);
-    return static_cast<T*>(detail::lent_blocks::instance().lend({bytes, detail::any_context()}));
-  }
-
-  void deallocate(T* data, std::size_t) noexcept {
-    detail::clean_up_quietly([&] { detail::lent_blocks::instance().take_back(data); });
-  }
-
-  friend constexpr bool operator==(const pinned_allocator&, const pinned_allocator&) = default;
-};
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

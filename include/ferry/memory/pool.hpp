@@ -1,12 +1,6 @@
 #pragma once
 
 #include <ferry/runtime/detail/context.hpp>
-#include <ferry/runtime/detail/features.hpp>
-
-#include <cstdint>
-#include <limits>
-#include <map>
-#include <mutex>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
@@ -14,48 +8,11 @@ namespace detail {
 
 /// ferry's own pool on each GPU. The default pool gives its memory back at every synchronisation, and its settings
 /// belong to the program.
-class pools {
- public:
+struct pools {
   /// Null if nothing has been allocated from it yet.
-  static cudaMemPool_t existing(device gpu) {
-    const std::scoped_lock lock{instance().mutex_};
-    const auto found = instance().by_gpu_.find(gpu);
-    return found == instance().by_gpu_.end() ? nullptr : found->second;
-  }
-
+  FERRY_DETAIL_API static cudaMemPool_t existing(device gpu);
   /// Null if the GPU has no pools.
-  static cudaMemPool_t of(const context& where) {
-    const context_scope scope{where};
-    const std::scoped_lock lock{instance().mutex_};
-    auto found = instance().by_gpu_.find(where.gpu);
-    if (found == instance().by_gpu_.end()) found = instance().by_gpu_.emplace(where.gpu, create(where.gpu)).first;
-    return found->second;
-  }
-
- private:
-  FERRY_DETAIL_PER_PROCESS static pools& instance() {
-    static auto* const all = new pools;
-    return *all;
-  }
-
-  static cudaMemPool_t create(device gpu) {
-    if (!features_of(gpu).has_pools) return nullptr;
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location = {cudaMemLocationTypeDevice, gpu.get()};
-    cudaMemPool_t pool = nullptr;
-    const cudaError_t created = cudaMemPoolCreate(&pool, &properties);
-    if (created == cudaErrorNotSupported) return forget_error(), nullptr;
-    check(created, "cudaMemPoolCreate", gpu.get());
-    auto keep_bytes = std::numeric_limits<std::uint64_t>::max();
-    const cudaError_t status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_bytes);
-    if (status != cudaSuccess) cudaMemPoolDestroy(pool);
-    check(status, "cudaMemPoolSetAttribute", gpu.get());
-    return pool;
-  }
-
-  std::mutex mutex_;
-  std::map<device, cudaMemPool_t> by_gpu_;
+  FERRY_DETAIL_API static cudaMemPool_t of(const context& where);
 };
 
 }  // namespace detail
@@ -70,3 +27,55 @@ inline void trim_pool(device gpu) {
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <cstdint>
+#include <ferry/runtime/detail/features.hpp>
+#include <limits>
+#include <map>
+#include <mutex>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+struct pool_table {
+  std::mutex mutex;
+  std::map<device, cudaMemPool_t> by_gpu;
+};
+
+FERRY_DETAIL_PER_PROCESS inline pool_table& own_pools() {
+  static auto* const all = new pool_table;
+  return *all;
+}
+
+inline cudaMemPool_t create_pool(device gpu) {
+  if (!features_of(gpu).has_pools) return nullptr;
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location = {cudaMemLocationTypeDevice, gpu.get()};
+  cudaMemPool_t pool = nullptr;
+  const cudaError_t created = cudaMemPoolCreate(&pool, &properties);
+  if (created == cudaErrorNotSupported) return forget_error(), nullptr;
+  check(created, "cudaMemPoolCreate", gpu.get());
+  auto keep_bytes = std::numeric_limits<std::uint64_t>::max();
+  const cudaError_t status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_bytes);
+  if (status != cudaSuccess) cudaMemPoolDestroy(pool);
+  check(status, "cudaMemPoolSetAttribute", gpu.get());
+  return pool;
+}
+
+FERRY_DETAIL_API cudaMemPool_t pools::existing(device gpu) {
+  const std::scoped_lock lock{own_pools().mutex};
+  const auto found = own_pools().by_gpu.find(gpu);
+  return found == own_pools().by_gpu.end() ? nullptr : found->second;
+}
+
+FERRY_DETAIL_API cudaMemPool_t pools::of(const context& where) {
+  const context_scope scope{where};
+  const std::scoped_lock lock{own_pools().mutex};
+  auto found = own_pools().by_gpu.find(where.gpu);
+  if (found == own_pools().by_gpu.end()) found = own_pools().by_gpu.emplace(where.gpu, create_pool(where.gpu)).first;
+  return found->second;
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

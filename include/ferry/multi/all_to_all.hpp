@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/multi/detail/exchange.hpp>
+#include <ferry/multi/detail/shards.hpp>
 
 // A block from every member of a group to every other. Order and errors are as for `scatter`.
 
@@ -9,6 +9,63 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 namespace detail {
 
 using pair_counts = std::optional<std::span<const std::size_t>>;  // none: all blocks are alike
+
+FERRY_DETAIL_API void all_to_all_bytes(const shard_list& src, const shard_list& dst, pair_counts counts,
+                                       std::size_t element_bytes, const collective_call& call);
+
+template <class Src, class Dst>
+void all_to_all_as(Src& src, Dst& dst, pair_counts counts, const collective_call& call) {
+  if constexpr (check_elements<shard_element_t<Src>, shard_element_t<Dst>>()) {
+    all_to_all_bytes({src, "the source", call.gpus}, {dst, "the destination", call.gpus}, counts,
+                     common_element_size<shard_element_t<Src>, shard_element_t<Dst>>, call);
+  }
+}
+
+}  // namespace detail
+
+/// Member `i` sends `counts[i * gpus.size() + j]` elements to member `j`. A shard of `src` is its blocks in the order
+/// of their receivers, and a shard of `dst` in the order of their senders. Returns when the bytes have arrived.
+template <sharded_range Src, sharded_range Dst>
+void all_to_all(Src&& src, Dst&& dst, std::span<const std::size_t> counts, const group& gpus,
+                engine& via = default_engine()) {
+  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
+    detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::finished});
+  }
+}
+
+/// Sends `counts[i * gpus.size() + j]` elements from member `i` to member `j`, in the order of the group's streams.
+/// A shard must stay valid until its member's stream has passed it;
+/// `counts` is read before the call returns.
+template <sharded_range Src, sharded_range Dst>
+void all_to_all_async(Src&& src, Dst&& dst, std::span<const std::size_t> counts, const group& gpus,
+                      engine& via = default_engine()) {
+  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>()) {
+    detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::queued});
+  }
+}
+
+/// Cuts each shard of `src` into equal blocks, and sends block `j` to member `j`. Returns when the bytes have arrived.
+template <sharded_range Src, sharded_range Dst>
+void all_to_all(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
+  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
+    detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::finished});
+  }
+}
+
+/// Cuts each shard of `src` into equal blocks, and sends block `j` to member `j`, in the order of the group's streams.
+template <sharded_range Src, sharded_range Dst>
+void all_to_all_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
+  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>()) {
+    detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::queued});
+  }
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/multi/detail/exchange.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The sizes of an all-to-all's blocks, in bytes.
 class block_sizes {
@@ -51,8 +108,8 @@ class block_sizes {
   std::size_t even_count_ = 0;
 };
 
-inline void all_to_all_bytes(const shard_list& src, const shard_list& dst, pair_counts counts,
-                             std::size_t element_bytes, const collective_call& call) {
+FERRY_DETAIL_API void all_to_all_bytes(const shard_list& src, const shard_list& dst, pair_counts counts,
+                                       std::size_t element_bytes, const collective_call& call) {
   const std::size_t members = src.size();
   const block_sizes blocks{counts, src, element_bytes};
   for (std::size_t i = 0; i < members; ++i) {
@@ -62,7 +119,7 @@ inline void all_to_all_bytes(const shard_list& src, const shard_list& dst, pair_
   }
   dst.require_no_overlap();
 
-  exchange copies{call};
+  exchange<flat_leg> copies{call};
   // In each step every member sends to a different one, so none is sent two blocks at once.
   for (std::size_t step = 1; step <= members; ++step) {
     for (std::size_t from = 0; from < members; ++from) {
@@ -74,49 +131,5 @@ inline void all_to_all_bytes(const shard_list& src, const shard_list& dst, pair_
   copies.run();
 }
 
-template <class Src, class Dst>
-void all_to_all_as(Src& src, Dst& dst, pair_counts counts, const collective_call& call) {
-  if constexpr (check_elements<shard_element_t<Src>, shard_element_t<Dst>>()) {
-    all_to_all_bytes({src, "the source", call.gpus}, {dst, "the destination", call.gpus}, counts,
-                     common_element_size<shard_element_t<Src>, shard_element_t<Dst>>, call);
-  }
-}
-
-}  // namespace detail
-
-/// Member `i` sends `counts[i * gpus.size() + j]` elements to member `j`. A shard of `src` is its blocks in the order
-/// of their receivers, and a shard of `dst` in the order of their senders. Returns when the bytes have arrived.
-template <sharded_range Src, sharded_range Dst>
-void all_to_all(Src&& src, Dst&& dst, std::span<const std::size_t> counts, const group& gpus,
-                engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::finished});
-  }
-}
-
-/// The same in the order of the group's streams. A shard must stay valid until its member's stream has passed it;
-/// `counts` is read before the call returns.
-template <sharded_range Src, sharded_range Dst>
-void all_to_all_async(Src&& src, Dst&& dst, std::span<const std::size_t> counts, const group& gpus,
-                      engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::queued});
-  }
-}
-
-/// With blocks that are all of one size.
-template <sharded_range Src, sharded_range Dst>
-void all_to_all(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::finished});
-  }
-}
-
-template <sharded_range Src, sharded_range Dst>
-void all_to_all_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::queued});
-  }
-}
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

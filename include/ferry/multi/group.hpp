@@ -1,12 +1,11 @@
 #pragma once
 
-#include <ferry/engine/detail/attachments.hpp>
+#include <ferry/runtime/detail/first_failure.hpp>
+#include <ferry/runtime/detail/opaque.hpp>
 #include <ferry/runtime/stream.hpp>
 
-#include <exception>
 #include <initializer_list>
 #include <iterator>
-#include <memory>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
@@ -31,21 +30,9 @@ struct lasting_stream {
 };
 
 const std::vector<bound_stream>& streams_of(const group& gpus);
+class attachments;
+FERRY_DETAIL_API opaque<attachments> make_attachments();
 attachments& kept_in(const group& gpus);
-
-/// Calls `step` on all of `items` even if it throws for some, and then throws what it threw first.
-template <class Items, class Step>
-void for_all_then_throw(Items&& items, Step&& step) {
-  std::exception_ptr first;
-  for (auto&& item : items) {
-    try {
-      step(item);
-    } catch (...) {
-      if (!first) first = std::current_exception();
-    }
-  }
-  if (first) std::rethrow_exception(first);
-}
 
 }  // namespace detail
 
@@ -90,7 +77,9 @@ class group {
 
   /// Blocks until all work queued so far on the members' streams has finished, even if it throws for one of them.
   void sync() const {
-    detail::for_all_then_throw(members_, [](const detail::bound_stream& member) { member.sync(); });
+    detail::first_failure failure;
+    for (const detail::bound_stream& member : members_) failure.attempt([&] { member.sync(); });
+    failure.rethrow();
   }
 
  private:
@@ -108,7 +97,7 @@ class group {
 
   std::vector<ferry::stream> owned_;
   std::vector<detail::bound_stream> members_;
-  std::unique_ptr<detail::attachments> kept_ = std::make_unique<detail::attachments>();
+  detail::opaque<detail::attachments> kept_ = detail::make_attachments();
 };
 
 /// Throws for a group that has been moved from, or is used in a forked child.
@@ -124,3 +113,13 @@ inline detail::attachments& detail::kept_in(const group& gpus) {
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/engine/detail/attachments.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API opaque<attachments> make_attachments() { return make_opaque(new attachments); }
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

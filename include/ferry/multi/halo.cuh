@@ -1,10 +1,9 @@
 #pragma once
 
-#include <ferry/multi/detail/halo_exchange.cuh>
-#include <ferry/multi/group.hpp>
+#include <ferry/multi/detail/halo_calls.hpp>
+#include <ferry/multi/detail/halo_kernel.cuh>
 
 #include <initializer_list>
-#include <memory>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
@@ -15,27 +14,30 @@ class halo_plan {
  public:
   /// Each array is in its member's GPU, or managed, and has `shape.width` ghost cells on both sides of each axis.
   /// Their extents say how the grid is split. Throws `std::invalid_argument` if they do not fit together.
-  template <std::size_t Rank>
+  template <std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
   halo_plan(const group& gpus, const halo_shape<Rank>& shape, std::span<const halo_field> fields,
             engine& via = default_engine())
-      : exchange_{std::make_unique<detail::halo_exchange>(
-            detail::streams_of(gpus), detail::halo_grid{shape, gpus.size()}, fields, detail::state_of(via))} {}
-  template <std::size_t Rank>
+      : exchange_{detail::build_halo(gpus, detail::in_three_axes(shape), Rank, fields,
+                                     detail::halo_kernel_for<Target>(), via)} {}
+  /// Builds a plan for a braced list of fields.
+  template <std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
   halo_plan(const group& gpus, const halo_shape<Rank>& shape, std::initializer_list<halo_field> fields,
             engine& via = default_engine())
-      : halo_plan{gpus, shape, std::span{fields}, via} {}
+      : exchange_{detail::build_halo(gpus, detail::in_three_axes(shape), Rank, {fields.begin(), fields.size()},
+                                     detail::halo_kernel_for<Target>(), via)} {}
 
   /// Begins a step after the earlier work of the members' streams, and beside their later work. Until `join`, that
   /// work must not touch a ghost cell, nor write an owned cell that is within `width` of its block's edge.
   /// Throws `std::logic_error` if the last step has not been joined.
-  void start() { exchange().start(); }
+  void start() { detail::start_step(exchange()); }
 
   /// Later work on the members' streams waits for the step. Throws `std::logic_error` if none has been started.
-  void join() { exchange().join(); }
+  void join() { detail::join_step(exchange()); }
 
   /// Steps that start from now on use these arrays, which have the extents and strides of the old ones.
   /// Allocates nothing and queues nothing. If it throws, the old arrays stay bound.
-  void rebind(std::span<const halo_field> fields) { exchange().rebind(fields); }
+  void rebind(std::span<const halo_field> fields) { detail::rebind_fields(exchange(), fields); }
+  /// Rebinds the plan to a braced list of fields.
   void rebind(std::initializer_list<halo_field> fields) { rebind(std::span{fields}); }
 
  private:
@@ -45,7 +47,7 @@ class halo_plan {
     return *exchange_;
   }
 
-  std::unique_ptr<detail::halo_exchange> exchange_;
+  detail::opaque<detail::halo_exchange> exchange_;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

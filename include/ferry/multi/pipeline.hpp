@@ -1,7 +1,11 @@
 #pragma once
 
-#include <ferry/multi/detail/pipeline_run.hpp>
+#include <ferry/multi/detail/pipeline_array.hpp>
+#include <ferry/multi/detail/shards.hpp>
+#include <ferry/multi/pipeline_options.hpp>
+#include <ferry/runtime/detail/function_ref.hpp>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -21,11 +25,18 @@ pipeline_array array_of(Range& range, const char* role) {
   return {bytes.data(), static_cast<std::size_t>(std::size(range)), sizeof(typed_element_t<Range>)};
 }
 
+/// `(chunk, place)` queues the work for a chunk, whose part of array `i` is at `place(i)`.
+using chunk_function = function_ref<void(const chunk&, function_ref<std::byte*(std::size_t)>)>;
+
+/// `arrays` are the inputs, then the outputs.
+FERRY_DETAIL_API void run_pipeline(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
+                                   chunk_function compute, const pipeline_options& options, engine& via);
+
 template <class... Elements, class Function, std::size_t... Index>
-void run_pipeline(pipeline_run& run, Function& function, std::index_sequence<Index...>) {
-  run.run([&](const chunk& part, std::byte* slot) {
-    function(chunk{part}, std::span<Elements>{reinterpret_cast<Elements*>(run.in_slot(slot, Index)), part.size}...);
-  });
+auto with_spans(Function& function, std::index_sequence<Index...>) {
+  return [&function](const chunk& part, function_ref<std::byte*(std::size_t)> place) {
+    function(chunk{part}, std::span<Elements>{reinterpret_cast<Elements*>(place(Index)), part.size}...);
+  };
 }
 
 }  // namespace detail
@@ -64,12 +75,13 @@ void pipeline(const group& gpus, const detail::pipeline_ends<false, In...>& in,
   if constexpr (count != 0 && fits) {
     std::array<detail::pipeline_array, count> arrays{};
     std::copy(out.arrays.begin(), out.arrays.end(), std::copy(in.arrays.begin(), in.arrays.end(), arrays.begin()));
-    detail::pipeline_run run{gpus, arrays, sizeof...(In), options, detail::state_of(via)};
-    detail::run_pipeline<const In..., Out...>(run, function, std::make_index_sequence<count>{});
+    const auto compute = detail::with_spans<const In..., Out...>(function, std::make_index_sequence<count>{});
+    detail::run_pipeline(gpus, arrays, sizeof...(In), compute, options, via);
   }
 }
 
-/// The same with the default options. A template, so that braces are never taken for an engine.
+/// Runs a pipeline with the default options, through `via`.
+/// A template, so that braces are never taken for an engine.
 template <class... In, class... Out, class Function, std::same_as<engine> Engine>
 void pipeline(const group& gpus, const detail::pipeline_ends<false, In...>& in,
               const detail::pipeline_ends<true, Out...>& out, Function&& function, Engine& via) {
@@ -77,3 +89,19 @@ void pipeline(const group& gpus, const detail::pipeline_ends<false, In...>& in,
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/multi/detail/pipeline_run.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API void run_pipeline(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
+                                   chunk_function compute, const pipeline_options& options, engine& via) {
+  pipeline_run run{gpus, arrays, input_count, options, state_of(via)};
+  run.run([&](const chunk& part, std::byte* slot) {
+    compute(part, [&](std::size_t index) { return run.in_slot(slot, index); });
+  });
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

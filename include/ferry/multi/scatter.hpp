@@ -1,7 +1,6 @@
 #pragma once
 
-#include <ferry/multi/detail/exchange.hpp>
-#include <ferry/multi/detail/shards_as_one.hpp>
+#include <ferry/multi/detail/shards.hpp>
 
 // Between one range, on the host or any GPU, and its consecutive parts on the members of a group.
 //
@@ -16,37 +15,8 @@ namespace detail {
 
 enum class sharding { scatter, gather };
 
-inline void move_shards(sharding way, byte_range whole, const shard_list& shards, std::size_t element_bytes,
-                        const collective_call& call) {
-  const bool scatters = way == sharding::scatter;
-  if (whole.size() != shards.total_bytes()) {
-    reject("sizes differ: the ", scatters ? "source" : "destination", " has ", whole.size() / element_bytes,
-           " elements and the ", shards.size(), " shards together ", shards.total_bytes() / element_bytes);
-  }
-  if (whole.empty()) return;
-  allocation_of(whole.data(), whole.size());
-  if (scatters) shards.require_no_overlap();
-  const auto for_each_part = [&](auto&& visit) {
-    for (std::size_t i = 0, at = 0; i < shards.size(); at += shards[i++].size()) {
-      visit(i, whole.subspan(at, shards[i].size()));
-    }
-  };
-  for_each_part([&](std::size_t i, byte_range part) {
-    if (part.data() == shards[i].data()) return;
-    scatters ? require_apart(whole, shards[i]) : require_apart(shards[i], whole);
-  });
-
-  const std::vector<bound_stream>& members = streams_of(call.gpus);
-  if (call.returns == completion::finished && can_stage_as_one(whole, shards, members)) {
-    return stage_as_one(scatters ? flow::upload : flow::download, whole, shards, members[0], state_of(call.via));
-  }
-  exchange copies{call};
-  for_each_part([&](std::size_t i, byte_range part) {
-    scatters ? copies.add(exchange::whole, i, part.data(), shards[i])
-             : copies.add(i, exchange::whole, shards[i].data(), part);
-  });
-  copies.run();
-}
+FERRY_DETAIL_API void move_shards(sharding way, byte_range whole, const shard_list& shards, std::size_t element_bytes,
+                                  const collective_call& call);
 
 template <class Src, class Dst>
 void scatter_as(Src& src, Dst& dst, const collective_call& call) {
@@ -74,7 +44,8 @@ void scatter(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engi
   }
 }
 
-/// The same in the order of the group's streams. Both ends must stay valid until all of them have passed it.
+/// Cuts `src` into the shards of `dst`, in the order of the group's streams.
+/// Both ends must stay valid until all of them have passed it.
 template <memory_range Src, sharded_range Dst>
 void scatter_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
   if constexpr (detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>()) {
@@ -82,7 +53,8 @@ void scatter_async(Src&& src, Dst&& dst, const group& gpus, engine& via = defaul
   }
 }
 
-/// Also reads `src` after earlier work on `src_stream`, and before its later work.
+/// Cuts `src` into the shards of `dst`, in the order of the group's streams.
+/// It also reads `src` after earlier work on `src_stream`, and before its later work.
 template <memory_range Src, sharded_range Dst>
 void scatter_async(Src&& src, Dst&& dst, stream_ref src_stream, const group& gpus, engine& via = default_engine()) {
   if constexpr (detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>()) {
@@ -98,7 +70,8 @@ void gather(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engin
   }
 }
 
-/// The same in the order of the group's streams. Both ends must stay valid until all of them have passed it.
+/// Joins the shards of `src` in `dst`, in the order of the group's streams.
+/// Both ends must stay valid until all of them have passed it.
 template <sharded_range Src, memory_range Dst>
 void gather_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
   if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, Dst>()) {
@@ -106,7 +79,8 @@ void gather_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default
   }
 }
 
-/// Also writes `dst` after earlier work on `dst_stream`, and before its later work.
+/// Joins the shards of `src` in `dst`, in the order of the group's streams.
+/// It also writes `dst` after earlier work on `dst_stream`, and before its later work.
 template <sharded_range Src, memory_range Dst>
 void gather_async(Src&& src, Dst&& dst, const group& gpus, stream_ref dst_stream, engine& via = default_engine()) {
   if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, Dst>()) {
@@ -115,3 +89,38 @@ void gather_async(Src&& src, Dst&& dst, const group& gpus, stream_ref dst_stream
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/multi/detail/exchange.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API void move_shards(sharding way, byte_range whole, const shard_list& shards, std::size_t element_bytes,
+                                  const collective_call& call) {
+  const bool scatters = way == sharding::scatter;
+  if (whole.size() != shards.total_bytes()) {
+    reject("sizes differ: the ", scatters ? "source" : "destination", " has ", whole.size() / element_bytes,
+           " elements and the ", shards.size(), " shards together ", shards.total_bytes() / element_bytes);
+  }
+  if (whole.empty()) return;
+  allocation_of(whole.data(), whole.size());
+  if (scatters) shards.require_no_overlap();
+  const auto for_each_part = [&](auto&& visit) {
+    for (std::size_t i = 0, at = 0; i < shards.size(); at += shards[i++].size()) {
+      visit(i, whole.subspan(at, shards[i].size()));
+    }
+  };
+  for_each_part([&](std::size_t i, byte_range part) {
+    if (part.data() == shards[i].data()) return;
+    scatters ? require_apart(whole, shards[i]) : require_apart(shards[i], whole);
+  });
+
+  exchange<flat_leg> copies{call};
+  for_each_part([&](std::size_t i, byte_range part) {
+    scatters ? copies.add(unsharded, i, part.data(), shards[i]) : copies.add(i, unsharded, shards[i].data(), part);
+  });
+  copies.run();
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <ferry/multi/detail/split.cuh>
+#include <ferry/copy/strided.cuh>
+#include <ferry/multi/detail/split_calls.hpp>
 #include <ferry/multi/sharded_buffer.hpp>
 
 #include <array>
@@ -73,43 +74,66 @@ class sharded_array {
   sharded_buffer<T> storage_;
 };
 
+namespace detail {
+
+template <sharding Way, class Target, class Whole, class Sharded>
+void move_split(const Whole& view, Sharded& shards, const collective_call& call) {
+  constexpr bool scatters = Way == sharding::scatter;
+  using shard = decltype(shards.shard(0));
+  if constexpr (check_views<std::conditional_t<scatters, Whole, shard>, std::conditional_t<scatters, shard, Whole>>()) {
+    std::array<std::size_t, Whole::rank()> extents{};
+    for (std::size_t r = 0; r != extents.size(); ++r) extents[r] = shards.extents().extent(r);
+    const auto shard_at = [&](std::size_t i) {
+      return sharded_layout::shard{shards.device(i), detail::layout_of(shards.shard(i), "a shard"), shards.offset(i)};
+    };
+    move_slabs(Way, detail::layout_of(view, scatters ? "the source" : "the destination"),
+               {extents, shards.axis(), shards.shard_count(), shard_at}, strided_kernel_for<Target>(), call);
+  }
+}
+
+}  // namespace detail
+
 /// Cuts `src`, which may be anywhere, into the shards of `dst`, and returns when the elements have arrived.
-template <detail::mdspan_like Src, class T, std::size_t Rank>
+template <detail::mdspan_like Src, class T, std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
 void scatter(const Src& src, sharded_array<T, Rank>& dst, const group& gpus, engine& via = default_engine()) {
-  detail::move_split<detail::sharding::scatter>(src, dst, {gpus, via, detail::completion::finished});
+  detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::finished});
 }
 
-/// The same in the order of the group's streams. Both ends must stay valid until all of them have passed it.
-template <detail::mdspan_like Src, class T, std::size_t Rank>
+/// Cuts `src` into the shards of `dst`, in the order of the group's streams.
+/// Both ends must stay valid until all of them have passed it.
+template <detail::mdspan_like Src, class T, std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
 void scatter_async(const Src& src, sharded_array<T, Rank>& dst, const group& gpus, engine& via = default_engine()) {
-  detail::move_split<detail::sharding::scatter>(src, dst, {gpus, via, detail::completion::queued});
+  detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::queued});
 }
 
-/// Also reads `src` after earlier work on `src_stream`, and before its later work.
-template <detail::mdspan_like Src, class T, std::size_t Rank>
+/// Cuts `src` into the shards of `dst`, in the order of the group's streams.
+/// It also reads `src` after earlier work on `src_stream`, and before its later work.
+template <detail::mdspan_like Src, class T, std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
 void scatter_async(const Src& src, sharded_array<T, Rank>& dst, stream_ref src_stream, const group& gpus,
                    engine& via = default_engine()) {
-  detail::move_split<detail::sharding::scatter>(src, dst, {gpus, via, detail::completion::queued, src_stream});
+  detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::queued, src_stream});
 }
 
 /// Joins the shards of `src` in `dst`, which may be anywhere, and returns when the elements have arrived.
-template <class T, std::size_t Rank, detail::mdspan_like Dst>
+template <class T, std::size_t Rank, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
 void gather(const sharded_array<T, Rank>& src, const Dst& dst, const group& gpus, engine& via = default_engine()) {
-  detail::move_split<detail::sharding::gather>(dst, src, {gpus, via, detail::completion::finished});
+  detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::finished});
 }
 
-/// The same in the order of the group's streams. Both ends must stay valid until all of them have passed it.
-template <class T, std::size_t Rank, detail::mdspan_like Dst>
+/// Joins the shards of `src` in `dst`, in the order of the group's streams.
+/// Both ends must stay valid until all of them have passed it.
+template <class T, std::size_t Rank, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
 void gather_async(const sharded_array<T, Rank>& src, const Dst& dst, const group& gpus,
                   engine& via = default_engine()) {
-  detail::move_split<detail::sharding::gather>(dst, src, {gpus, via, detail::completion::queued});
+  detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::queued});
 }
 
-/// Also writes `dst` after earlier work on `dst_stream`, and before its later work.
-template <class T, std::size_t Rank, detail::mdspan_like Dst>
+/// Joins the shards of `src` in `dst`, in the order of the group's streams.
+/// It also writes `dst` after earlier work on `dst_stream`, and before its later work.
+template <class T, std::size_t Rank, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
 void gather_async(const sharded_array<T, Rank>& src, const Dst& dst, const group& gpus, stream_ref dst_stream,
                   engine& via = default_engine()) {
-  detail::move_split<detail::sharding::gather>(dst, src, {gpus, via, detail::completion::queued, dst_stream});
+  detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::queued, dst_stream});
 }
 
 /// An owning temporary would be gone too early.

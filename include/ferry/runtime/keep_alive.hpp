@@ -1,10 +1,9 @@
 #pragma once
 
-#include <ferry/runtime/detail/deferred_deleter.hpp>
+#include <ferry/runtime/detail/function_ref.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -24,6 +23,12 @@ inline constexpr bool is_plain_memory<std::vector<T>> = std::is_trivially_destru
 template <class T>
 inline constexpr bool is_plain_memory<std::unique_ptr<T>> = std::is_trivially_destructible_v<std::remove_extent_t<T>>;
 
+/// `take()` moves the owner out of the caller's hands. It is called only once nothing but queueing can fail.
+FERRY_DETAIL_API void destroy_after(const bound_stream& until, bool needs_context,
+                                    function_ref<std::shared_ptr<void>()> take);
+/// Makes `order`, on which the owner is about to be freed, wait for `until`.
+FERRY_DETAIL_API void free_after(const bound_stream& order, const bound_stream& until);
+
 }  // namespace detail
 
 /// Takes `owner`, and destroys it on a thread of ferry's soon after `stream` has passed all work queued so far.
@@ -42,22 +47,41 @@ void keep_alive(Owner&& owner, stream_ref stream) {
   until.refuse_capture("keep_alive");
   if constexpr (requires { freeing_stream(owner, detail::keep_alive_tag{}); }) {
     if (const auto order = freeing_stream(owner, detail::keep_alive_tag{})) {
-      order->refuse_capture("keep_alive");
-      detail::wait_for(*order, until);
+      detail::free_after(*order, until);
       const std::remove_cvref_t<Owner> freed{std::forward<Owner>(owner)};
       return;
     }
   }
-  detail::deferred_deleter& deleter = detail::deferred_deleter::instance();
-  if (until.absent() || !deleter.is_running()) {
-    until.sync();
-    [[maybe_unused]] const std::remove_cvref_t<Owner> freed(std::forward<Owner>(owner));
-    return;
-  }
-  // These may throw, so they come while the caller still has the owner.
-  const auto where = detail::is_plain_memory<Owner> ? std::nullopt : std::optional{detail::owning_context::of(until)};
-  const detail::pushed_context pushed{until.handle};
-  deleter.after_stream(std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner)), until, where);
+  detail::destroy_after(until, !detail::is_plain_memory<Owner>, [&]() -> std::shared_ptr<void> {
+    return std::make_shared<std::remove_cvref_t<Owner>>(std::forward<Owner>(owner));
+  });
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/runtime/detail/deferred_deleter.hpp>
+#include <ferry/runtime/detail/marker.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API void destroy_after(const bound_stream& until, bool needs_context,
+                                    function_ref<std::shared_ptr<void>()> take) {
+  deferred_deleter& deleter = deferred_deleter::instance();
+  if (until.absent() || !deleter.is_running()) {
+    until.sync();
+    take();
+    return;
+  }
+  const auto where = needs_context ? std::optional{owning_context::of(until)} : std::nullopt;
+  const pushed_context pushed{until.handle};
+  deleter.after_stream(take(), until, where);
+}
+
+FERRY_DETAIL_API void free_after(const bound_stream& order, const bound_stream& until) {
+  order.refuse_capture("keep_alive");
+  wait_for(order, until);
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

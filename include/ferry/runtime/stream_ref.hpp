@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/detail/marker.hpp>
+#include <ferry/runtime/detail/bound_stream.hpp>
 
 #include <concepts>
 
@@ -17,6 +17,9 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 class stream;
 
 namespace detail {
+
+/// Later work on `waiter` waits for all that `earlier` has been given so far.
+FERRY_DETAIL_API void wait_for_stream(cudaStream_t waiter, cudaStream_t earlier);
 
 enum class stream_zero { legacy, per_thread };
 
@@ -73,7 +76,7 @@ class stream_ref {
   [[nodiscard]] bool ready() const { return detail::bind(handle_).finished(); }
 
   /// Later work on this stream waits for all that `other`, on any GPU, has been given so far.
-  void wait(stream_ref other) const { detail::wait_for(detail::bind(handle_), detail::bind(other.handle_)); }
+  void wait(stream_ref other) const { detail::wait_for_stream(handle_, other.handle_); }
 
   /// Later work on this stream waits for the event's latest record.
   template <detail::event_with_get Event>
@@ -106,3 +109,15 @@ inline bound_stream bind(stream_ref stream) { return detail::bind(stream.get());
 
 }  // namespace detail
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/runtime/detail/marker.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API void wait_for_stream(cudaStream_t waiter, cudaStream_t earlier) {
+  wait_for(detail::bind(waiter), detail::bind(earlier));
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

@@ -167,6 +167,7 @@ TEST_CASE("thousands of interleaved layers are told apart, also where a block ru
   lists.src.assign(std::span<const std::size_t>{indices}, stride);
   lists.dst.assign(std::span<const std::size_t>{indices}, stride);
   std::vector<block_layer> layers;
+  layers.reserve(count);
   for (std::size_t i = 0; i < count; ++i)
     layers.emplace_back(std::span{src}.subspan(i * block), std::span{dst}.subspan(i * block));
   CHECK_NOTHROW(lists.check(layers, block));

@@ -82,7 +82,8 @@ TEST_CASE("shapes that mean the same are normalised to the same") {
   const auto normal = [&](const auto& from, const auto& to, auto element) {
     using type = decltype(element);
     const detail::layout_pair ends =
-        detail::checked_layouts(from.template view<type>(block.data()), to.template view<type>(block.data() + 4096));
+        detail::checked_pair(detail::layout_of(from.template view<type>(block.data()), "the source"),
+                             detail::layout_of(to.template view<type>(block.data() + 4096), "the destination"));
     return std::tuple{ends.src.origin, ends.dst.origin, ends.src.width, ends.src.all_axes, ends.dst.all_axes};
   };
   const auto plain = normal(shape<2>{{12, 16}, {64, 1}}, shape<2>{{12, 16}, {16, 1}}, std::uint8_t{});

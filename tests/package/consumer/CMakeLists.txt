@@ -1,4 +1,4 @@
-# A stranger's project. WAY says how it gets ferry from FROM, and APP is its program.
+# A stranger's project. WAY says how it gets ferry from FROM, APP is its program, and FORM the target that it links.
 cmake_minimum_required(VERSION 3.25)
 if(APP MATCHES "\\.cu$")
   project(consumer LANGUAGES CUDA)
@@ -24,13 +24,13 @@ else()
 endif()
 
 add_executable(app ${APP})
-target_link_libraries(app PRIVATE ferry::ferry)
+target_link_libraries(app PRIVATE ferry::${FORM})
 add_subdirectory(nested)
 
 function(require_only_expected_targets directory)
   get_directory_property(targets DIRECTORY "${directory}" BUILDSYSTEM_TARGETS)
   get_directory_property(tests DIRECTORY "${directory}" TESTS)
-  list(REMOVE_ITEM targets app app_sim ferry ferry_headers ferry_simulated_runtime)
+  list(REMOVE_ITEM targets app app_sim ferry ferry_headers ferry_bodies ferry_simulated_runtime)
   if(targets OR tests)
     message(FATAL_ERROR "ferry brought along: ${targets} ${tests}")
   endif()

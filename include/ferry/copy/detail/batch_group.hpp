@@ -2,44 +2,21 @@
 
 #include <ferry/copy/batch.hpp>
 #include <ferry/copy/detail/piece_table.hpp>
-#include <ferry/engine/route.hpp>
-#include <ferry/memory/detail/pages.hpp>
+#include <ferry/engine/detail/routing.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 
 #include <atomic>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// From this size the copy engine is faster over a link than a kernel, in spite of the gap after each of its copies.
-inline constexpr std::size_t large_over_link = 2 * mebibyte;
-/// Within a GPU the gap costs 50 times as many bytes.
-inline constexpr std::size_t large_within_gpu = 128 * mebibyte;
-/// Of a group. Many more would fill a stalled stream's queue, and block the caller.
-inline constexpr std::size_t most_large_runs = 256;
-
 /// All that pieces must have in common to be moved together.
 struct batch_route {
-  route_kind kind = route_kind::none;
-  device src_gpu{no_gpu};  // `no_gpu` for host memory; for managed memory, the GPU that will touch it
-  device dst_gpu{no_gpu};
+  routing how;
   std::uintptr_t src_shift = 0;  // from the host's address of pinned memory to the GPU's
   std::uintptr_t dst_shift = 0;
-  device only_on{no_gpu};  // as in `kernel_route`
-  bool seams = false;
 
   bool operator==(const batch_route&) const = default;
-
-  [[nodiscard]] bool within_gpu() const { return kind == route_kind::direct && src_gpu == dst_gpu; }
-
-  /// Whether the stream does it all, with no staging.
-  [[nodiscard]] bool unstaged() const { return kind == route_kind::direct || kind == route_kind::peer; }
-
-  /// The GPU that does the work for a stream of `stream_gpu`: that one if it can.
-  [[nodiscard]] device worker_for(device stream_gpu) const {
-    if (only_on.get() != no_gpu) return only_on;
-    if (kind == route_kind::host || stream_gpu == dst_gpu) return stream_gpu;
-    return src_gpu.get() != no_gpu ? src_gpu : dst_gpu;
-  }
 };
 
 /// The pieces of one call that take one route. It keeps its memory from call to call.
@@ -47,7 +24,7 @@ class batch_group {
  public:
   void reset(const batch_route& chosen) {
     route_ = chosen;
-    large_bytes_ = !chosen.unstaged() ? SIZE_MAX : chosen.within_gpu() ? large_within_gpu : large_over_link;
+    large_bytes_ = !chosen.how.is_unstaged() ? SIZE_MAX : chosen.how.within_gpu() ? large_within_gpu : large_over_link;
     large_runs_.clear();
     entries_.clear();
     table_ = {};

@@ -12,10 +12,10 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// memory for a later call, so steady state allocates none, and letting go is a decrement that any thread may do.
 class batch_lease {
  public:
-  batch_lease(engine_state& engine, const std::optional<bound_stream>& stream)
+  batch_lease(engine_state& engine, std::span<const bound_stream> streams)
       : held_{engine.attached<spare_list>().take()} {
     held_->abandoned = false;
-    held_->plan.start(engine, stream);
+    held_->plan.start(engine, streams);
   }
   batch_lease(const batch_lease& other) noexcept : held_{other.held_} { ++held_->users; }
   batch_lease& operator=(const batch_lease&) = delete;

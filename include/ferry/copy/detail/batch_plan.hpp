@@ -2,11 +2,9 @@
 
 #include <ferry/copy/detail/batch_group.hpp>
 #include <ferry/copy/detail/batch_locator.hpp>
-#include <ferry/engine/detail/routing.hpp>
-#include <ferry/engine/engine.hpp>
+#include <ferry/engine/detail/planner.hpp>
 
 #include <functional>
-#include <optional>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -28,14 +26,14 @@ inline void require_sound(const piece& each) {
 /// Checks the pieces of one call, merges runs, and sorts them into groups by route. Queues nothing.
 class batch_plan {
  public:
-  /// `stream` is empty if the call names none.
-  void start(engine_state& engine, const std::optional<bound_stream>& stream) {
+  /// `streams` are those of the call, and last until the plan is complete.
+  void start(engine_state& engine, std::span<const bound_stream> streams) {
     engine_ = &engine;
-    stream_ = stream;
+    streams_ = streams;
     locator_.clear();
     links_.clear();
     shifts_.clear();
-    managed_homes_.clear();
+
     used_groups_ = 0;
   }
 
@@ -82,11 +80,6 @@ class batch_plan {
 
   /// Valid until the next call.
   batch_group& group_for(const allocation& from, const allocation& to, const char* what, std::size_t number) {
-    for (const allocation* end : {&from, &to}) {
-      if (end->kind == memory_kind::managed && std::ranges::count(managed_homes_, end->gpu) == 0) {
-        managed_homes_.push_back(end->gpu);
-      }
-    }
     const batch_route route = naming(what, number, [&] { return route_for(from, to); });
     for (batch_group& group : groups()) {
       if (group.route() == route) return group;
@@ -97,9 +90,6 @@ class batch_plan {
   }
 
   [[nodiscard]] std::span<batch_group> groups() { return std::span{groups_}.first(used_groups_); }
-
-  /// The GPUs that allocated the managed memory of the call, which the routes need not name.
-  [[nodiscard]] std::span<const device> managed_homes() const { return managed_homes_; }
 
  private:
   struct piece_run {
@@ -121,26 +111,18 @@ class batch_plan {
   }
 
   batch_route route_for(const allocation& from, const allocation& to) {
-    const used_ends used{from, to, stream_ ? stream_->gpu : device{no_gpu}};
-    const auto choose = [&] {
-      return stream_ ? route_for_kernel(*engine_, used, {*stream_}) : route_for_kernel(*engine_, used, {});
-    };
+    const device first_gpu = streams_.empty() ? device{no_gpu} : streams_.front().gpu;
+    const used_ends used{from, to, first_gpu};
+    const auto plan = [&] { return plan_kernel_route(*engine_, used, streams_); };
     const bool between_gpus = used.src.gpu != used.dst.gpu && !used.src.on_host() && !used.dst.on_host();
-    const kernel_route chosen = between_gpus ? remembered(links_, {&from, &to}, choose) : choose();
-    batch_route route{chosen.path.kind, toucher_of(used.src, used.dst), toucher_of(used.dst, used.src)};
-    route.only_on = chosen.only_on;
-    route.seams = used.seams();
-    if (route.kind != route_kind::direct) return route;
-    if (used.src.on_host()) route.src_shift = shift_of(from, route.dst_gpu);
-    if (used.dst.on_host()) route.dst_shift = shift_of(to, route.src_gpu);
+    batch_route route{between_gpus ? remembered(links_, {&from, &to}, plan) : plan()};
+    if (!route.how.is_unstaged() || !route.how.touches_host()) return route;
+    const bool uploads = used.src.on_host();
+    const device gpu =
+        route.how.worker_for(first_gpu.get() != no_gpu ? first_gpu : (uploads ? used.dst : used.src).gpu);
+    const std::uintptr_t shift = (uploads ? route.src_shift : route.dst_shift) = shift_of(uploads ? from : to, gpu);
+    if (shift != 0) route.how.only_on = gpu;
     return route;
-  }
-
-  /// Any GPU can touch managed memory, so it falls to one that has to take part anyway.
-  [[nodiscard]] device toucher_of(const allocation& end, const allocation& other) const {
-    if (end.kind != memory_kind::managed) return end.gpu;
-    if (other.kind == memory_kind::device) return other.gpu;
-    return stream_ ? stream_->gpu : std::max(end.gpu, other.gpu);
   }
 
   std::uintptr_t shift_of(const allocation& pinned, device gpu) {
@@ -157,12 +139,12 @@ class batch_plan {
   }
 
   engine_state* engine_ = nullptr;
-  std::optional<bound_stream> stream_;
+  std::span<const bound_stream> streams_;
   batch_locator locator_;
   std::pmr::unsynchronized_pool_resource nodes_{std::pmr::new_delete_resource()};
-  std::pmr::map<std::pair<const allocation*, const allocation*>, kernel_route> links_{&nodes_};
+  std::pmr::map<std::pair<const allocation*, const allocation*>, routing> links_{&nodes_};
   std::pmr::map<std::pair<const allocation*, device>, std::uintptr_t> shifts_{&nodes_};
-  std::vector<device> managed_homes_;
+
   std::vector<batch_group> groups_;
   std::size_t used_groups_ = 0;
 };

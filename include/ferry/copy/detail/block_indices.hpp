@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.hpp>
+#include <ferry/copy/detail/index_list.hpp>
 #include <ferry/copy/detail/piece_table.hpp>
 
 #include <algorithm>
@@ -43,15 +44,17 @@ struct block_list {
   std::vector<std::size_t> sorted{};  // only once it is needed
 
   /// `given` is not empty.
-  template <class Index>
-  void assign(std::span<const Index> given, std::size_t stride_bytes) {
-    const auto [low, high] = std::minmax_element(given.begin(), given.end());
-    if (std::cmp_less(*low, 0)) reject(name, " index ", +*low, " at position ", low - given.begin(), " is negative");
-    indices.assign(given.begin(), given.end());
+  void assign(const index_list& given, std::size_t stride_bytes) {
+    indices.resize(given.size);
+    given.widen(given, indices.data());
     sorted.clear();
     stride = stride_bytes;
-    lowest = static_cast<std::size_t>(*low);
-    highest = static_cast<std::size_t>(*high);
+    const auto [low, high] = std::minmax_element(indices.begin(), indices.end());
+    lowest = *low;
+    highest = *high;
+    if (const auto negative = static_cast<std::ptrdiff_t>(highest); given.is_signed && negative < 0) {
+      reject(name, " index ", negative, " at position ", position_of(highest), " is negative");
+    }
   }
 
   /// The part of a layer's `range` from the lowest block that is named to the highest, which must lie in it.

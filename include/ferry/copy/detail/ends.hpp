@@ -1,10 +1,7 @@
 #pragma once
 
+#include <ferry/engine/detail/order.hpp>
 #include <ferry/memory/range.hpp>
-#include <ferry/runtime/stream_ref.hpp>
-
-#include <initializer_list>
-#include <optional>
 
 // What every verb checks of its two ends.
 
@@ -30,12 +27,6 @@ consteval bool check_outlive_call() {
   return outlive;
 }
 
-struct byte_ends {
-  const std::byte* src;
-  std::byte* dst;
-  std::size_t bytes;
-};
-
 inline void require_disjoint(const void* src, std::size_t src_bytes, const void* dst, std::size_t dst_bytes) {
   const auto from = reinterpret_cast<std::uintptr_t>(src);
   const auto to = reinterpret_cast<std::uintptr_t>(dst);
@@ -54,31 +45,6 @@ byte_ends checked_ends(Src& src, Dst& dst) {
   }
   require_disjoint(from.data(), from.size(), to.data(), to.size());
   return {from.data(), const_cast<std::byte*>(to.data()), from.size()};
-}
-
-/// A graph cannot wait for work outside it, so two streams of one transfer are in the same capture, or in none.
-inline void require_same_capture(const bound_stream& a, const bound_stream& b) {
-  if (a.capture_id() == b.capture_id()) return;
-  for (const bound_stream& each : {a, b}) each.refuse_capture("a copy whose other stream is outside the capture");
-}
-
-/// The stream for a blocking verb that names none: a default stream, behind the default streams of all `gpus` that
-/// are not `no_gpu`. With no GPU involved it is that of the current GPU, and none if that has no context.
-inline std::optional<bound_stream> default_stream_after(std::initializer_list<device> gpus, stream_zero zero) {
-  std::optional<bound_stream> chosen;
-  for (const device gpu : gpus) {
-    if (gpu.get() == no_gpu || (chosen && chosen->gpu == gpu)) continue;
-    const bound_stream stream{context_of(gpu), default_stream(zero)};
-    if (!chosen) {
-      chosen = stream;
-      continue;
-    }
-    for (const bound_stream& each : {*chosen, stream}) each.refuse_capture("a blocking copy");
-    wait_for(*chosen, stream);
-  }
-  if (!chosen && has_gpus() && (current_context() != nullptr || has_primary_context(current_device())))
-    chosen = detail::bind(default_stream(zero));
-  return chosen;
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -64,6 +64,13 @@ struct layout {
   [[nodiscard]] constexpr bool is_packed() const { return std::ranges::equal(axes(), packed_at(origin).axes()); }
 };
 
+inline bool is_empty(const layout& view) {
+  for (const axis& each : view.axes()) {
+    if (each.extent == 0) return true;
+  }
+  return false;
+}
+
 inline std::byte* pointer_to(std::uintptr_t address) { return reinterpret_cast<std::byte*>(address); }
 inline std::uintptr_t address_at(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 

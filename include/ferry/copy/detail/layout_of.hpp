@@ -1,13 +1,13 @@
 #pragma once
 
 #include <ferry/copy/detail/ends.hpp>
-#include <ferry/copy/detail/layout_overlap.hpp>
+#include <ferry/copy/detail/layout.hpp>
 #include <ferry/copy/detail/plain_accessor.hpp>
 
 #include <cuda/std/mdspan>
 #include <utility>
 
-// From mdspans to layouts, and what every strided verb checks of them.
+// From mdspans to layouts.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -34,21 +34,6 @@ consteval bool check_views() {
   static_assert(Src::rank() == Dst::rank(), "ferry: source and destination must have the same rank");
   return Src::rank() == Dst::rank() && check_view<Src>() && check_view<Dst>() &&
          check_elements<typename Src::element_type, typename Dst::element_type>();
-}
-
-inline bool is_empty(const layout& view) {
-  return std::ranges::any_of(view.axes(), [](const axis& each) { return each.extent == 0; });
-}
-
-/// For messages about a layout that is still as `layout_of` made it: such as "3 x 4, with strides 8 and 1".
-[[gnu::cold]] inline std::string describe(const layout& view) {
-  std::string extents;
-  std::string strides;
-  for (const axis& each : view.axes()) {
-    extents += text(extents.empty() ? "" : " x ", each.extent);
-    strides += text(strides.empty() ? "" : ", ", each.stride / static_cast<std::ptrdiff_t>(view.width));
-  }
-  return text("extents ", extents, ", strides ", strides, ", at ", pointer_to(view.origin));
 }
 
 /// Turns the strides from elements into bytes, and makes sure that no arithmetic on the layout can overflow.
@@ -95,31 +80,6 @@ layout layout_of(const View& view, const char* role) {
   }
   scale_and_check(result, role);
   return result;
-}
-
-inline void require_same_extents(const layout& src, const layout& dst) {
-  if (!std::ranges::equal(src.axes(), dst.axes(), {}, &axis::extent, &axis::extent)) {
-    reject("extents differ between the source (", describe(src), ") and the destination (", describe(dst), ")");
-  }
-}
-
-inline void require_no_aliasing(const layout& view, const char* role) {
-  if (aliases_itself(view)) reject(role, " (", describe(view), ") has two indices that lead to the same element");
-}
-
-inline layout_pair checked_pair(const layout& src, const layout& dst) {
-  require_same_extents(src, dst);
-  if (is_empty(src)) return {};
-  require_no_aliasing(dst, "the destination");
-  if (overlap(src, dst)) reject("source (", describe(src), ") and destination (", describe(dst), ") overlap");
-  return normalised({src, dst}, leader::dst);
-}
-
-/// The ends of a copy, checked and normalised. If there is nothing to copy, their width is 0.
-template <mdspan_like Src, mdspan_like Dst>
-layout_pair checked_layouts(const Src& src, const Dst& dst) {
-  const layout from = detail::layout_of(src, "the source");
-  return checked_pair(from, detail::layout_of(dst, "the destination"));
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,35 +1,14 @@
 #pragma once
 
 #include <ferry/copy/detail/strided_driver.hpp>
-#include <ferry/engine/detail/staging/stager.hpp>
+#include <ferry/engine/detail/routing.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 
 #include <cstdlib>
 
 // Who moves a layout fastest where several can: the driver's 2D or 3D call, the kernel, or the staging workers.
-// The figures are from a sweep of widths and pitches on an H100 with a Sapphire Rapids host.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-/// The kernel beat the driver at every width in units of 4 bytes or more, and in smaller units up to this width.
-inline constexpr std::size_t unaligned_row_bytes = 128;
-/// Not measured: from this width on, a peer link is left to the copy engine, which takes no multiprocessor.
-inline constexpr std::size_t peer_row_bytes = 256;
-/// A kernel takes 3 µs longer than the copy engine to start on PCIe, and with fewer rows does not make up for it.
-inline constexpr std::size_t rows_for_kernel = 8192;
-/// From this width on, the copy engine kept up with the link wherever the rows ended.
-inline constexpr std::size_t link_speed_row_bytes = 512;
-/// The kernel read rows up to this width faster than the copy engine, if they shared cache lines or were this far
-/// apart.
-inline constexpr std::size_t narrow_row_bytes = 32;
-inline constexpr std::size_t sparse_pitch = 2048;
-/// The workers wrote parts of cache lines twice as fast as the kernel did, given this many rows.
-inline constexpr std::size_t rows_for_workers = 32768;
-/// Workers and a kernel together read 200,000 such rows up to 1.7 times as fast as a kernel; 131,072, or wider, no
-/// faster.
-inline constexpr std::size_t rows_to_share = 196608;
-inline constexpr std::size_t shared_row_bytes = 8;
-/// Not measured: a third of the twelve that did so.
-inline constexpr int threads_for_rows = 4;
 
 constexpr bool driver_suits_gpus(const layout_pair& ends, bool over_link) {
   if (over_link) return ends.src.width >= peer_row_bytes;

@@ -1,17 +1,13 @@
 #pragma once
 
 #include <ferry/copy/detail/layout.hpp>
+#include <ferry/engine/detail/leg.hpp>
 #include <ferry/engine/detail/staging/host_copy.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 
 // The CPU's part in strided copies.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-/// Not measured: from this width on, few of a row's cache lines are partial, and it pays to write it around the cache.
-inline constexpr std::size_t streamed_row_bytes = 2 * kibibyte;
-/// The hardware's prefetcher follows no stride that leaves the page. This was up to twice as fast as none; 4 and 8
-/// gained less, and 64 no more.
-inline constexpr std::size_t rows_prefetched = 16;
 
 /// Moves bytes `[offset, offset + bytes)` of a copy, which may start and end within a row, by `move(to, from, size)`.
 template <class Move>
@@ -57,9 +53,12 @@ inline void copy_row(std::byte* to, const std::byte* from, std::size_t bytes) {
   }(std::index_sequence<8, 4, 16, 2, 1>{});
 }
 
-/// `around_cache` is for a copy too large to stay in it; `finish_streaming` must follow.
-inline void move_on_host(const layout_pair& ends, std::size_t offset, std::size_t bytes, bool around_cache = false) {
-  if (around_cache && ends.src.width >= streamed_row_bytes) return walk_rows(ends, offset, bytes, stream_copy);
+/// Moves bytes `[offset, offset + bytes)` of a copy whose ends are both on the host.
+inline void move_on_host(const layout_pair& ends, std::size_t offset, std::size_t bytes, const host_job& job = {}) {
+  if (ends.src.width >= streamed_row_bytes) {
+    return walk_rows(ends, offset, bytes,
+                     [&](std::byte* to, const std::byte* from, std::size_t n) { job.write(to, from, n); });
+  }
   walk_rows(ends, offset, bytes, [](std::byte* to, const std::byte* from, std::size_t n) { copy_row(to, from, n); });
 }
 
@@ -83,11 +82,11 @@ inline auto pack_on_host(const layout& src) {
 }
 
 /// The host side of a download to `dst`.
-inline auto unpack_on_host(const layout& dst, bool around_cache) {
-  return [ends = unpacking(dst), around_cache](std::size_t offset, std::size_t bytes, const std::byte* slot) {
+inline auto unpack_on_host(const layout& dst, const host_job& job) {
+  return [ends = unpacking(dst), job](std::size_t offset, std::size_t bytes, const std::byte* slot) {
     layout_pair part = ends;
     part.src.origin = address_at(slot) - offset;
-    move_on_host(part, offset, bytes, around_cache);
+    move_on_host(part, offset, bytes, job);
   };
 }
 

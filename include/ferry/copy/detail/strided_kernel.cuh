@@ -1,51 +1,13 @@
 #pragma once
 
-#include <ferry/copy/detail/layout.hpp>
-#include <ferry/memory/detail/pages.hpp>
+#include <ferry/copy/detail/strided_job.hpp>
 #include <ferry/runtime/detail/kernel_handle.cuh>
 
 #include <climits>
 
-// The kernel that moves any layout. Neighbouring threads move neighbouring *units* of up to 16 bytes.
+// The kernel that moves any layout.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-inline constexpr unsigned int strided_threads = 256;
-/// Loads that each thread has in flight.
-inline constexpr unsigned int units_per_thread = 4;
-inline constexpr std::size_t units_per_block = std::size_t{strided_threads} * units_per_thread;
-
-/// A pair of layouts as the GPU wants it: in units, with the row as its first axis.
-struct strided_job {
-  struct level {
-    std::uint64_t extent;
-    std::uint64_t reciprocal;  // a GPU has no instruction that divides
-    std::uint64_t src_stride;
-    std::uint64_t dst_stride;
-  };
-
-  strided_job() = default;
-
-  /// For bytes `[offset, offset + bytes)` of the copy.
-  strided_job(const layout_pair& ends, std::size_t unit_bytes, std::size_t offset, std::size_t bytes)
-      : first{offset / unit_bytes}, last{(offset + bytes) / unit_bytes}, unit{static_cast<unsigned int>(unit_bytes)} {
-    const auto add = [&](std::uint64_t extent, std::uint64_t src_stride, std::uint64_t dst_stride) {
-      levels[depth++] = {extent, UINT64_MAX / extent, src_stride, dst_stride};
-    };
-    if (ends.src.width != unit || ends.src.rank == 0) add(ends.src.width / unit, unit, unit);
-    for (std::size_t i = 0; i < ends.src.rank; ++i) {
-      add(ends.src.axes()[i].extent, ends.src.axes()[i].stride, ends.dst.axes()[i].stride);
-    }
-  }
-
-  [[nodiscard]] std::size_t blocks() const { return divide_up(last - first, units_per_block); }
-
-  std::uint64_t first = 0;
-  std::uint64_t last = 0;  // one past it
-  unsigned int unit = 1;
-  unsigned int depth = 0;
-  level levels[max_rank + 1] = {};
-};
 
 /// Where a thread reads and writes one unit.
 struct unit_place {
@@ -107,10 +69,6 @@ __device__ __forceinline__ void move_block(const strided_job& job, std::uintptr_
   move_units<std::uint8_t, strided_threads>(job, src, dst, index);
 }
 
-/// An end that is packed and aligned is read or written a whole word at a time, however small the units are: a warp's
-/// 32 single bytes would make a poor request to PCIe.
-enum class word_end { neither, src, dst };
-
 template <class Unit, class Word>
 __device__ __forceinline__ void move_word(const strided_job& job, std::uintptr_t src, std::uintptr_t dst,
                                           std::uint64_t block, word_end whole) {
@@ -150,26 +108,15 @@ __global__ void __launch_bounds__(strided_threads)
   }
 }
 
-static kernel_build strided_build{strided_kernel<strided_job, FERRY_DETAIL_TARGET>, FERRY_DETAIL_TARGET{}};
+template <class Target>
+FERRY_DETAIL_PER_LIBRARY inline strided_kernel_build strided_build{handle_of(strided_kernel<strided_job, Target>),
+                                                                   Target::name};
 
-/// What limits a kernel's speed.
-enum class bottleneck { gpu_memory, pcie };
-
-/// From 64 to 256 made no difference; more would only take multiprocessors from the program, to wait for the link.
-inline constexpr std::size_t blocks_that_fill_pcie = 128;
-
-/// Queues bytes `[offset, offset + bytes)` of a copy whose addresses are all valid on the stream's GPU.
-inline void launch_strided(const layout_pair& ends, std::size_t offset, std::size_t bytes, bottleneck limit,
-                           const bound_stream& on) {
-  const strided_job job{ends, unit_of(ends), offset, bytes};
-  const auto has_words = [&](const layout& end) {
-    return job.unit <= 2 && end.is_packed() && (end.origin + offset) % (job.unit * units_per_thread) == 0;
-  };
-  const word_end whole = has_words(ends.dst) ? word_end::dst : has_words(ends.src) ? word_end::src : word_end::neither;
-  const std::size_t grid = std::min(job.blocks(), limit == bottleneck::pcie ? blocks_that_fill_pcie : INT_MAX);
-  const auto kernel = decltype(strided_build)::choose(strided_kernel<strided_job, FERRY_DETAIL_TARGET>, on);
-  kernel.launch(static_cast<unsigned int>(grid), strided_threads, on, job, ends.src.origin, ends.dst.origin,
-                job.blocks(), whole);
+/// The calling file's build of the kernel. A file that never asks for it does not compile it.
+template <class Target>
+strided_kernel_handle strided_kernel_for() {
+  static_cast<void>(&strided_build<Target>);
+  return handle_of(strided_kernel<strided_job, Target>);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -5,10 +5,6 @@
 
 #include <utility>
 
-#if defined(FERRY_ENABLE_NVTX) && FERRY_ENABLE_NVTX
-#include <ferry/engine/detail/nvtx_tracer.hpp>
-#endif
-
 // Shows transfers to a profiler. The code here is the same with and without NVTX, so the linker may keep any file's
 // copy of it: a file that is built with NVTX only fills in a pointer. Each `describe()` gives a `trace_label`, and is
 // called only if there is a tracer.
@@ -28,8 +24,7 @@ class trace_range {
     if (tracer_ != nullptr) [[unlikely]]
       tracer_->push(describe());
   }
-  trace_range(const char* verb, const route& path, std::size_t bytes)
-      : trace_range{[&] { return label_of(verb, path, bytes); }} {}
+
   trace_range(const trace_range&) = delete;
   trace_range& operator=(const trace_range&) = delete;
   ~trace_range() {

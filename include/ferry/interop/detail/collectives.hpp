@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/flat.hpp>
+#include <ferry/copy/detail/flat_leg.hpp>
 #include <ferry/interop/mpi/request.hpp>
 
 #include <optional>
@@ -105,12 +105,8 @@ class collective {
     const auto& [src, dst] = *own_;
     if (src.failure || dst.failure) std::rethrow_exception(src.failure ? src.failure : dst.failure);
     if (src.bytes == 0 || src.data == dst.data) return;
-    const flat_copy copy = route_copy(*src.engine, src.data, dst.data, src.bytes);
-    try {
-      run(*src.engine, copy, src.stream, completion::queued);
-    } catch (const out_of_memory&) {  // nothing can be pinned, which only a blocking copy can do without
-      run(*src.engine, copy, src.stream, completion::finished);
-    }
+    run_leg(*src.engine, flat_leg{*src.engine, {src.data, dst.data, src.bytes}}, src.stream,
+            completion::queued_or_finished);
   }
 
   std::shared_ptr<channel> via_;

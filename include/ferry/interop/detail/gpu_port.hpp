@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/engine.hpp>
+#include <ferry/engine/detail/engine_state.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 #include <ferry/runtime/event.hpp>
 

@@ -3,7 +3,7 @@
 #include <ferry/copy/detail/ends.hpp>
 #include <ferry/copy/detail/layout_extent.hpp>
 #include <ferry/copy/detail/layout_overlap.hpp>
-#include <ferry/engine/detail/routing.hpp>
+#include <ferry/engine/detail/planner.hpp>
 #include <ferry/engine/engine.hpp>
 #include <ferry/interop/mpi/error.hpp>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/engine.hpp>
+#include <ferry/engine/detail/engine_state.hpp>
 #include <ferry/interop/detail/protocol.hpp>
 
 #include <memory>

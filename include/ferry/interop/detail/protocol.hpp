@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/staging/staging_plan.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 #include <ferry/interop/mpi/error.hpp>
 #include <ferry/interop/mpi/route.hpp>
 
@@ -17,25 +18,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
-// The figures are from ping-pong between two ranks of Open MPI over shared memory, on an H100 with a Sapphire Rapids
-// host.
-
-/// Cutting smaller messages up gained nothing; chunks of 4 MiB were a tenth slower for 64 MiB.
-inline constexpr std::size_t largest_staged_chunk = mebibyte;
-/// With half of this the GPU writes to lines that the sender's core still holds, which cost a quarter; twice was 10%
-/// slower too.
-inline constexpr std::size_t largest_ring = 8 * mebibyte;
-/// The size of a core's own cache. With no lag 64 MiB took a fifth longer; twice as much gained nothing.
-inline constexpr std::size_t upload_lag_bytes = 2 * mebibyte;
-/// With one, MPI idles between chunks, which cost 4%.
-inline constexpr std::size_t posted_receives = 2;
-/// As many as the receiver has posted, and as many again being downloaded.
-inline constexpr std::size_t sends_ahead = 2 * posted_receives;
-/// Ranks that share a GPU pay a time slice for each chunk: chunks of 4 MiB took twelve times as long.
-inline constexpr std::size_t ipc_chunk = 16 * mebibyte;
 inline constexpr std::size_t ipc_slots = 2;
-/// A CUDA-aware MPI has a pipeline of its own. This keeps counts within an int, and a discarded chunk affordable.
-inline constexpr std::size_t cuda_aware_chunk = 64 * mebibyte;
 /// How many chunks of one message can be under way.
 inline constexpr std::size_t most_slots = 16;
 

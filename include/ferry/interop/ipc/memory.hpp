@@ -3,6 +3,7 @@
 #include <ferry/copy/detail/ends.hpp>
 #include <ferry/interop/detail/identity.hpp>
 #include <ferry/memory/detail/buffer_base.hpp>
+#include <ferry/memory/detail/extent.hpp>
 #include <ferry/memory/location.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {

@@ -1,34 +1,11 @@
 #pragma once
 
 #include <ferry/interop/detail/progress_loop.hpp>
+#include <ferry/runtime/detail/first_failure.hpp>
 
 #include <array>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
-
-namespace detail::messaging {
-
-/// Keeps the first of several failures, so that the remaining messages can finish before it is thrown.
-class first_failure {
- public:
-  template <class Work>
-  void attempt(Work&& work) {
-    try {
-      work();
-    } catch (...) {
-      if (!first_) first_ = std::current_exception();
-    }
-  }
-
-  void rethrow() const {
-    if (first_) std::rethrow_exception(first_);
-  }
-
- private:
-  std::exception_ptr first_;
-};
-
-}  // namespace detail::messaging
 
 namespace mpi {
 
@@ -89,7 +66,7 @@ class request {
 
 /// Waits for all of them, and only then throws the first failure. Each one's `wait` gives its status afterwards.
 inline void wait_all(std::span<request> requests) {
-  detail::messaging::first_failure failure;
+  detail::first_failure failure;
   for (request& each : requests) failure.attempt([&] { each.wait(); });
   failure.rethrow();
 }

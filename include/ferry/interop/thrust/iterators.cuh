@@ -14,7 +14,7 @@ thrust::device_ptr<detail::element_t<Range>> device_begin(Range&& range) {
   return thrust::device_ptr<detail::element_t<Range>>{detail::address_of(range)};
 }
 
-/// Just past its last element.
+/// Just past the last element of a range that a GPU reaches, as Thrust's iterator for device memory.
 template <memory_range Range>
 thrust::device_ptr<detail::element_t<Range>> device_end(Range&& range) {
   const auto size = static_cast<std::ptrdiff_t>(std::size(range));

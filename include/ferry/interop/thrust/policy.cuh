@@ -54,7 +54,8 @@ auto policy_on(const Par& par, stream_ref stream) {
 /// The algorithm has finished when it returns. Write it in the call: the stream's GPU is current while it lives.
 [[nodiscard]] inline auto par(stream_ref stream) { return detail::policy_on(thrust::cuda::par, stream); }
 
-/// The same, but the algorithm waits for the stream only if it has to, as it does to return a result.
+/// Runs a Thrust algorithm on `stream` and its GPU, with temporary memory from ferry's pool. Write it in the call.
+/// The algorithm waits for the stream only if it has to, as it does to return a result.
 [[nodiscard]] inline auto par_nosync(stream_ref stream) { return detail::policy_on(thrust::cuda::par_nosync, stream); }
 
 #else

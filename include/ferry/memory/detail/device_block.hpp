@@ -1,9 +1,6 @@
 #pragma once
 
-#include <ferry/memory/detail/known_ranges.hpp>
 #include <ferry/runtime/detail/bound_stream.hpp>
-#include <ferry/runtime/detail/deferred_deleter.hpp>
-#include <ferry/runtime/detail/internal_stream.hpp>
 #include <ferry/runtime/detail/owned.hpp>
 
 #include <memory>
@@ -25,41 +22,7 @@ struct free_in_order {
   /// With no pool the memory is plain, and freeing it waits for the GPU.
   free_in_order(const bound_stream& on, cudaMemPool_t from) : order{on}, owner{owning_context::of(on)}, pool{from} {}
 
-  void operator()(void* data) const noexcept {
-    clean_up_quietly([&] {
-      const bool of_graph = graph_memory().forget(data);
-      if (pool == nullptr) {
-        release_in_context<void*, cudaFree>{owner}(data);
-        return;
-      }
-      // The stream goes with its context, but a pool's memory stays.
-      if (owner.has_ended()) return free_unused(data, owner);
-      bool captured = false;
-      clean_up_quietly([&] { captured = !of_graph && order.capturing(); });
-      if (captured) return free_after_graph(data);
-      const bool freed = clean_up_in(order, [&] { order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync"); });
-      const bool is_green = order.handle != owner.handle;  // and so may have ended before its owner
-      if (!freed && is_green && !of_graph) free_unused(data, owner);
-    });
-  }
-
-  /// Frees pool memory whose stream may be gone, once the context's work so far has finished.
-  static void free_unused(void* data, const owning_context& where) {
-    const bool ended = where.has_ended();
-    // Freeing plain memory is the one wait for the GPU that spoils nobody's capture.
-    if (!ended) allocate_plain(1, where);
-    // On a card, `cudaFree` takes a pool's memory without an error, and the pool still counts it as used.
-    const internal_stream own{ended ? context_of(where.gpu) : context{where}};
-    const context_scope scope{own};
-    own.check(cudaFreeAsync(data, own.stream), "cudaFreeAsync");
-    own.sync();
-  }
-
-  /// A graph can free only what a graph has allocated, and this one may use the memory whenever it is launched.
-  void free_after_graph(void* data) const {
-    const auto free = [where = owner](void* memory) { clean_up_quietly([&] { free_unused(memory, where); }); };
-    deferred_deleter::instance().after_graph({data, free}, order, owner);
-  }
+  FERRY_DETAIL_API void operator()(void* data) const noexcept;
 
   bound_stream order;
   owning_context owner;
@@ -69,22 +32,7 @@ struct free_in_order {
 using ordered_memory = std::unique_ptr<void, free_in_order>;
 
 /// `pool` is null on a GPU that has none.
-inline ordered_memory allocate_in_order(std::size_t bytes, cudaMemPool_t pool, const bound_stream& order) {
-  if (bytes == 0) return {};
-  const context_scope scope{order};
-  const free_in_order release{order, pool};
-  if (pool == nullptr) {
-    order.refuse_capture("allocating on a GPU that has no memory pools");
-    return {allocate_plain(bytes, order).release(), release};
-  }
-  const bool captured = order.capturing();
-  void* data = nullptr;
-  check_allocation(cudaMallocFromPoolAsync(&data, bytes, pool, order.stream), "cudaMallocFromPoolAsync", bytes,
-                   "device memory", order.gpu.get());
-  ordered_memory memory{data, release};
-  if (captured) graph_memory().remember(data, bytes, order.gpu);
-  return memory;
-}
+FERRY_DETAIL_API ordered_memory allocate_in_order(std::size_t bytes, cudaMemPool_t pool, const bound_stream& order);
 
 /// Owns memory on one GPU: plain, from a pool in the order of a stream, or from someone else.
 class device_block {
@@ -119,3 +67,66 @@ class device_block {
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/known_ranges.hpp>
+#include <ferry/runtime/detail/deferred_deleter.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// Frees pool memory whose stream may be gone, once the context's work so far has finished.
+inline void free_unused(void* data, const owning_context& where) {
+  const bool ended = where.has_ended();
+  // Freeing plain memory is the one wait for the GPU that spoils nobody's capture.
+  if (!ended) allocate_plain(1, where);
+  // On a card, `cudaFree` takes a pool's memory without an error, and the pool still counts it as used.
+  const internal_stream own{ended ? context_of(where.gpu) : context{where}};
+  const context_scope scope{own};
+  own.check(cudaFreeAsync(data, own.stream), "cudaFreeAsync");
+  own.sync();
+}
+
+/// A graph can free only what a graph has allocated, and this one may use the memory whenever it is launched.
+inline void free_after_graph(void* data, const bound_stream& order, const owning_context& owner) {
+  const auto free = [where = owner](void* memory) { clean_up_quietly([&] { free_unused(memory, where); }); };
+  deferred_deleter::instance().after_graph({data, free}, order, owner);
+}
+
+FERRY_DETAIL_API void free_in_order::operator()(void* data) const noexcept {
+  clean_up_quietly([&] {
+    const bool of_graph = graph_memory().forget(data);
+    if (pool == nullptr) {
+      release_in_context<void*, cudaFree>{owner}(data);
+      return;
+    }
+    // The stream goes with its context, but a pool's memory stays.
+    if (owner.has_ended()) return free_unused(data, owner);
+    bool captured = false;
+    clean_up_quietly([&] { captured = !of_graph && order.capturing(); });
+    if (captured) return free_after_graph(data, order, owner);
+    const bool freed = clean_up_in(order, [&] { order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync"); });
+    const bool is_green = order.handle != owner.handle;  // and so may have ended before its owner
+    if (!freed && is_green && !of_graph) free_unused(data, owner);
+  });
+}
+
+FERRY_DETAIL_API ordered_memory allocate_in_order(std::size_t bytes, cudaMemPool_t pool, const bound_stream& order) {
+  if (bytes == 0) return {};
+  const context_scope scope{order};
+  const free_in_order release{order, pool};
+  if (pool == nullptr) {
+    order.refuse_capture("allocating on a GPU that has no memory pools");
+    return {allocate_plain(bytes, order).release(), release};
+  }
+  const bool captured = order.capturing();
+  void* data = nullptr;
+  check_allocation(cudaMallocFromPoolAsync(&data, bytes, pool, order.stream), "cudaMallocFromPoolAsync", bytes,
+                   "device memory", order.gpu.get());
+  ordered_memory memory{data, release};
+  if (captured) graph_memory().remember(data, bytes, order.gpu);
+  return memory;
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

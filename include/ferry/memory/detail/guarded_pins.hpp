@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/memory/detail/pinning.hpp>
+#include <ferry/runtime/detail/opaque.hpp>
 
 #include <algorithm>
 #include <map>
@@ -10,30 +11,22 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
+struct pin {
+  std::uintptr_t end;
+  registration registered;
+};
+
+/// What one guard holds.
+struct pin_share {
+  std::uintptr_t begin;
+  std::uintptr_t end;
+  std::vector<std::pair<std::uintptr_t, std::shared_ptr<pin>>> pins{};
+};
+
 /// The registrations of all `pin_guard`s. CUDA registers a byte only once, so guards that overlap share those that are
 /// there and add what is missing, and each registration lasts until its last guard ends.
 class guarded_pins {
  public:
-  struct pin {
-    std::uintptr_t end;
-    registration registered;
-  };
-
-  /// What one guard holds.
-  struct share {
-    std::uintptr_t begin;
-    std::uintptr_t end;
-    std::vector<std::pair<std::uintptr_t, std::shared_ptr<pin>>> pins{};
-  };
-
-  struct release {
-    void operator()(share* ended) const noexcept {
-      const std::unique_ptr<share> freed{ended};
-      if (!ended->pins.empty()) clean_up_quietly([&] { instance().let_go(ended); });
-    }
-  };
-  using handle = std::unique_ptr<share, release>;
-
   FERRY_DETAIL_PER_PROCESS static guarded_pins& instance() {
     static auto* const only = new guarded_pins;
     return *only;
@@ -41,8 +34,9 @@ class guarded_pins {
 
   /// `is_pinned()` says whether all of the range is, and `register_part(begin, bytes)` gives a `registration`.
   template <class IsPinned, class Register>
-  handle take(std::uintptr_t begin, std::uintptr_t end, IsPinned&& is_pinned, Register&& register_part) {
-    handle taken{new share{begin, end}};  // made first, so that after a failure it lets go outside the lock
+  opaque<pin_share> take(std::uintptr_t begin, std::uintptr_t end, IsPinned&& is_pinned, Register&& register_part) {
+    opaque<pin_share> taken{new pin_share{begin, end},
+                            release};  // made first, so that after a failure it lets go outside the lock
     const std::scoped_lock lock{changing_};
     const bool pinned = is_pinned();
     for (std::uintptr_t at = begin; at < end; at = taken->pins.back().second->end) {
@@ -66,10 +60,16 @@ class guarded_pins {
   /// Whether one guard covers a range that lies in several registrations.
   bool covers(std::uintptr_t begin, std::uintptr_t end) {
     const std::scoped_lock listing{listing_};
-    return std::ranges::any_of(in_parts_, [&](const share* each) { return each->begin <= begin && end <= each->end; });
+    return std::ranges::any_of(in_parts_,
+                               [&](const pin_share* each) { return each->begin <= begin && end <= each->end; });
   }
 
  private:
+  static void release(pin_share* ended) noexcept {
+    const std::unique_ptr<pin_share> freed{ended};
+    if (!ended->pins.empty()) clean_up_quietly([&] { instance().let_go(ended); });
+  }
+
   /// Of those that start before `limit`. Drops the ones that went with their context.
   std::pair<std::uintptr_t, std::shared_ptr<pin>> first_ending_after(std::uintptr_t address, std::uintptr_t limit) {
     for (auto next = by_end_.upper_bound(address); next != by_end_.end() && next->second.first < limit;) {
@@ -81,7 +81,7 @@ class guarded_pins {
   }
 
   /// Unregisters under the lock, or a new guard could take a range that is about to be let go for someone else's.
-  void let_go(share* ended) {
+  void let_go(pin_share* ended) {
     {
       const std::scoped_lock listing{listing_};
       std::erase(in_parts_, ended);
@@ -97,7 +97,7 @@ class guarded_pins {
   std::mutex changing_;
   std::map<std::uintptr_t, std::pair<std::uintptr_t, std::weak_ptr<pin>>> by_end_;  // with where each begins
   std::mutex listing_;  // never held while the driver waits for a GPU, since copies take it
-  std::vector<const share*> in_parts_;
+  std::vector<const pin_share*> in_parts_;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -2,6 +2,7 @@
 
 #include <ferry/memory/detail/cpus.hpp>
 #include <ferry/runtime/detail/thread.hpp>
+#include <ferry/runtime/detail/units.hpp>
 #include <ferry/runtime/error.hpp>
 
 #include <linux/mempolicy.h>
@@ -19,14 +20,8 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-inline constexpr std::size_t kibibyte = 1024;
-inline constexpr std::size_t mebibyte = 1024 * kibibyte;
 inline constexpr std::size_t huge_page_bytes = 2 * mebibyte;
 inline constexpr const char* pinned_memory_name = "pinned host memory";
-
-constexpr std::size_t divide_up(std::size_t value, std::size_t unit) { return value / unit + (value % unit != 0); }
-constexpr std::size_t round_up(std::size_t value, std::size_t unit) { return divide_up(value, unit) * unit; }
-constexpr std::size_t round_down(std::size_t value, std::size_t unit) { return value / unit * unit; }
 
 inline std::size_t page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 

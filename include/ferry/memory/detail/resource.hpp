@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ferry/memory/location.hpp>
 #include <ferry/runtime/detail/bound_stream.hpp>
+#include <ferry/runtime/detail/owning_context.hpp>
 
 #include <concepts>
 #include <memory>
@@ -107,18 +107,9 @@ auto hold_resource(Given&& given) {
 }
 
 /// Refuses memory that the stream's GPU cannot use, and remembers what only a graph knows.
-inline void admit(const void* data, std::size_t bytes, const bound_stream& order) {
-  const allocation found = allocation_at(reinterpret_cast<std::uintptr_t>(data));
-  if (found.kind == memory_kind::device && found.gpu != order.gpu) {
-    reject("the memory resource allocates on ", found.gpu, ", but the stream is on ", order.gpu);
-  }
-  if (found.kind != memory_kind::pageable && found.write.gpus.has(order.gpu)) return;
-  if (found.made == origin::unknown && order.capturing()) return graph_memory().remember(data, bytes, order.gpu);
-  // A `std::pmr` resource has the same members.
-  if (!found.write.cpu || !features_of(order.gpu).reads_pageable) {
-    reject("the memory resource allocates ", found.where(), ", which ", order.gpu, " cannot reach");
-  }
-}
+FERRY_DETAIL_API void admit(const void* data, std::size_t bytes, const bound_stream& order);
+
+FERRY_DETAIL_API void forget_admitted(const void* data);
 
 /// Memory that goes back to `resource` in the order of the stream.
 template <class Resource>
@@ -131,7 +122,7 @@ std::shared_ptr<void> borrow(std::shared_ptr<Resource> resource, std::size_t byt
   if (data == nullptr) throw out_of_memory{bytes, text("a memory resource on ", order.gpu)};
   const auto give_back = [resource = std::move(resource), bytes, order, owner](void* memory) noexcept {
     clean_up_quietly([&] {
-      graph_memory().forget(memory);
+      forget_admitted(memory);
       if (owner.has_ended()) return;  // the stream is gone, and the resource knows no other
       clean_up_in(order, [&] { detail::return_to(*resource, memory, bytes, order); });
     });
@@ -148,3 +139,26 @@ template <class Resource>
 concept memory_resource = detail::any_resource<std::remove_pointer_t<std::remove_cvref_t<Resource>>>;
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/allocation.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API void admit(const void* data, std::size_t bytes, const bound_stream& order) {
+  const allocation found = allocation_at(reinterpret_cast<std::uintptr_t>(data));
+  if (found.kind == memory_kind::device && found.gpu != order.gpu) {
+    reject("the memory resource allocates on ", found.gpu, ", but the stream is on ", order.gpu);
+  }
+  if (found.kind != memory_kind::pageable && found.write.gpus.has(order.gpu)) return;
+  if (found.made == origin::unknown && order.capturing()) return graph_memory().remember(data, bytes, order.gpu);
+  // A `std::pmr` resource has the same members.
+  if (!found.write.cpu || !features_of(order.gpu).reads_pageable) {
+    reject("the memory resource allocates ", found.where(), ", which ", order.gpu, " cannot reach");
+  }
+}
+
+FERRY_DETAIL_API void forget_admitted(const void* data) { graph_memory().forget(data); }
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

@@ -70,6 +70,15 @@ inline allocation used_alone(const allocation& end, access use, device wanted = 
   return use == access::read ? used_ends{end, {}, wanted}.src : used_ends{{}, end, wanted}.dst;
 }
 
+/// Returns false if the driver refuses the copy, as it does if a part of a pageable range is registered.
+inline bool try_queue_copy(void* dst, const void* src, std::size_t bytes, const bound_stream& on) {
+  const pushed_context pushed{on.handle};
+  const cudaError_t status = cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, on.stream);
+  if (status == cudaErrorInvalidValue) return forget_error(), false;
+  on.check(status, "cudaMemcpyAsync");
+  return true;
+}
+
 /// Copies by the driver: in one call, or with `seams` in one for each mapping or registration.
 inline void queue_copy(void* dst, const void* src, std::size_t bytes, const bound_stream& on, bool seams) {
   if (!seams) return queue_copy(dst, src, bytes, on);

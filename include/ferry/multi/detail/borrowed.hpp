@@ -1,7 +1,9 @@
 #pragma once
 
+#include <ferry/engine/detail/attachments.hpp>
 #include <ferry/multi/group.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
+#include <ferry/runtime/detail/marker.hpp>
 
 #include <list>
 #include <mutex>

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <ferry/memory/detail/pages.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 #include <ferry/memory/range.hpp>
+#include <ferry/multi/detail/pipeline_array.hpp>
 
 #include <algorithm>
 #include <span>
@@ -10,27 +11,8 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// One input or output of a pipeline.
-struct pipeline_array {
-  std::byte* data;
-  std::size_t size;  // in elements
-  std::size_t element_bytes;
-};
-
 /// Each array's part of a chunk is aligned as `cudaMalloc` aligns.
 inline constexpr std::size_t chunk_alignment = 256;
-
-// The figures are from sweeps on H100s with Sapphire and Emerald Rapids hosts, from pageable memory. Bytes are of all
-// arrays.
-
-/// One slot for each stream that copies. Eight were no faster.
-inline constexpr std::size_t most_slots = 4;
-/// The first upload and the last download overlap nothing. For 192 MiB, 4 to 16 chunks were alike, and 32 slower.
-inline constexpr std::size_t wanted_chunks = 16;
-/// Chunks of 4 MiB already took 40% longer than the best.
-inline constexpr std::size_t least_chunk_bytes = 8 * mebibyte;
-/// Chunks of 16 MiB were up to 7% slower, and those of 64 MiB up to a tenth.
-inline constexpr std::size_t most_chunk_bytes = 32 * mebibyte;
 
 /// The device memory for a chunk of `size` elements of `arrays`.
 constexpr std::size_t slot_bytes(std::span<const pipeline_array> arrays, std::size_t size) {
@@ -54,13 +36,13 @@ constexpr chunk_plan plan_chunks(std::span<const pipeline_array> arrays, std::si
     for (const pipeline_array& array : arrays) row_bytes += array.element_bytes;
     const std::size_t share = divide_up(total, members);
     size = std::clamp(share / wanted_chunks, least_chunk_bytes / row_bytes, most_chunk_bytes / row_bytes);
-    size = std::min(size, room / most_slots / row_bytes);
+    size = std::min(size, room / pipeline_slots / row_bytes);
     // Whole blocks of threads, and aligned addresses on the host.
     if (size >= chunk_alignment) size = round_down(size, chunk_alignment);
     size = std::clamp<std::size_t>(size, 1, share);
   }
   const std::size_t chunks_each = divide_up(divide_up(total, size), members);
-  return {size, std::min({most_slots, chunks_each, room / slot_bytes(arrays, size)})};
+  return {size, std::min({pipeline_slots, chunks_each, room / slot_bytes(arrays, size)})};
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/tuning.hpp>
 #include <ferry/multi/detail/borrowed.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 
@@ -14,9 +15,6 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// work waits for it. Streams that are not tied do not wait for each other.
 class collective_streams {
  public:
-  /// A GPU of a four-GPU board has three links, which one stream would use in turn.
-  static constexpr std::size_t helpers_per_member = 3;
-
   explicit collective_streams(const std::vector<bound_stream>& members)
       : members_{members.size()}, entries_(members_ * (1 + helpers_per_member) + 1) {
     for (std::size_t i = 0; i < members_; ++i) entries_[i].on = members[i];

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <ferry/copy/detail/layout_checks.hpp>
 #include <ferry/copy/detail/layout_extent.hpp>
 #include <ferry/memory/location.hpp>
 #include <ferry/multi/halo_field.hpp>
+#include <ferry/runtime/detail/bound_stream.hpp>
 
 #include <vector>
 

@@ -15,12 +15,7 @@ inline constexpr std::size_t halo_axes = 3;
 
 /// A `halo_shape` of any rank. The axes that it lacks have one part and no ghosts.
 struct halo_grid : halo_shape<halo_axes> {
-  template <std::size_t Rank>
-  halo_grid(const halo_shape<Rank>& shape, std::size_t members)
-      : halo_shape{{1, 1, 1}, {}, {}, shape.reach}, rank{Rank} {
-    std::ranges::copy(shape.parts, parts.begin());
-    std::ranges::copy(shape.width, width.begin());
-    std::ranges::copy(shape.periodic, periodic.begin());
+  halo_grid(const halo_shape<halo_axes>& shape, std::size_t axes, std::size_t members) : halo_shape{shape}, rank{axes} {
     if (std::ranges::max(parts) > members || blocks() != members) {
       reject(parts[0], " x ", parts[1], " x ", parts[2], " parts do not match a group of ", members);
     }

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <ferry/copy/detail/flat_leg.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 #include <ferry/memory/detail/device_block.hpp>
 #include <ferry/memory/pool.hpp>
 #include <ferry/multi/detail/borrowed.hpp>
 #include <ferry/multi/detail/chunk_plan.hpp>
-#include <ferry/multi/detail/queue_part.hpp>
 #include <ferry/runtime/event.hpp>
 
 #include <deque>
@@ -15,13 +16,9 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// and downloaded. A slot is filled again only after its last chunk has `left`.
 class pipeline_member {
  public:
-  /// A staged copy starts and ends slowly, and a second stream fills those gaps on the link: it was a fifth faster,
-  /// and four were no better.
-  static constexpr std::size_t streams_each_way = 2;
-
   explicit pipeline_member(const bound_stream& member) : member_{member}, computed_{member} {
-    for (std::size_t i = 0; i < 2 * streams_each_way; ++i) helpers_.emplace_back(member);
-    for (std::size_t i = 0; i < most_slots; ++i) left_.emplace_back(member);
+    for (std::size_t i = 0; i < 2 * pipeline_streams_each_way; ++i) helpers_.emplace_back(member);
+    for (std::size_t i = 0; i < pipeline_slots; ++i) left_.emplace_back(member);
   }
 
   [[nodiscard]] const bound_stream& member() const { return member_; }
@@ -44,8 +41,8 @@ class pipeline_member {
   /// Each step queues its work on the stream that it is given.
   template <class Upload, class Compute, class Download>
   void queue(std::size_t turn, Upload&& upload, Compute&& compute, Download&& download) {
-    helper_stream& up = helpers_[turn % streams_each_way];
-    helper_stream& down = helpers_[streams_each_way + turn % streams_each_way];
+    helper_stream& up = helpers_[turn % pipeline_streams_each_way];
+    helper_stream& down = helpers_[pipeline_streams_each_way + turn % pipeline_streams_each_way];
     upload(up.on);
     up.point.record();
     up.point.hold_back(member_);

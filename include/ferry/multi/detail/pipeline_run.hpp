@@ -24,9 +24,10 @@ class pipeline_run {
     return slot + slot_bytes(arrays_.first(index), plan_.chunk_size);
   }
 
-  /// Calls `compute(chunk, slot)` for every chunk.
-  template <class Compute>
-  void run(Compute&& compute) {
+  /// `(chunk, slot)` queues the work for a chunk.
+  using computation = function_ref<void(const chunk&, std::byte*)>;
+
+  void run(computation compute) {
     if (total() == 0) return;
     const std::size_t room = room_for_each_member();
     plan(room);
@@ -125,8 +126,7 @@ class pipeline_run {
     }
   }
 
-  template <class Compute>
-  void feed(pipeline_members& workers, Compute& compute) {
+  void feed(pipeline_members& workers, computation compute) {
     const std::size_t members = gpus_.size();
     const std::size_t in_flight = plan_.slots * members;
     const auto retire = [&](std::size_t index) {
@@ -141,8 +141,7 @@ class pipeline_run {
     }
   }
 
-  template <class Compute>
-  void queue(pipeline_member& worker, std::size_t index, Compute& compute) {
+  void queue(pipeline_member& worker, std::size_t index, computation compute) {
     const std::size_t offset = index * plan_.chunk_size;
     const chunk part{worker.member().stream, worker.member().gpu, offset, std::min(plan_.chunk_size, total() - offset),
                      index % gpus_.size()};
@@ -167,7 +166,8 @@ class pipeline_run {
     std::byte* src = array.data + part.offset * array.element_bytes;
     std::byte* dst = in_slot(slot, index);
     if (index >= input_count_) std::swap(src, dst);
-    queue_part(engine_, route_copy(engine_, src, dst, part.size * array.element_bytes), on, completion::finished);
+    run_leg(engine_, flat_leg{engine_, {src, dst, part.size * array.element_bytes}}, on,
+            completion::queued_or_finished);
   }
 
   const group& gpus_;

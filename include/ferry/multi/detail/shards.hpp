@@ -1,7 +1,6 @@
 #pragma once
 
-#include <ferry/copy/detail/ends.hpp>
-#include <ferry/memory/location.hpp>
+#include <ferry/copy/copy.hpp>
 #include <ferry/multi/group.hpp>
 
 #include <span>
@@ -69,6 +68,14 @@ inline void require_apart(byte_range src, byte_range dst) {
   if (!src.empty() && !dst.empty()) require_disjoint(src.data(), src.size(), dst.data(), dst.size());
 }
 
+/// What all collectives are given, beside their ranges.
+struct collective_call {
+  const group& gpus;
+  engine& via;
+  completion returns;
+  std::optional<stream_ref> stream{};  // of the end that is not sharded
+};
+
 /// The caller's shards as bytes, checked against the group. It refers to the caller's list.
 class shard_list {
  public:
@@ -91,20 +98,7 @@ class shard_list {
   byte_range operator[](std::size_t index) const { return at_(shards_, index, role_); }
 
   /// For a destination.
-  void require_no_overlap() const {
-    for (std::size_t i = 0; i < size_; ++i) {
-      const byte_range a = (*this)[i];
-      for (std::size_t j = 0; j < i && !a.empty(); ++j) {
-        const byte_range b = (*this)[j];
-        if (b.empty() || !std::less{}(a.data(), b.data() + b.size()) || !std::less{}(b.data(), a.data() + a.size())) {
-          continue;
-        }
-        reject("shards ", j, " (", b.size(), " bytes at ", b.data(), ") and ", i, " (", a.size(), " bytes at ",
-               a.data(), ") of ", role_, " overlap");
-      }
-    }
-  }
-
+  FERRY_DETAIL_API void require_no_overlap() const;
   /// `why` completes "but 12 ...".
   void require_size(std::size_t index, std::size_t bytes, std::size_t element_bytes, const char* why) const {
     if ((*this)[index].size() == bytes) return;
@@ -113,20 +107,7 @@ class shard_list {
   }
 
  private:
-  void require_placed(const std::vector<bound_stream>& members) {
-    if (size_ != members.size())
-      reject(role_, " has ", size_, " shards, but the group has ", members.size(), " members");
-    for (std::size_t i = 0; i < size_; ++i) {
-      const byte_range shard = (*this)[i];
-      if (shard.empty()) continue;
-      total_bytes_ = byte_count(total_bytes_ + shard.size(), 1);
-      const allocation found = allocation_of(shard.data(), shard.size());
-      if (found.kind == memory_kind::device && found.gpu != members[i].gpu) {
-        reject("shard ", i, " of ", role_, " is on ", found.gpu, ", but member ", i, " of the group is ",
-               members[i].gpu);
-      }
-    }
-  }
+  FERRY_DETAIL_API void require_placed(const std::vector<bound_stream>& members);
 
   const void* shards_;
   const char* role_;
@@ -137,3 +118,39 @@ class shard_list {
 
 }  // namespace detail
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/extent.hpp>
+#include <functional>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+FERRY_DETAIL_API void shard_list::require_no_overlap() const {
+  for (std::size_t i = 0; i < size_; ++i) {
+    const byte_range a = (*this)[i];
+    for (std::size_t j = 0; j < i && !a.empty(); ++j) {
+      const byte_range b = (*this)[j];
+      if (b.empty() || !std::less{}(a.data(), b.data() + b.size()) || !std::less{}(b.data(), a.data() + a.size())) {
+        continue;
+      }
+      reject("shards ", j, " (", b.size(), " bytes at ", b.data(), ") and ", i, " (", a.size(), " bytes at ", a.data(),
+             ") of ", role_, " overlap");
+    }
+  }
+}
+
+FERRY_DETAIL_API void shard_list::require_placed(const std::vector<bound_stream>& members) {
+  if (size_ != members.size()) reject(role_, " has ", size_, " shards, but the group has ", members.size(), " members");
+  for (std::size_t i = 0; i < size_; ++i) {
+    const byte_range shard = (*this)[i];
+    if (shard.empty()) continue;
+    total_bytes_ = byte_count(total_bytes_ + shard.size(), 1);
+    const allocation found = allocation_of(shard.data(), shard.size());
+    if (found.kind == memory_kind::device && found.gpu != members[i].gpu) {
+      reject("shard ", i, " of ", role_, " is on ", found.gpu, ", but member ", i, " of the group is ", members[i].gpu);
+    }
+  }
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

@@ -2,8 +2,6 @@
 
 #include <ferry/runtime/device.hpp>
 
-#include <vector>
-
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What a GPU and its driver can do, where machines differ.
@@ -16,6 +14,21 @@ struct gpu_features {
   bool reads_pageable;       // so the driver need not have read a pageable source when its call returns
   int numa_node;             // -1 if unknown
 };
+
+/// The driver is asked once. Creates no context.
+FERRY_DETAIL_API const gpu_features& features_of(device gpu);
+
+/// Throws `cuda_error` with `cudaErrorNotSupported`. `what` completes "GPU 0 cannot".
+[[noreturn, gnu::cold]] inline void refuse_unsupported(device gpu, const char* what) {
+  throw cuda_error{cudaErrorNotSupported, text("ferry: ", gpu, " cannot ", what)};
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+
+#if FERRY_DETAIL_BODIES
+#include <vector>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline gpu_features ask_features(device gpu) {
   const auto ask = [&](cudaDeviceAttr which, int if_unknown = 0) {
@@ -37,8 +50,7 @@ inline gpu_features ask_features(device gpu) {
           .numa_node = ask(cudaDevAttrHostNumaId, -1)};
 }
 
-/// The driver is asked once. Creates no context.
-inline const gpu_features& features_of(device gpu) {
+FERRY_DETAIL_API const gpu_features& features_of(device gpu) {
   static const auto* const all = [] {
     std::vector<gpu_features> asked;
     for (const device each : devices()) asked.push_back(ask_features(each));
@@ -47,9 +59,5 @@ inline const gpu_features& features_of(device gpu) {
   return (*all)[static_cast<std::size_t>(gpu.get())];
 }
 
-/// Throws `cuda_error` with `cudaErrorNotSupported`. `what` completes "GPU 0 cannot".
-[[noreturn, gnu::cold]] inline void refuse_unsupported(device gpu, const char* what) {
-  throw cuda_error{cudaErrorNotSupported, text("ferry: ", gpu, " cannot ", what)};
-}
-
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

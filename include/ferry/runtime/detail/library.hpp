@@ -10,6 +10,20 @@
 
 #include <atomic>
 
+// A function that is declared with FERRY_DETAIL_API has its body under `#if FERRY_DETAIL_BODIES`, at the end of the
+// same header, and so has all that only the body needs. Two kinds of compilation skip that: nvcc's passes for the GPU,
+// and files that are linked to `ferry::compiled`, which is every body compiled once.
+#if defined(FERRY_DETAIL_BUILDS_LIBRARY)
+#define FERRY_DETAIL_BODIES 1
+#define FERRY_DETAIL_API
+#elif defined(__CUDA_ARCH__) || defined(FERRY_DETAIL_USES_LIBRARY)
+#define FERRY_DETAIL_BODIES 0
+#define FERRY_DETAIL_API
+#else
+#define FERRY_DETAIL_BODIES 1
+#define FERRY_DETAIL_API inline
+#endif
+
 // One for each executable or shared library, whatever visibility it is built with.
 #define FERRY_DETAIL_PER_LIBRARY __attribute__((visibility("hidden")))
 // One for the process, as far as the dynamic linker is allowed to see to that. A second must be harmless.

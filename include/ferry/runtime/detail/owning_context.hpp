@@ -2,9 +2,6 @@
 
 #include <ferry/runtime/detail/context.hpp>
 
-#include <map>
-#include <mutex>
-
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The context that memory, events and ferry's own streams belong to, and which takes them along when it ends. That is
@@ -14,16 +11,7 @@ class owning_context : public context {
   owning_context() = default;
 
   /// The owner of what is made in `maker`.
-  static owning_context of(const context& maker) {
-    const unsigned long long maker_id = maker.ask_id();
-    table& known = all();
-    std::unique_lock lock{known.mutex};
-    if (const auto found = known.by_maker.find(maker_id); found != known.by_maker.end()) return found->second;
-    lock.unlock();
-    const owning_context owner = find(maker);
-    lock.lock();
-    return known.by_maker.try_emplace(maker_id, owner).first->second;
-  }
+  FERRY_DETAIL_API static owning_context of(const context& maker);
   static owning_context of(device gpu) { return of(context_of(gpu)); }
 
   /// Unique for the life of the process, and still known when the context has ended.
@@ -31,56 +19,12 @@ class owning_context : public context {
 
   /// Whether it has been reset or destroyed. A query that fails for another reason means no: a wrong yes would leak,
   /// or give up transfers that are under way.
-  [[nodiscard]] bool has_ended() const {
-    unsigned long long value = 0;
-    if (witness_ != nullptr) return ask_buffer_id(witness_, value) == CUDA_SUCCESS && value != witness_id_;
-    const CUresult status = driver().get_context_id.unchecked(handle, &value);
-    if (status == CUDA_SUCCESS) return value != id_;
-    return status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT;
-  }
+  [[nodiscard]] FERRY_DETAIL_API bool has_ended() const;
 
  private:
-  struct table {
-    std::mutex mutex;
-    std::map<unsigned long long, owning_context> by_maker;
-  };
-
   explicit owning_context(const context& where) : context{where}, id_{where.ask_id()} {}
 
-  FERRY_DETAIL_PER_PROCESS static table& all() {
-    static auto* const only = new table;
-    return *only;
-  }
-
-  static CUresult ask_buffer_id(const void* data, unsigned long long& id) {
-    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    void* value = &id;
-    return driver().get_pointer_attributes.unchecked(1, &name, &value, reinterpret_cast<CUdeviceptr>(data));
-  }
-
-  /// Of the current context.
-  static bool is_green(device gpu) {
-    constexpr int first_with_green_contexts = 12040;
-    int version = 0;
-    check(cudaDriverGetVersion(&version), "cudaDriverGetVersion");
-    if (version < first_with_green_contexts) return false;
-    const driver_function<PFN_cuStreamGetGreenCtx_v12040> get_green{"cuStreamGetGreenCtx", first_with_green_contexts};
-    CUgreenCtx green = nullptr;
-    get_green(gpu.get(), CU_STREAM_LEGACY, &green);
-    return green != nullptr;
-  }
-
-  static owning_context find(const context& maker) {
-    const context_scope scope{maker};
-    if (has_primary_context(maker.gpu)) {
-      const context primary = primary_context_of(maker.gpu);
-      if (primary.handle == maker.handle || is_green(maker.gpu)) return owning_context{primary};
-    }
-    owning_context owner{maker};
-    check_allocation(cudaHostAlloc(&owner.witness_, 1, 0), "cudaHostAlloc", 1, "pinned host memory", no_gpu);
-    check(ask_buffer_id(owner.witness_, owner.witness_id_), "cuPointerGetAttributes", maker.gpu.get());
-    return owner;
-  }
+  FERRY_DETAIL_API static owning_context find(const context& maker);
 
   unsigned long long id_ = 0;
   // Only a primary context's handle outlives it. Any other is watched through a byte that it owns, since the driver
@@ -90,3 +34,71 @@ class owning_context : public context {
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+
+#if FERRY_DETAIL_BODIES
+#include <map>
+#include <mutex>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+struct owner_table {
+  std::mutex mutex;
+  std::map<unsigned long long, owning_context> by_maker;
+};
+
+FERRY_DETAIL_PER_PROCESS inline owner_table& known_owners() {
+  static auto* const only = new owner_table;
+  return *only;
+}
+
+inline CUresult ask_buffer_id(const void* data, unsigned long long& id) {
+  CUpointer_attribute name = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+  void* value = &id;
+  return driver().get_pointer_attributes.unchecked(1, &name, &value, reinterpret_cast<CUdeviceptr>(data));
+}
+
+/// Of the current context.
+inline bool is_green(device gpu) {
+  constexpr int first_with_green_contexts = 12040;
+  int version = 0;
+  check(cudaDriverGetVersion(&version), "cudaDriverGetVersion");
+  if (version < first_with_green_contexts) return false;
+  const driver_function<PFN_cuStreamGetGreenCtx_v12040> get_green{"cuStreamGetGreenCtx", first_with_green_contexts};
+  CUgreenCtx green = nullptr;
+  get_green(gpu.get(), CU_STREAM_LEGACY, &green);
+  return green != nullptr;
+}
+
+FERRY_DETAIL_API owning_context owning_context::find(const context& maker) {
+  const context_scope scope{maker};
+  if (has_primary_context(maker.gpu)) {
+    const context primary = primary_context_of(maker.gpu);
+    if (primary.handle == maker.handle || is_green(maker.gpu)) return owning_context{primary};
+  }
+  owning_context owner{maker};
+  check_allocation(cudaHostAlloc(&owner.witness_, 1, 0), "cudaHostAlloc", 1, "pinned host memory", no_gpu);
+  check(ask_buffer_id(owner.witness_, owner.witness_id_), "cuPointerGetAttributes", maker.gpu.get());
+  return owner;
+}
+
+FERRY_DETAIL_API owning_context owning_context::of(const context& maker) {
+  const unsigned long long maker_id = maker.ask_id();
+  owner_table& known = known_owners();
+  std::unique_lock lock{known.mutex};
+  if (const auto found = known.by_maker.find(maker_id); found != known.by_maker.end()) return found->second;
+  lock.unlock();
+  const owning_context owner = find(maker);
+  lock.lock();
+  return known.by_maker.try_emplace(maker_id, owner).first->second;
+}
+
+FERRY_DETAIL_API bool owning_context::has_ended() const {
+  unsigned long long value = 0;
+  if (witness_ != nullptr) return ask_buffer_id(witness_, value) == CUDA_SUCCESS && value != witness_id_;
+  const CUresult status = driver().get_context_id.unchecked(handle, &value);
+  if (status == CUDA_SUCCESS) return value != id_;
+  return status == CUDA_ERROR_CONTEXT_IS_DESTROYED || status == CUDA_ERROR_INVALID_CONTEXT;
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <ferry/engine/detail/peer/link_probe.hpp>
-#include <ferry/engine/route.hpp>
+#include <ferry/engine/detail/route_choice.hpp>
+#include <ferry/memory/detail/allocation.hpp>
 #include <ferry/memory/pool.hpp>
 #include <ferry/runtime/topology.hpp>
 

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <ferry/engine/detail/leg.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 #include <ferry/engine/options.hpp>
 #include <ferry/memory/detail/device_block.hpp>
 #include <ferry/memory/detail/pages.hpp>
-#include <ferry/memory/detail/usage.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 #include <ferry/runtime/detail/marker.hpp>
 
@@ -33,19 +34,24 @@ class relay_buffer {
     }
   }
 
-  /// Copies in the order of `trunk`. One thread at a time.
-  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, bool seams, const bound_stream& trunk) const {
-    const auto queue_all = [&] {
-      for (std::size_t at = 0; at < bytes; at += slot_bytes_) {
+  /// Moves a leg in the order of `trunk`. One thread at a time.
+  void queue(const leg& what, const bound_stream& trunk) const {
+    const auto queue_all = [&](const leg& here) {
+      const packed_mover fetch{here, flow::download};
+      const packed_mover deliver{here, flow::upload};
+      for (std::size_t at = 0; at < here.bytes; at += slot_bytes_) {
         const std::size_t slot = at / slot_bytes_ % slot_count;
-        const std::size_t size = std::min(slot_bytes_, bytes - at);
+        const std::size_t size = std::min(slot_bytes_, here.bytes - at);
         std::byte* const scratch = static_cast<std::byte*>(scratch_.get()) + slot * slot_bytes_;
-        queue_copy(scratch, src + at, size, streams_[slot], seams);
-        queue_copy(dst + at, scratch, size, streams_[slot], seams);
+        fetch(at, size, scratch, streams_[slot]);
+        deliver(at, size, scratch, streams_[slot]);
       }
     };
-    if (bytes <= slot_bytes_) return fork_join(trunk, streams_[0], queue_all);
-    fork_join(trunk, streams_[0], [&] { fork_join(trunk, streams_[1], queue_all); });
+    fork_join(trunk, streams_[0], [&] {
+      what.prepared_for(streams_[0], [&](const leg& here) {
+        here.bytes <= slot_bytes_ ? queue_all(here) : fork_join(streams_[0], streams_[1], [&] { queue_all(here); });
+      });
+    });
   }
 
   [[nodiscard]] allocation scratch() const { return allocation_of(scratch_.get(), slot_bytes_); }
@@ -69,8 +75,6 @@ class relay_buffer {
 class relay_buffers {
  public:
   static constexpr std::size_t most_per_gpu = 8;
-  /// Not measured: at 50 GB/s, the few microseconds between two copies are a twentieth of this.
-  static constexpr std::size_t largest_slot = 4 * mebibyte;
 
   /// Where the scratch of `gpu` lives. Throws `out_of_memory` if it has none, and no room for any.
   allocation scratch_on(device gpu, const engine_options& options) {
@@ -83,11 +87,10 @@ class relay_buffers {
   }
 
   /// Copies through the scratch of `gpu`, in the order of `trunk`. Not for use under graph capture.
-  void queue(std::byte* dst, const std::byte* src, std::size_t bytes, bool seams, device gpu, const bound_stream& trunk,
-             const engine_options& options) {
+  void queue(const leg& what, device gpu, const bound_stream& trunk, const engine_options& options) {
     const std::unique_ptr<relay_buffer, give_back> buffer{&borrow(gpu, trunk.stream_id(), options)};
     const std::scoped_lock one_at_a_time{buffer->queueing_};
-    buffer->queue(dst, src, bytes, seams, trunk);
+    buffer->queue(what, trunk);
   }
 
  private:
@@ -97,7 +100,7 @@ class relay_buffers {
 
   relay_buffer& add(device gpu, const engine_options& options) {
     const std::size_t share = options.staging_bytes / most_per_gpu / relay_buffer::slot_count;
-    return buffers_.emplace_back(context_of(gpu), std::min(largest_slot, round_down(share, 4 * kibibyte)));
+    return buffers_.emplace_back(context_of(gpu), std::min(largest_relay_slot, round_down(share, 16 * kibibyte)));
   }
 
   relay_buffer& borrow(device gpu, unsigned long long trunk_id, const engine_options& options) {

@@ -14,8 +14,6 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-inline constexpr std::size_t cache_line_bytes = 64;
-
 #if defined(__x86_64__)
 /// Whole lines to an aligned destination. Written in assembly so that no program needs -mavx, or <immintrin.h>.
 inline void copy_lines(std::byte* dst, const std::byte* src, std::size_t bytes, cached_share share) {

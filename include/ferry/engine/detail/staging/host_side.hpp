@@ -1,8 +1,9 @@
 #pragma once
 
-#include <ferry/runtime/detail/library.hpp>
+#include <ferry/runtime/detail/first_failure.hpp>
 
 #include <cstddef>
+#include <cstring>
 #include <memory>
 #include <new>
 #include <utility>
@@ -10,7 +11,8 @@
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What workers do for a transfer: `(offset, bytes, slot)` moves those bytes of it between the user's memory and the
-/// pinned `slot`. It runs on many threads at once and is destroyed on any of them; it must not throw or call CUDA.
+/// pinned `slot`. It runs on many threads at once and is destroyed on any of them; it must not call CUDA, and may
+/// throw only if it reports to someone.
 /// Unlike `std::function`, it holds a whole layout without allocating.
 class host_side {
  public:
@@ -33,12 +35,22 @@ class host_side {
     }
   }
 
+  /// A part that throws is noted in `failures`, and the transfer goes on. If it was to fill its slot, that is set to
+  /// 0xff, so that no other transfer's bytes travel in its place.
+  void report_to(std::shared_ptr<first_failure> failures, bool fills_slots) {
+    failures_ = std::move(failures);
+    fills_slots_ = fills_slots;
+  }
+
   void reset() noexcept {
+    failures_.reset();
     if (auto* const destroy = std::exchange(destroy_, nullptr)) destroy(storage_);
   }
 
-  void operator()(std::size_t offset, std::size_t bytes, std::byte* slot) const {
-    call_(storage_, offset, bytes, slot);
+  void operator()(std::size_t offset, std::size_t bytes, std::byte* slot) const noexcept {
+    if (!failures_) return call_(storage_, offset, bytes, slot);
+    if (!failures_->attempt([&] { call_(storage_, offset, bytes, slot); }) && fills_slots_)
+      std::memset(slot, 0xff, bytes);
   }
 
  private:
@@ -47,6 +59,8 @@ class host_side {
   alignas(std::max_align_t) std::byte storage_[capacity];
   void (*call_)(const void*, std::size_t, std::size_t, std::byte*) = nullptr;
   void (*destroy_)(void*) = nullptr;
+  std::shared_ptr<first_failure> failures_;
+  bool fills_slots_ = false;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -3,6 +3,7 @@
 #include <ferry/engine/detail/staging/host_copy.hpp>
 #include <ferry/engine/detail/staging/host_side.hpp>
 #include <ferry/engine/detail/staging/staging_plan.hpp>
+#include <ferry/runtime/detail/function_ref.hpp>
 #include <ferry/runtime/detail/waiting.hpp>
 
 #include <array>
@@ -41,12 +42,12 @@ class lane {
   lane(lane_flags& flags, std::atomic<std::uint64_t>& busy, std::uint64_t bit)
       : flags_{flags}, busy_{busy}, bit_{bit} {}
 
-  template <class Move>
-  void push(const staging_plan& plan, std::byte* window, std::uint32_t base, Move move) {
+  /// `assign` sets what the workers are to do.
+  void push(const staging_plan& plan, std::byte* window, std::uint32_t base, function_ref<void(host_side&)> assign) {
     const std::scoped_lock lock{mutex_};
     if (spare_.empty()) spare_.emplace_back();
     transfer& added = spare_.front();
-    added.move.assign(std::move(move));
+    assign(added.move);
     added.plan = plan;
     added.window = window;
     added.base = base;

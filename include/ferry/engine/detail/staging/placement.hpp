@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/staging/staging_plan.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -97,8 +98,7 @@ constexpr placement first_place_for(std::size_t bytes, std::span<const lane_summ
 constexpr placement place(flow direction, std::size_t bytes, std::span<const lane_summary> lanes, window_space space,
                           std::size_t rotation = 0, patience waits_for = patience::none) {
   const bool can_open = lanes.size() < lane_count;
-  constexpr std::size_t fair_window = 8 * mebibyte;  // keeps most of the link's speed
-  constexpr std::size_t most_laps = 64;              // more would fill the stream's queue, and block the caller
+  constexpr std::size_t most_laps = 64;  // more would fill the stream's queue, and block the caller
   const std::size_t half = std::max(round_down(space.bytes / 2, smallest_window), smallest_window);
   const std::size_t ideal = std::min(wanted_window(direction, bytes), half);
   const std::size_t fair = std::min(ideal, fair_window);

@@ -1,34 +1,29 @@
 #pragma once
 
+#include <ferry/engine/detail/engine_state.hpp>
+#include <ferry/engine/detail/order.hpp>
 #include <ferry/engine/detail/staging/staged_submission.hpp>
-#include <ferry/engine/engine.hpp>
 
 #include <optional>
 #include <vector>
 
-// The one staging mechanism. A transfer is `bytes` in some order of the caller's choosing, and two functions that move
-// any part of them to or from pinned memory:
-//   host side  (offset, bytes, slot)          run by the workers; see `host_side`
-//   GPU side   (offset, bytes, slot, stream)  run at once on the calling thread; it queues a copy or a kernel
-// `slot` is a host address: a kernel needs its `device_address`. Parts start at multiples of 16 KiB.
+// The one staging mechanism. A transfer is `bytes` in an order of its own choosing, with a `host_side` and a `gpu_side`
+// that each move any part of them to or from a slot of pinned memory. Parts start at multiples of 16 KiB.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-enum class completion {
-  queued,    // the call returns when the transfer is in the stream
-  finished,  // the call returns when the bytes have arrived
-};
+/// `(offset, bytes, slot, stream)` queues a copy or a kernel that moves those bytes between a GPU's memory and `slot`.
+using gpu_side = function_ref<void(std::size_t, std::size_t, std::byte*, const bound_stream&)>;
 
 struct staged_request {
   flow direction;
   std::size_t bytes;
-  device gpu;  // the one whose memory is at the other end; for `on_host`, the stream's
   completion returns;
   bool page_faults = false;
+  const bound_stream* callers = nullptr;  // if the transfer runs beside it, on a stream of ferry's
 };
 
-/// Opens a staged_submission. With no pinned memory to be had, it stays empty for a blocking transfer, which can do
-/// without.
+/// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
 inline void open_submission(std::optional<staged_submission>& opened, engine_state& engine,
                             const staged_request& request, const bound_stream& stream) {
   try {
@@ -42,20 +37,22 @@ inline void open_submission(std::optional<staged_submission>& opened, engine_sta
 }
 
 /// Calls `step(offset, bytes, buffer)` for each part in turn, with a pageable buffer, once the stream is idle.
-template <class Step>
-void bounce_unpinned(std::size_t bytes, const bound_stream& stream, Step&& step) {
+inline void bounce_unpinned(std::size_t bytes, const bound_stream& stream,
+                            function_ref<void(std::size_t, std::size_t, std::byte*)> step) {
+  const context_scope scope{stream};
   // A synchronisation alone would not cover the legacy stream's work, which a blocking stream follows.
   marker{stream}.record();
   stream.sync();
-  std::vector<std::byte> buffer(std::min(bytes, 4 * mebibyte));
+  std::vector<std::byte> buffer(std::min(bytes, preferred_chunk));
   for (std::size_t offset = 0; offset < bytes; offset += buffer.size()) {
     step(offset, std::min(buffer.size(), bytes - offset), buffer.data());
   }
 }
 
-template <class HostSide, class GpuSide>
-void stage_unpinned(const staged_request& request, const bound_stream& stream, HostSide& host, GpuSide& gpu) {
-  const context_scope scope{stream};
+inline void stage_unpinned(const staged_request& request, const bound_stream& stream,
+                           function_ref<void(host_side&)> assign, gpu_side gpu) {
+  host_side host;
+  assign(host);
   bounce_unpinned(request.bytes, stream, [&](std::size_t offset, std::size_t bytes, std::byte* buffer) {
     if (request.direction != flow::download) host(offset, bytes, buffer);
     finish_streaming();
@@ -67,8 +64,7 @@ void stage_unpinned(const staged_request& request, const bound_stream& stream, H
   });
 }
 
-template <class GpuSide>
-void queue_chunks(staged_submission& through, const bound_stream& stream, GpuSide& gpu) {
+inline void queue_chunks(staged_submission& through, const bound_stream& stream, gpu_side gpu) {
   const staging_plan& plan = through.plan();
   for (std::size_t begin = 0, end = 0; begin < plan.bytes; begin = end) {
     end = plan.chunk_end(begin);
@@ -79,36 +75,34 @@ void queue_chunks(staged_submission& through, const bound_stream& stream, GpuSid
   }
 }
 
-/// Runs an upload, a download or a host-only transfer in the order of `stream`.
-template <class HostSide, class GpuSide>
-void stage(engine_state& engine, const staged_request& request, const bound_stream& stream, HostSide host,
-           GpuSide gpu) {
-  stream.refuse_capture("a copy that the host's threads take part in");
+/// Runs an upload, a download or a host-only transfer in the order of `stream`, which is not being captured. If the
+/// caller blocks, the host's part is done on return; an upload's last chunks may still be in the stream.
+inline void stage(engine_state& engine, const staged_request& request, const bound_stream& stream,
+                  function_ref<void(host_side&)> assign, gpu_side gpu) {
   const bool blocks = request.returns == completion::finished;
-  engine.sides.on(stream, request.gpu, [&](const bound_stream& local) {
-    std::optional<staged_submission> through;
-    open_submission(through, engine, request, local);
-    if (!through) return stage_unpinned(request, local, host, gpu);
-
-    through->start_workers(std::move(host));
-    if (request.direction != flow::on_host) queue_chunks(*through, local, gpu);
-    // A caller that blocks waits for the last tasks itself, and keeps the lane until then.
-    if (request.direction != flow::upload && !blocks) through->await_workers(request.bytes);
-    through->close();
-    if (blocks) through->help_until_done(stream);
-  });
-  if (blocks && request.direction == flow::upload) stream.sync();
+  std::optional<staged_submission> through;
+  open_submission(through, engine, request, stream);
+  if (!through) return stage_unpinned(request, stream, assign, gpu);
+  through->start_workers(assign);
+  if (request.direction != flow::on_host) queue_chunks(*through, stream, gpu);
+  // A caller that blocks waits for the last tasks itself, and keeps the lane until then.
+  if (request.direction != flow::upload && !blocks) through->await_workers(request.bytes);
+  through->close();
+  if (blocks) through->help_until_done(request.callers != nullptr ? *request.callers : stream);
 }
 
-/// Runs `host(offset, bytes)` over `bytes` of host memory, on the workers, in the order of `stream`.
-template <class HostWork>
-void work_on_host(engine_state& engine, std::size_t bytes, const bound_stream& stream, completion returns,
-                  HostWork host) {
-  if (stream.absent()) return host(0, bytes), finish_streaming();
-  stage(
-      engine, {flow::on_host, bytes, stream.gpu, returns}, stream,
-      [run = std::move(host)](std::size_t offset, std::size_t size, std::byte*) { run(offset, size); },
-      [](std::size_t, std::size_t, std::byte*, const bound_stream&) {});
+/// Works along with the staging workers of `where`, as a blocking copy does, until `done()` or until they have no work.
+inline void help_until(engine_state& engine, const context& where, function_ref<bool()> done) {
+  if (engine.staging.pinned_bytes(where.gpu) == 0 || process::exiting) return;
+  gpu_staging& staging = engine.staging.of(where);
+  unsigned int turn = 0;
+  for (backoff wait; staging.busy() && !done();) {
+    if (staging.any_busy_lane(turn++, [&](lane& each) { return engine.staging.work_on(each); })) {
+      wait = {};
+    } else {
+      wait.pause();
+    }
+  }
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -34,10 +34,9 @@ class staged_submission {
   [[nodiscard]] const staging_plan& plan() const { return plan_; }
   [[nodiscard]] std::byte* slot(std::size_t offset) const { return lane_.window + plan_.slot_of(offset); }
 
-  /// Sets the workers to it. `move` is a `host_side`.
-  template <class Move>
-  void start_workers(Move move) {
-    lane_.work.push(plan_, lane_.window, base_, std::move(move));
+  /// Gives the workers their part, which `assign` sets.
+  void start_workers(function_ref<void(host_side&)> assign) {
+    lane_.work.push(plan_, lane_.window, base_, assign);
     workers_.announce(has_reached(lane_.flags.stream, base_) ? plan_.bytes : 0);
   }
 

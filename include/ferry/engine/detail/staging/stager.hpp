@@ -49,22 +49,19 @@ class stager final : work_source {
   /// With a single CPU, workers can only take turns with the caller.
   [[nodiscard]] bool has_one_cpu() { return options_.threads == 0 && count_.cpus() == 1; }
 
-  /// Whether an upload in `where` should go through the shared cache. With five workers that was up to a
-  /// quarter slower. The cache must also hold the sources on their way, and has no room for every GPU's ring.
+  /// Whether an upload in `where` should go through the shared cache. The cache must also hold the sources on
+  /// their way, and has no room for every GPU's ring.
   [[nodiscard]] bool cache_pays(const context& where) {
-    constexpr int enough_workers = 8;
     const gpu_staging& own = of(where);
     const auto competes = [&](const gpu_staging& staging) { return &staging != &own && staging.busy(); };
-    return shared_cache_feeds_gpus(4 * cached_ring) && staff(0) >= enough_workers && !any_gpu(0, competes);
+    return shared_cache_feeds_gpus(4 * cached_ring) && staff(0) >= cached_ring_workers && !any_gpu(0, competes);
   }
 
-  /// Call it after giving a lane work: one worker must be there to see the stream reach it. It would wake the others
-  /// 100 µs later, which is worth the risk that they spin in vain only if there is much to do, and
-  /// no earlier transfer stands in its way.
+  /// Call it after giving a lane work: one worker must be there to see the stream reach it. `bytes_next_in_line`
+  /// is 0 if an earlier transfer stands in the way.
   void announce(std::size_t bytes_next_in_line) {
-    constexpr std::size_t much = 16 * mebibyte;
     if (stopped_) fail(cudaErrorCudartUnloading, "a staged copy", no_gpu);
-    workers_.wake(bytes_next_in_line < much ? 1 : workers_per_link);
+    workers_.wake(bytes_next_in_line < wake_all_bytes ? 1 : workers_per_link);
   }
 
   /// Moves one task of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/tuning.hpp>
 #include <ferry/memory/detail/pages.hpp>
 
 #include <algorithm>
@@ -10,42 +11,6 @@
 // memory that is used as a ring; the copy engine moves *chunks* of whole tasks. All of this is arithmetic.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-// The figures are from sweeps on H100s with Sapphire and Emerald Rapids hosts.
-
-/// The unit in which staging memory is given out.
-inline constexpr std::size_t smallest_window = 64 * kibibyte;
-/// A large upload keeps this ring in the shared cache. At 16 MiB the GPU reads lines that the workers' own caches still
-/// hold, which cost up to a fifth of the speed; at 48 MiB the ring drops out of the shared one, which cost an eighth.
-inline constexpr std::size_t cached_ring = 24 * mebibyte;
-/// Beside a second such upload, whose writes also push lines on. That was 7% faster where the shared cache was short.
-inline constexpr std::size_t cached_ring_beside_rival = 18 * mebibyte;
-/// Two and four were up to 5% slower.
-inline constexpr std::size_t chunks_per_cached_ring = 3;
-/// The GPU reads the start of an upload as soon as it is written, so that does not go through the ring.
-inline constexpr std::size_t upload_head = 4 * mebibyte;
-/// Nor does the end, which nothing would push out of the workers' caches. Without this, 64 MiB took a tenth longer.
-inline constexpr std::size_t upload_tail = 16 * mebibyte;
-/// The head has left the window long before the tail takes its place.
-inline constexpr std::size_t largest_upload_window = upload_tail + cached_ring;
-/// Smaller, and the GPU writes to lines that the workers' caches still hold, which cost up to 60%.
-inline constexpr std::size_t largest_download_window = 64 * mebibyte;
-/// Two left the link waiting for the workers; more than four only added gaps.
-inline constexpr std::size_t chunks_per_window = 4;
-/// Tasks of 128 KiB were 25% slower for 1 MiB; from 128 to 512 KiB made no difference to 1 GiB.
-inline constexpr std::size_t smallest_task = 32 * kibibyte;
-inline constexpr std::size_t largest_task = 256 * kibibyte;
-/// A chunk costs the stream about 5 µs, in which the link would move half of this.
-inline constexpr std::size_t smallest_chunk = 512 * kibibyte;
-/// Small chunks are still in the cache when they are taken out again, and keep both sides busy from the start.
-inline constexpr std::size_t preferred_chunk = 4 * mebibyte;
-/// But each takes 3 µs to queue, and three of the 1,000 places in a stream's queue.
-inline constexpr std::size_t preferred_chunk_count = 128;
-inline constexpr std::size_t most_queued_chunks = 300;
-/// 8% faster than 4 MiB or more, and than 512 KiB.
-inline constexpr std::size_t relay_chunk = 2 * mebibyte;
-/// The first download and the last upload of a relay overlap nothing.
-inline constexpr std::size_t relay_chunks = 64;
 
 enum class flow {
   upload,    // workers fill the window, and the stream empties it

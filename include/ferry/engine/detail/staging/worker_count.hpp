@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/staging/worker_pool.hpp>
+#include <ferry/engine/detail/tuning.hpp>
 #include <ferry/engine/options.hpp>
 #include <ferry/memory/detail/cpus.hpp>
 #include <ferry/runtime/device.hpp>
@@ -9,9 +10,6 @@
 #include <mutex>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-/// What it takes to fill one PCIe 5 link.
-inline constexpr int workers_per_link = 12;
 
 /// One CPU is left for the calling thread, which helps with a blocking copy.
 constexpr int default_thread_count(int cpus, int gpus) {

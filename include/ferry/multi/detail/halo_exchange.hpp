@@ -1,9 +1,9 @@
 #pragma once
 
-#include <ferry/engine/detail/flat.hpp>
+#include <ferry/copy/detail/flat_leg.hpp>
 #include <ferry/multi/detail/halo_arrays.hpp>
 #include <ferry/multi/detail/halo_geometry.hpp>
-#include <ferry/multi/detail/halo_kernel.cuh>
+#include <ferry/multi/detail/halo_moves.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 
 #include <map>
@@ -16,7 +16,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 class halo_exchange {
  public:
   halo_exchange(std::vector<bound_stream> members, const halo_grid& grid, std::span<const halo_field> fields,
-                engine_state& engine)
+                const halo_kernel_handle& kernel, engine_state& engine)
       : engine_{engine}, members_{std::move(members)}, arrays_{fields, grid.rank, members_} {
     origins_.resize(arrays_.all().size());
     for (const bound_stream& member : members_) sites_.try_emplace(member.gpu, member);
@@ -25,7 +25,7 @@ class halo_exchange {
           grid, arrays_.of(field), field,
           [&](std::size_t from, std::size_t to, const layout_pair& ends) { add(field, from, to, ends); });
     }
-    prepare();
+    prepare(kernel);
   }
   halo_exchange(const halo_exchange&) = delete;
   halo_exchange& operator=(const halo_exchange&) = delete;
@@ -78,7 +78,7 @@ class halo_exchange {
     std::size_t bytes = 0;
     device_block outbox{};
     device_block inbox{};  // freed first, which waits for the GPU that reads the outbox
-    flat_copy copy{};
+    flat_leg copy{};
   };
 
   void add(std::size_t field, std::size_t from_member, std::size_t to_member, const layout_pair& ends) {
@@ -109,9 +109,9 @@ class halo_exchange {
   }
 
   /// Does now whatever the first step would otherwise have to allocate or wait for.
-  void prepare() {
+  void prepare(const halo_kernel_handle& kernel) {
     for (auto& [gpu, at] : sites_) {
-      for (halo_moves* moves : {&at.pack, &at.local, &at.unpack}) moves->prepare(at.stream);
+      for (halo_moves* moves : {&at.pack, &at.local, &at.unpack}) moves->prepare(kernel, at.stream);
       const marker spare_for_forks_and_joins{at.stream};
     }
     for (message& each : messages_) {
@@ -119,16 +119,15 @@ class halo_exchange {
       each.inbox = {each.bytes, each.to.stream};
       origins_[each.origin] = address_at(each.outbox.get());
       origins_[each.origin + 1] = address_at(each.inbox.get());
-      each.copy =
-          route_copy(engine_, pointer_to(origins_[each.origin]), pointer_to(origins_[each.origin + 1]), each.bytes);
-      run(engine_, each.copy, each.to.stream, completion::queued);
+      each.copy = {engine_, {pointer_to(origins_[each.origin]), pointer_to(origins_[each.origin + 1]), each.bytes}};
+      run_leg(engine_, each.copy, each.to.stream, completion::queued);
       each.to.stream.sync();
     }
   }
 
   void require_replayable() const {
     const auto agrees = [&](const bound_stream& member) { return member.capture_id() == capture_; };
-    const auto replays = [](const message& each) { return is_capturable(each.copy.path.kind); };
+    const auto replays = [](const message& each) { return capture_obstacle(each.copy, each.to.stream.gpu) == nullptr; };
     if (std::all_of(members_.begin() + 1, members_.end(), agrees) &&
         (!capture_ || std::ranges::all_of(messages_, replays)))
       return;
@@ -148,7 +147,7 @@ class halo_exchange {
     if (messages_.empty()) return;
     for (const message& each : messages_) {
       each.from.packed.hold_back(each.to.stream);
-      run(engine_, each.copy, each.to.stream, completion::queued);
+      run_leg(engine_, each.copy, each.to.stream, completion::queued);
     }
     for (auto& [gpu, at] : sites_) {
       at.received.record();
@@ -161,7 +160,7 @@ class halo_exchange {
   void queue_local(const site& at) const {
     if (at.local_bytes == 0) return;
     const location here{memory_kind::device, at.stream.gpu};
-    const trace_range traced{"halo", {route_kind::direct, here, here}, at.local_bytes};
+    const trace_range traced{[&] { return label_of("halo", {route_kind::direct, here, here}, at.local_bytes); }};
     at.local.queue(origins_, at.stream);
   }
 

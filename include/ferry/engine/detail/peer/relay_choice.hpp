@@ -1,8 +1,7 @@
 #pragma once
 
-#include <ferry/engine/detail/flat_copy.hpp>
+#include <ferry/engine/detail/engine_state.hpp>
 #include <ferry/engine/detail/peer/relay_buffers.hpp>
-#include <ferry/engine/engine.hpp>
 #include <ferry/runtime/topology.hpp>
 
 #include <map>
@@ -56,12 +55,6 @@ inline std::optional<device> find_relay(engine_state& engine, const allocation& 
     }
   }
   return std::nullopt;
-}
-
-inline void queue_through_peer(engine_state& engine, const flat_copy& copy, const bound_stream& stream) {
-  stream.refuse_capture("a copy that another GPU relays");
-  engine.attached<relay_buffers>().queue(copy.dst, copy.src, copy.bytes, copy.seams,
-                                         copy.path.relay.value_or(device{no_gpu}), stream, engine.options);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,0 +1,24 @@
+# ferry::compiled: the same code as ferry::ferry, with its bodies built once, by the host compiler and with this
+# project's flags. Kernels are still built with the files that use them. It is built only if something links it.
+
+if(NOT TARGET ferry_bodies)
+  set(_ferry_source "${CMAKE_BINARY_DIR}/ferry_compiled/bodies.cpp")
+  file(CONFIGURE OUTPUT "${_ferry_source}" CONTENT [[
+#define FERRY_DETAIL_BUILDS_LIBRARY
+#include <ferry/copy/detail/batch_calls.hpp>
+#include <ferry/copy/detail/strided_calls.hpp>
+#include <ferry/ferry.hpp>
+#include <ferry/multi/detail/halo_calls.hpp>
+#include <ferry/multi/detail/split_calls.hpp>
+]])
+  # With no CUDA runtime of its own, so that a simulated program can link it too.
+  add_library(ferry_bodies STATIC EXCLUDE_FROM_ALL "${_ferry_source}")
+  target_link_libraries(ferry_bodies PUBLIC ferry::headers)
+  target_compile_definitions(ferry_bodies INTERFACE FERRY_DETAIL_USES_LIBRARY)
+  set_target_properties(ferry_bodies PROPERTIES POSITION_INDEPENDENT_CODE ON)
+endif()
+
+if(NOT TARGET ferry::compiled)
+  add_library(ferry::compiled INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(ferry::compiled INTERFACE ferry_bodies ferry::ferry)
+endif()

@@ -1,0 +1,197 @@
+#pragma once
+
+#include <ferry/copy/detail/batch_lease.hpp>
+#include <ferry/copy/detail/piece_job.hpp>
+#include <ferry/engine/detail/executor.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// What all parts of one call share.
+struct batch_call {
+  engine_state& engine;
+  batch_lease lease;
+  piece_kernels kernels;
+  int max_sms;
+};
+
+struct piece_grid {
+  std::size_t tile;
+  unsigned int thread_blocks;
+};
+
+/// A warp takes one piece of average size, or a few steps' worth of a larger one.
+inline piece_grid grid_for(const table_part& part, bool within_gpu, int max_sms) {
+  constexpr std::size_t enough_warps = 1024;
+  constexpr std::size_t most_thread_blocks = std::size_t{1} << 30;
+  const std::size_t positions = part.end - part.begin + part.pieces() * piece_cost;
+  const std::size_t longest = std::clamp(positions / enough_warps, 2 * kibibyte, 8 * kibibyte + piece_cost);
+  const std::size_t tile = std::min(divide_up(positions, part.pieces()), longest);
+  const std::size_t wanted = divide_up(positions, tile * (piece_block_threads / piece_warp_threads));
+  const std::size_t usual = within_gpu ? most_thread_blocks : link_thread_blocks;
+  return {tile, static_cast<unsigned int>(std::min(wanted, max_sms != 0 ? static_cast<std::size_t>(max_sms) : usual))};
+}
+
+/// The CPU cannot foresee where the next piece starts. This gained 5% for pieces of 4 KiB; more lines added nothing.
+inline void prefetch_piece(std::uintptr_t address, std::size_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address + bytes - 1));
+}
+
+/// The pieces of a batch that take one route. Packed, they lie end to end in the order of their table.
+class batch_leg final : public leg {
+ public:
+  batch_leg(const batch_call& call, const batch_group& group)
+      : leg{group.route().how, group.bytes()}, call_{call}, group_{group} {}
+
+  [[nodiscard]] trace_label label() const override {
+    std::size_t all = bytes;
+    for (const piece& run : group_.large_runs()) all += run.bytes;
+    return label_of("batch", how.path, all);
+  }
+
+  [[nodiscard]] std::size_t effort() const override {
+    const std::size_t few = how.direction() == flow::upload ? few_uploads : few_downloads;
+    return how.direction() == flow::on_host || group_.table().pieces <= few ? bytes : SIZE_MAX;
+  }
+
+  [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override {
+    bool queued = true;
+    for_each_piece(group_.table(), group_.whole(), [&](const std::byte* src, std::byte* dst, std::size_t size, auto) {
+      queued = queued && try_queue_copy(dst, src, size, on);
+    });
+    return queued;
+  }
+
+  [[nodiscard]] std::span<std::byte> sample_of_destination() const override {
+    return {reinterpret_cast<std::byte*>(group_.table()[group_.table().pieces / 2].dst), 1};
+  }
+
+  void assign_to_cpu(const host_job& job, host_side& work) const override {
+    work.assign(
+        [lease = call_.lease, table = group_.table(), job](std::size_t offset, std::size_t size, std::byte* slot) {
+          const table_part part = part_of(table, offset, size);
+          std::size_t next = part.first;
+          const auto visit = [&](const std::byte* src, std::byte* dst, std::size_t count, std::size_t at) {
+            if (++next < part.last) {
+              const piece_entry ahead = table[next];
+              const std::size_t ahead_bytes = table.offset_of(next + 1) - ahead.offset;
+              if (job.direction != flow::download) prefetch_piece(ahead.src, ahead_bytes);
+              if (job.direction != flow::upload) prefetch_piece(ahead.dst, ahead_bytes);
+            }
+            job.move(dst, src, count, slot == nullptr ? slot : slot + at);
+          };
+          lease.unless_abandoned([&] { for_each_piece(table, part, visit); });
+        });
+  }
+
+  /// Brings a long table to the GPU, and frees it again, in the order of the stream.
+  void prepared_for(const bound_stream& order, function_ref<void(const leg&)> use) const override {
+    if (group_.table().pieces > 1) load_kernels(order);
+    // A graph could not keep a table alive.
+    if (group_.table().pieces <= most_carried || order.capturing()) return use(*this);
+    const device_block table = try_upload_table(order);
+    batch_leg here = *this;
+    here.table_ = static_cast<const piece_entry*>(table.get());
+    use(here);
+  }
+
+  void move_on_gpu(const bound_stream& on) const override {
+    const table_part all = group_.whole();
+    if (all.pieces() > 1) {
+      launch({all, {group_.route().src_shift}, {group_.route().dst_shift}}, on);
+    } else {
+      for_each_piece(group_.table(), all, [&](const std::byte* src, std::byte* dst, std::size_t size, std::size_t) {
+        queue_copy(dst, src, size, on, how.seams);
+      });
+    }
+    for (const piece& run : group_.large_runs()) queue_copy(run.dst, run.src, run.bytes, on, how.seams);
+  }
+
+  void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
+                   const bound_stream& on) const override {
+    const bool uploads = direction == flow::upload;
+    const table_part part = part_of(group_.table(), offset, size);
+    if (part.pieces() <= 1 + size / large_over_link) {
+      return for_each_piece(
+          group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t count, auto at) {
+            queue_copy(uploads ? dst : slot.data + at, uploads ? slot.data + at : src, count, on, how.seams);
+          });
+    }
+    const piece_end packed{reinterpret_cast<std::uintptr_t>(slot.for_kernel) - part.begin, true};
+    launch(uploads ? piece_job{part, packed, {}} : piece_job{part, {}, packed}, on);
+  }
+
+ private:
+  /// Loading a kernel waits for stalled streams, so the first call does all of it.
+  void load_kernels(const context& where) const {
+    call_.lease.load_once(call_.kernels.listed.address(), where, [&] {
+      const context_scope scope{where};
+      const auto load = [&](auto kernel) { check(kernel.load(), "cudaFuncGetAttributes", where.gpu.get()); };
+      load(call_.kernels.listed);
+      load(call_.kernels.carried);
+      load(call_.kernels.few);
+    });
+  }
+
+  /// Empty if there is no memory for it. The pieces then travel in the arguments of more launches.
+  [[nodiscard]] device_block try_upload_table(const bound_stream& order) const try {
+    cudaMemPool_t pool = pools::of(order);
+    if (pool == nullptr) return {};  // freeing plain memory would wait for the whole GPU
+    const std::span<const std::byte> table = group_.table_bytes();
+    const bool at_once = table.size() <= small_table_bytes && order.reads_pageable_at_once();
+    device_block memory{table.size(), pool, order};
+    auto* const there = static_cast<std::byte*>(memory.get());
+    if (at_once) {
+      const context_scope scope{order};
+      queue_copy(there, table.data(), table.size(), order);
+      return memory;
+    }
+    const auto assign = [&](host_side& work) {
+      work.assign([lease = call_.lease, table](std::size_t offset, std::size_t size, std::byte* slot) {
+        copy_to_slot(slot, &table[offset], size);
+      });
+    };
+    const auto upload = [there](std::size_t offset, std::size_t size, std::byte* slot, const bound_stream& on) {
+      queue_copy(there + offset, slot, size, on);
+    };
+    stage(call_.engine, {flow::upload, table.size(), completion::queued}, order, assign, upload);
+    return memory;
+  } catch (const out_of_memory&) {
+    return {};
+  }
+
+  void launch(const piece_job& job, const bound_stream& on) const {
+    if (job.part.pieces() <= few_carried) return launch_carrying(call_.kernels.few, job, on);
+    if (table_ == nullptr) return launch_carrying(call_.kernels.carried, job, on);
+    piece_table table = group_.table();
+    table.entries = table_;
+    start(call_.kernels.listed, job, on, table, group_.stamp());
+  }
+
+  template <std::size_t Capacity>
+  void launch_carrying(const kernel_handle<carried_table<Capacity>, piece_job>& kernel, const piece_job& job,
+                       const bound_stream& on) const {
+    const table_part& all = job.part;
+    carried_table<Capacity> carried{};
+    for (std::size_t first = all.first; first < all.last; first += Capacity) {
+      const std::size_t count = std::min(Capacity, all.last - first);
+      for (std::size_t i = 0; i < count; ++i) carried.entries[i] = group_.table()[first + i];
+      const std::size_t end = carried.entries[count].offset = group_.table().offset_of(first + count);
+      const table_part part{std::max(all.begin, carried.offset_of(0)), std::min(all.end, end), 0, count};
+      start(kernel, {part, job.src, job.dst}, on, carried);
+    }
+  }
+
+  template <class Kernel, class... Table>
+  void start(const Kernel& kernel, piece_job job, const bound_stream& on, const Table&... table) const {
+    const piece_grid grid = grid_for(job.part, how.within_gpu(), call_.max_sms);
+    job.tile = grid.tile;
+    kernel.launch(grid.thread_blocks, piece_block_threads, on, table..., job);
+  }
+
+  const batch_call& call_;
+  const batch_group& group_;
+  const piece_entry* table_ = nullptr;  // on the GPU that it has been prepared for
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <ferry/engine/detail/executor.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// Contiguous bytes.
+class flat_leg final : public leg {
+ public:
+  flat_leg() : leg{{}, 0} {}
+  flat_leg(const byte_ends& ends, const routing& routed) : leg{routed, ends.bytes}, src_{ends.src}, dst_{ends.dst} {}
+  /// Locates and routes ends that are not empty.
+  flat_leg(engine_state& engine, const byte_ends& ends) : flat_leg{ends, plan_route(engine, locate(ends))} {}
+
+  /// The `index`th run of `most` bytes. It is empty past the end.
+  [[nodiscard]] flat_leg slice(std::size_t index, std::size_t most) const {
+    const std::size_t offset = std::min(bytes, index * most);
+    return {{src_ + offset, dst_ + offset, std::min(most, bytes - offset)}, how};
+  }
+
+  [[nodiscard]] trace_label label() const override { return label_of("copy", how.path, bytes); }
+  [[nodiscard]] std::optional<byte_ends> contiguous() const override { return byte_ends{src_, dst_, bytes}; }
+  [[nodiscard]] std::span<std::byte> sample_of_destination() const override { return {dst_, bytes}; }
+
+  void assign_to_cpu(const host_job& job, host_side& work) const override {
+    work.assign([job, src = src_, dst = dst_](std::size_t offset, std::size_t size, std::byte* slot) {
+      job.move(dst + offset, src + offset, size, slot);
+    });
+  }
+
+  void move_on_gpu(const bound_stream& on) const override { queue_copy(dst_, src_, bytes, on, how.seams); }
+
+  void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
+                   const bound_stream& on) const override {
+    const bool uploads = direction == flow::upload;
+    queue_copy(uploads ? dst_ + offset : slot.data, uploads ? slot.data : src_ + offset, size, on, how.seams);
+  }
+
+  [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override {
+    return try_queue_copy(dst_, src_, bytes, on);
+  }
+
+ private:
+  static used_ends locate(const byte_ends& ends) {
+    const allocation from = allocation_of(ends.src, ends.bytes);
+    return {from, allocation_of(ends.dst, ends.bytes)};
+  }
+
+  const std::byte* src_ = nullptr;
+  std::byte* dst_ = nullptr;
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

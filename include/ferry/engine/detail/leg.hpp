@@ -1,0 +1,109 @@
+#pragma once
+
+#include <ferry/engine/detail/order.hpp>
+#include <ferry/engine/detail/routing.hpp>
+#include <ferry/engine/detail/staging/host_copy.hpp>
+#include <ferry/engine/detail/staging/host_side.hpp>
+#include <ferry/engine/detail/trace.hpp>
+#include <ferry/memory/detail/device_block.hpp>
+#include <ferry/memory/detail/usage.hpp>
+#include <ferry/memory/pool.hpp>
+#include <ferry/runtime/detail/function_ref.hpp>
+
+#include <span>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// What the CPU is to do for a leg: pack its source into slots, unpack them into its destination, or both in one step.
+struct host_job {
+  flow direction;
+  bool large = false;      // too large for the destination to stay in the cache
+  bool untouched = false;  // the destination has no pages yet
+
+  /// Writes a run of the destination.
+  void write(std::byte* dst, const std::byte* src, std::size_t bytes) const {
+    if (untouched && bytes >= prefaulted_bytes) prefault(dst, bytes);
+    // A page that the kernel has just cleared is in the cache.
+    if (large && !untouched && bytes >= streamed_write_bytes) return stream_copy(dst, src, bytes);
+    std::memcpy(dst, src, bytes);
+  }
+
+  /// Moves a run that lies at `src` and `dst`, or at `slot` in place of the end that is on a GPU.
+  void move(std::byte* dst, const std::byte* src, std::size_t bytes, std::byte* slot) const {
+    if (direction == flow::upload) return copy_to_slot(slot, src, bytes);
+    write(dst, direction == flow::download ? slot : src, bytes);
+  }
+};
+
+/// Memory in which a part of a leg lies packed, by the address for the driver's copies and by that for kernels.
+struct slot_address {
+  std::byte* data;
+  std::byte* for_kernel;
+};
+
+/// A shape between two routed ends. Each shape derives from this, and says how its bytes are moved; the executor
+/// decides who moves them. A shape numbers its bytes from 0 in an order of its own, in which they lie packed in slots.
+class leg {
+ public:
+  /// What a profiler shows.
+  [[nodiscard]] virtual trace_label label() const = 0;
+
+  /// Sets `work` to do `job` for any part of the bytes. It may outlive the leg.
+  virtual void assign_to_cpu(const host_job& job, host_side& work) const = 0;
+  /// Queues all of it on a GPU that reaches both ends.
+  virtual void move_on_gpu(const bound_stream& on) const = 0;
+  /// Queues a part: a `download` packs it from the source into `slot`, and an `upload` unpacks it into the destination.
+  virtual void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
+                           const bound_stream& on) const = 0;
+
+  // The rest have defaults that are always right.
+
+  /// The same bytes as a plainer shape, if there is one.
+  [[nodiscard]] virtual const leg& simplest() const { return *this; }
+  /// Its ends, if one flat copy by the driver moves it. Such a leg needs no kernel.
+  [[nodiscard]] virtual std::optional<byte_ends> contiguous() const { return std::nullopt; }
+  /// Calls `use` with a leg that has what it needs on the GPU of `order`. Its moves must be joined to that stream.
+  virtual void prepared_for(const bound_stream& /*order*/, function_ref<void(const leg&)> use) const { use(*this); }
+  /// The size of a flat copy that would keep one thread as busy.
+  [[nodiscard]] virtual std::size_t effort() const { return bytes; }
+  /// Has the driver stage it from or to pageable memory. Returns false if it cannot.
+  [[nodiscard]] virtual bool try_driver_staging(const bound_stream& /*on*/) const { return false; }
+  /// A run of a destination on the host, which shows whether that has pages yet.
+  [[nodiscard]] virtual std::span<std::byte> sample_of_destination() const { return {}; }
+  /// If workers would speed up a pinned end, returns `share(their part, the GPU's part or null)`.
+  [[nodiscard]] virtual bool offer_to_workers(function_ref<bool(const leg&, const leg*)> /*share*/) const {
+    return false;
+  }
+  /// Where the CPU's failures go, if its work can fail. A blocking call throws the first; an async one leaves it there.
+  [[nodiscard]] virtual std::shared_ptr<first_failure> failures() const { return nullptr; }
+
+  routing how;
+  std::size_t bytes;
+
+ protected:
+  leg(const routing& routed, std::size_t size) : how{routed}, bytes{size} {}
+  leg(const leg&) = default;
+  leg& operator=(const leg&) = default;
+  ~leg() = default;
+};
+
+/// A leg's `gpu_side` in one direction.
+struct packed_mover {
+  void operator()(std::size_t offset, std::size_t bytes, std::byte* slot, const bound_stream& on) const {
+    auto* const seen = what.contiguous()
+                           ? slot
+                           : reinterpret_cast<std::byte*>(kernel_address(reinterpret_cast<std::uintptr_t>(slot), on));
+    if (seen != nullptr) return what.move_packed(direction, offset, bytes, {slot, seen}, on);
+    // Nothing could be pinned, and no kernel reaches the buffer that stands in for the slot.
+    const device_block scratch{bytes, pools::of(on), on};
+    auto* const there = static_cast<std::byte*>(scratch.get());
+    if (direction == flow::upload) queue_copy(there, slot, bytes, on);
+    what.move_packed(direction, offset, bytes, {there, there}, on);
+    if (direction == flow::download) queue_copy(slot, there, bytes, on);
+  }
+
+  const leg& what;
+  flow direction;
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

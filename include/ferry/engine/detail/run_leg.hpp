@@ -1,0 +1,151 @@
+#pragma once
+
+#include <ferry/engine/detail/planner.hpp>
+#include <ferry/engine/detail/staging/through_host.hpp>
+
+// Runs one leg on its route. This is the only place that switches on a route, takes a shortcut or traces a transfer.
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// The driver copies on any stream between ends that every GPU may touch. All else needs a GPU at one of its ends.
+inline bool suits_any_stream(const leg& what) { return !what.how.restricted && what.contiguous(); }
+
+/// Why a graph that is captured from a stream of `stream_gpu` would not replay the leg; null if it would.
+inline const char* capture_obstacle(const leg& what, device stream_gpu) {
+  if (what.how.path.kind == route_kind::through_peer) return "a transfer that another GPU relays";
+  if (what.how.path.kind == route_kind::through_host)
+    return "a transfer that is staged between GPUs, through the host,";
+  if (!what.how.is_unstaged()) return "a transfer that is staged";
+  if (what.how.worker_for(stream_gpu) == stream_gpu || suits_any_stream(what.simplest())) return nullptr;
+  return "a transfer that needs a stream of another GPU";
+}
+
+inline void assign_to_cpu(const leg& what, const host_job& job, host_side& work) {
+  what.assign_to_cpu(job, work);
+  work.report_to(what.failures(), job.direction == flow::upload);
+}
+
+/// For a leg within the host that has nothing to wait for.
+inline void run_on_this_thread(const leg& what) {
+  host_side work;
+  assign_to_cpu(what, {flow::on_host}, work);
+  work(0, what.bytes, nullptr);
+}
+
+/// The driver reads a pageable source during the call, and blocks for a pageable destination. Both keep ferry's rules
+/// when the stream is idle, for it then reaches the copy at once. Returns whether the leg was moved in that way.
+inline bool try_without_workers(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
+  const flow direction = what.how.direction();
+  const bool blocks = returns == completion::finished;
+  const std::size_t effort = what.effort();
+  if (direction == flow::on_host) {
+    if (!stream.absent() && !(blocks && effort < cached_download_bytes && stream.idle())) return false;
+    run_on_this_thread(what);
+    return true;
+  }
+  const bool uploads = direction == flow::upload;
+  // On one CPU the driver's smaller staging memory stays in the cache, which makes it the faster at any size.
+  const bool pays = blocks ? effort < small_blocking_bytes || (what.contiguous() && engine.staging.has_one_cpu())
+                           : uploads && effort < small_async_bytes;
+  if (!pays || what.how.seams || what.how.worker_for(stream.gpu) != stream.gpu) return false;
+  const context_scope scope{stream};
+  // A download is in order anyway, and asking only spares the driver's spinning; for the smallest, it costs too much.
+  const bool in_order = !uploads ? effort < tiny_bytes || stream.finished()
+                        : blocks ? stream.idle()
+                                 : stream.reads_pageable_at_once();
+  if (!in_order || !what.try_driver_staging(stream)) return false;
+  if (blocks) stream.sync();
+  return true;
+}
+
+/// The workers take the end that is on the host, or both.
+inline void run_on_workers(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
+  host_job job{what.how.direction(), what.bytes >= cached_download_bytes};
+  if (job.large && job.direction != flow::upload) {
+    const std::span<std::byte> sample = what.sample_of_destination();
+    job.untouched = !sample.empty() && looks_untouched(sample.data(), sample.size());
+  }
+  const staged_request request{job.direction, what.bytes, returns, job.untouched, &stream};
+  const auto assign = [&](host_side& work) { assign_to_cpu(what, job, work); };
+  if (job.direction == flow::on_host) return stage(engine, request, stream, assign, packed_mover{what, job.direction});
+  engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
+    what.prepared_for(
+        local, [&](const leg& here) { stage(engine, request, local, assign, packed_mover{here, job.direction}); });
+  });
+}
+
+inline void move_on_gpu(const leg& what, const bound_stream& on) {
+  what.prepared_for(on, [&](const leg& here) { here.move_on_gpu(on); });
+}
+
+/// For a leg with a pinned end. Returns false, with nothing queued, if the GPU had better do it alone, or must.
+inline bool try_with_workers(engine_state& engine, const leg& what, const bound_stream& stream,
+                             completion returns) try {
+  return what.offer_to_workers([&](const leg& by_workers, const leg* by_gpu) {
+    if (engine.staging.wanted_workers() < threads_for_rows || stream.capturing()) return false;
+    if (by_gpu == nullptr) return run_on_workers(engine, by_workers, stream, returns), true;
+    engine.sides.beside(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& side) {
+      run_on_workers(engine, by_workers, stream, completion::queued);
+      move_on_gpu(*by_gpu, side);
+    });
+    return true;
+  });
+} catch (const out_of_memory&) {
+  return false;
+}
+
+inline void run_unstaged(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
+  if (what.how.touches_host() && try_with_workers(engine, what, stream, returns)) return;
+  device gpu = what.how.worker_for(stream.gpu);
+  // A link is proven for the streams of its two GPUs. A graph has no such streams: the driver places its copies.
+  if (gpu != stream.gpu && suits_any_stream(what) && (!what.how.crosses_peer_link() || stream.capturing()))
+    gpu = stream.gpu;
+  engine.sides.on(stream, gpu, [&](const bound_stream& local) { move_on_gpu(what, local); });
+}
+
+/// The short path, which adds a few tenths of a microsecond to the driver's own copy.
+inline void run_direct(const byte_ends& ends, const bound_stream& stream, completion returns) {
+  const driver_api& api = driver();
+  const pushed_context pushed{stream.handle};
+  api.copy_async(stream.gpu.get(), reinterpret_cast<CUdeviceptr>(ends.dst), reinterpret_cast<CUdeviceptr>(ends.src),
+                 ends.bytes, stream.stream);
+  if (returns != completion::finished) return;
+  const context_scope scope{stream};  // only now, while the GPU is at work anyway
+  api.synchronize(stream.gpu.get(), stream.stream);
+}
+
+/// Runs a leg in the order of `stream`, which is being captured only if there is no `capture_obstacle`.
+/// Returns whether some of it may still be in the stream even though `returns` is `finished`.
+inline bool run_leg(engine_state& engine, const leg& given, const bound_stream& stream, completion returns) {
+  const leg& what = given.simplest();
+  const route& path = what.how.path;
+  const trace_range traced{[&] { return what.label(); }};
+  switch (path.kind) {
+    case route_kind::none:
+      return false;
+    case route_kind::direct:
+      if (const auto ends = what.contiguous(); ends && !what.how.seams && !what.how.restricted) {
+        run_direct(*ends, stream, returns);
+        return false;
+      }
+      [[fallthrough]];
+    case route_kind::peer:
+      run_unstaged(engine, what, stream, returns);
+      return true;
+    case route_kind::host:
+    case route_kind::staged:
+      if (try_without_workers(engine, what, stream, returns)) return false;
+      run_on_workers(engine, what, stream, returns);
+      return what.how.direction() == flow::upload;
+    case route_kind::through_host:
+      engine.sides.on(stream, path.dst.device.value_or(stream.gpu),
+                      [&](const bound_stream& up) { relay_through_host(engine, what, up, returns); });
+      return true;
+    case route_kind::through_peer:
+      engine.attached<relay_buffers>().queue(what, path.relay.value_or(stream.gpu), stream, engine.options);
+      return true;
+  }
+  return true;
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

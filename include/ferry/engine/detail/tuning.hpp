@@ -1,0 +1,190 @@
+#pragma once
+
+#include <ferry/runtime/detail/units.hpp>
+
+// Every value by which transfers are tuned. Unless it says otherwise, each is from sweeps on H100s with Sapphire and
+// Emerald Rapids hosts. docs/architecture.md explains the words.
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+// Whether the workers take part
+
+/// A blocking pageable copy below this size is left to the driver, whose own staging is quicker than waking workers.
+inline constexpr std::size_t small_blocking_bytes = mebibyte;
+/// An async pageable upload below this size is left to the driver, which then holds the caller for under 50 µs.
+inline constexpr std::size_t small_async_bytes = 384 * kibibyte;
+/// A blocking download below this size goes to the driver without asking whether its stream is idle, since asking takes
+/// 2 µs.
+inline constexpr std::size_t tiny_bytes = 128 * kibibyte;
+/// What the CPU writes for a transfer below this size stays in the cache, for the program that is about to read it.
+inline constexpr std::size_t cached_download_bytes = 2 * mebibyte;
+/// In a larger transfer, a run of at least this many bytes is written around the cache. Shorter ones have too few whole
+/// lines.
+inline constexpr std::size_t streamed_write_bytes = 4 * cache_line_bytes;
+/// A run of untouched memory from this size on is faulted in by one system call, in place of a fault for each page. Not
+/// measured.
+inline constexpr std::size_t prefaulted_bytes = 16 * kibibyte;
+/// A pageable batch of up to this many small pieces is uploaded by the driver, one by one, before workers could have
+/// begun.
+inline constexpr std::size_t few_uploads = 8;
+/// A blocking pageable batch of up to this many small pieces is downloaded by the driver, one by one.
+inline constexpr std::size_t few_downloads = 2;
+/// Each row of a strided copy costs the driver's own staging as much as this many contiguous bytes: 7 to 50 ns.
+inline constexpr std::size_t row_cost_bytes = 256;
+/// This many workers fill one PCIe 5 link.
+inline constexpr int workers_per_link = 12;
+/// A transfer from this size on wakes all workers when it is queued. A smaller one wakes one, which wakes the others
+/// 100 µs later.
+inline constexpr std::size_t wake_all_bytes = 16 * mebibyte;
+
+// How a staged transfer is cut up
+
+/// Staging memory is given out in multiples of this.
+inline constexpr std::size_t smallest_window = 64 * kibibyte;
+/// A window of this size keeps most of the link's speed, so a transfer that can have one does not share a lane.
+inline constexpr std::size_t fair_window = 8 * mebibyte;
+/// The ring that a large upload keeps in the CPU's shared cache. With 16 MiB the GPU read lines that the workers' own
+/// caches still held, and was up to a fifth slower. With 48 MiB the ring fell out of the shared cache, and was an
+/// eighth slower.
+inline constexpr std::size_t cached_ring = 24 * mebibyte;
+/// That ring while a second large upload runs. This size was 7% faster on a host whose shared cache was short.
+inline constexpr std::size_t cached_ring_beside_rival = 18 * mebibyte;
+/// Chunks in one lap of that ring. With 2 or 4, a large upload was up to 5% slower.
+inline constexpr std::size_t chunks_per_cached_ring = 3;
+/// An upload goes through the shared cache only with this many workers. With five it was up to a quarter slower.
+inline constexpr int cached_ring_workers = 8;
+/// So much of the start of a large upload goes around the cached ring, because the GPU reads it as soon as it is
+/// written.
+inline constexpr std::size_t upload_head = 4 * mebibyte;
+/// So much of its end does too, because nothing would push it out of the workers' caches. Without this, 64 MiB took a
+/// tenth longer.
+inline constexpr std::size_t upload_tail = 16 * mebibyte;
+/// The most staging memory that one upload takes. Its head has left the window long before its tail takes that place.
+inline constexpr std::size_t largest_upload_window = upload_tail + cached_ring;
+/// The most that one download takes. With less, the GPU wrote to lines that the workers' caches still held, and was up
+/// to 60% slower.
+inline constexpr std::size_t largest_download_window = 64 * mebibyte;
+/// Chunks in one lap of an ordinary ring. With two the link waited for the workers, and more than four only added gaps.
+inline constexpr std::size_t chunks_per_window = 4;
+/// The least that a worker copies at a time. With 128 KiB, a copy of 1 MiB was 25% slower.
+inline constexpr std::size_t smallest_task = 32 * kibibyte;
+/// The most that a worker copies at a time. From 128 to 512 KiB, a copy of 1 GiB ran alike.
+inline constexpr std::size_t largest_task = 256 * kibibyte;
+/// The least that the copy engine is given at a time. Each chunk costs the stream about 5 µs, in which the link would
+/// move half of this.
+inline constexpr std::size_t smallest_chunk = 512 * kibibyte;
+/// The usual chunk. It is still in the cache when it is taken out again, and keeps both sides busy from the start.
+inline constexpr std::size_t preferred_chunk = 4 * mebibyte;
+/// Chunks grow so that a transfer has about this many, because each takes 3 µs to queue.
+inline constexpr std::size_t preferred_chunk_count = 128;
+/// An async transfer has at most this many chunks if it can: each takes three of the 1,000 places in a stream's queue.
+inline constexpr std::size_t most_queued_chunks = 300;
+
+// Between GPUs
+
+/// The chunk of a copy through the host. It was 8% faster than 512 KiB, and than 4 MiB or more.
+inline constexpr std::size_t relay_chunk = 2 * mebibyte;
+/// A smaller copy through the host is cut into this many chunks, since its first download and last upload overlap
+/// nothing.
+inline constexpr std::size_t relay_chunks = 64;
+/// The chunk of a copy through a peer. At 50 GB/s, the few microseconds between two copies are a twentieth of it. Not
+/// measured.
+inline constexpr std::size_t largest_relay_slot = 4 * mebibyte;
+/// A collective's copy from this size on gets a helper stream, whose events cost about as long as such a copy. Not
+/// measured.
+inline constexpr std::size_t helper_bytes = 256 * kibibyte;
+/// Helper streams for each member. A GPU of a four-GPU board has three links, which one stream would use in turn.
+inline constexpr std::size_t helpers_per_member = 3;
+/// From this size on, the members of a broadcast pass parts on to each other. Below it, queueing a copy for each pair
+/// takes longer than the source's link would. Not measured.
+inline constexpr std::size_t passed_on_bytes = mebibyte;
+
+// Batches
+
+/// A run from this size on crosses a link faster by the copy engine than by a kernel, in spite of the gap after each of
+/// its copies.
+inline constexpr std::size_t large_over_link = 2 * mebibyte;
+/// A run within one GPU goes to the copy engine from this size on. There the gap costs 50 times as many bytes.
+inline constexpr std::size_t large_within_gpu = 128 * mebibyte;
+/// One route of a batch gives the copy engine at most this many runs. Many more would fill a stalled stream's queue,
+/// and block the caller.
+inline constexpr std::size_t most_large_runs = 256;
+/// Thread blocks of a batch's kernel that crosses a link. 8 filled a PCIe 5 link with aligned pieces, and 64 with
+/// unaligned ones.
+inline constexpr std::size_t link_thread_blocks = 64;
+/// A batch's table of up to this size reaches an idle stream sooner by the driver's own staging than by workers.
+inline constexpr std::size_t small_table_bytes = mebibyte;
+
+// Strided copies
+
+/// Within a GPU the kernel beat the driver, except for rows from this width on that are not aligned to 4 bytes.
+inline constexpr std::size_t unaligned_row_bytes = 128;
+/// Rows from this width on cross a peer link by the copy engine, which takes no multiprocessor. Not measured.
+inline constexpr std::size_t peer_row_bytes = 256;
+/// With fewer pinned rows than this the driver's call is used, since a kernel takes 3 µs longer to start on PCIe.
+inline constexpr std::size_t rows_for_kernel = 8192;
+/// With rows from this width on, the copy engine kept up with the link wherever the rows ended.
+inline constexpr std::size_t link_speed_row_bytes = 512;
+/// The kernel read pinned rows of up to this width faster than the copy engine, if they shared cache lines or lay far
+/// apart.
+inline constexpr std::size_t narrow_row_bytes = 32;
+/// Rows count as far apart from this pitch on.
+inline constexpr std::size_t sparse_pitch = 2048;
+/// From this many narrow pinned rows on, the workers write them. They wrote parts of cache lines twice as fast as the
+/// kernel did.
+inline constexpr std::size_t rows_for_workers = 32768;
+/// From this many narrow pinned rows on, the workers and a kernel each read half. That was up to 1.7 times as fast as
+/// the kernel alone for 200,000 rows, and no faster for 131,072.
+inline constexpr std::size_t rows_to_share = 196608;
+/// The widest rows for which that paid.
+inline constexpr std::size_t shared_row_bytes = 8;
+/// The workers help with pinned rows only if there are this many. It was measured with twelve; this third of them is a
+/// guess.
+inline constexpr int threads_for_rows = 4;
+/// Rows from this width on are written around the cache, since few of their lines are partial. Not measured.
+inline constexpr std::size_t streamed_row_bytes = 2 * kibibyte;
+/// The CPU fetches this many rows ahead, since its hardware follows no stride that leaves the page. That was up to
+/// twice as fast as none; 4 and 8 gained less, and 64 no more.
+inline constexpr std::size_t rows_prefetched = 16;
+/// Thread blocks of a strided kernel that crosses PCIe. From 64 to 256 ran alike, and more would only take
+/// multiprocessors from the program.
+inline constexpr std::size_t blocks_that_fill_pcie = 128;
+
+// Pipelines, measured from pageable memory. Bytes are those of all arrays together
+
+/// Chunks that a member holds at a time: one for each stream that copies. Eight were no faster.
+inline constexpr std::size_t pipeline_slots = 4;
+/// Streams that upload, and streams that download, for each member. A second fills the gaps where a staged copy starts
+/// and ends, and was a fifth faster; four were no better.
+inline constexpr std::size_t pipeline_streams_each_way = 2;
+/// Chunks for each member, since its first upload and last download overlap nothing. For 192 MiB, 4 to 16 ran alike,
+/// and 32 slower.
+inline constexpr std::size_t wanted_chunks = 16;
+/// The smallest chunk that ferry chooses. With 4 MiB a pipeline took 40% longer.
+inline constexpr std::size_t least_chunk_bytes = 8 * mebibyte;
+/// The largest chunk that ferry chooses. With 16 MiB a pipeline was up to 7% slower, and with 64 MiB up to a tenth.
+inline constexpr std::size_t most_chunk_bytes = 32 * mebibyte;
+
+// Messages, measured by ping-pong between two ranks over Open MPI's shared memory
+
+/// The chunk of a staged message. Cutting smaller messages up gained nothing, and with 4 MiB a message of 64 MiB was a
+/// tenth slower.
+inline constexpr std::size_t largest_staged_chunk = mebibyte;
+/// The most staging memory that one message takes. With half, the GPU wrote to lines that the sender's core still held,
+/// and was a quarter slower; with twice, a tenth slower.
+inline constexpr std::size_t largest_ring = 8 * mebibyte;
+/// A received chunk is uploaded once this many later bytes have pushed it out of the core's own cache. Without the lag,
+/// 64 MiB took a fifth longer.
+inline constexpr std::size_t upload_lag_bytes = 2 * mebibyte;
+/// Chunks that a receiver has posted at a time. With one, MPI idled between chunks, and was 4% slower.
+inline constexpr std::size_t posted_receives = 2;
+/// Chunks that a sender has under way: those that the receiver has posted, and as many being downloaded.
+inline constexpr std::size_t sends_ahead = 2 * posted_receives;
+/// The chunk of a message over IPC. Ranks that share a GPU pay a time slice for each: with 4 MiB a message took twelve
+/// times as long.
+inline constexpr std::size_t ipc_chunk = 16 * mebibyte;
+/// The chunk that a CUDA-aware MPI is given. It has a pipeline of its own; this keeps counts within an int, and a
+/// discarded chunk affordable.
+inline constexpr std::size_t cuda_aware_chunk = 64 * mebibyte;
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
