@@ -70,7 +70,7 @@ endfunction()
 set_source_files_properties(copy/per_thread_stream_test.cpp PROPERTIES COMPILE_DEFINITIONS
                                                                        CUDA_API_PER_THREAD_DEFAULT_STREAM)
 
-# These rooms share a program, because compiling the library is most of what each would cost.
+# These folders share a program, because compiling the library is most of what each would cost.
 ferry_add_test(
   core
   runtime/device_test.cpp
@@ -99,8 +99,8 @@ foreach(program IN LISTS ferry_programs)
   target_compile_definitions(${program} PRIVATE FERRY_TEST_DRIVER_TYPES="${FERRY_DRIVER_TYPES}")
 endforeach()
 
-file(GLOB rooms CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(room IN LISTS rooms)
-  cmake_path(GET room PARENT_PATH directory)
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(folder IN LISTS folders)
+  cmake_path(GET folder PARENT_PATH directory)
   add_subdirectory("${directory}")
 endforeach()

@@ -67,7 +67,7 @@ TEST_CASE("a transfer that is refused has no range, and one that fails closes it
   capture.end();
   CHECK(take_ranges().empty());
 #ifdef FERRY_SIMULATED
-  sim::fail_call("cuMemcpyAsync", 1, cudaErrorUnknown);
+  sim::fail_call("cudaMemcpyAsync", 1, cudaErrorUnknown);
   CHECK_THROWS_AS(ferry::copy(host, on_gpu, s, via), cuda_error);
   check_only_range("copy, 1048576 bytes, pageable host memory -> GPU 0: staged", MiB);
 #endif

@@ -8,7 +8,7 @@ function(add_script_test name)
   set_tests_properties(${name} PROPERTIES LABELS project)
 endfunction()
 
-add_script_test(project.rooms -P "${CMAKE_CURRENT_SOURCE_DIR}/rooms.cmake")
+add_script_test(project.folders -P "${CMAKE_CURRENT_SOURCE_DIR}/folders.cmake")
 add_script_test(project.docs -P "${CMAKE_CURRENT_SOURCE_DIR}/docs.cmake")
 add_script_test(project.reference -P "${CMAKE_CURRENT_SOURCE_DIR}/reference.cmake")
 
