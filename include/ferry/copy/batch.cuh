@@ -2,6 +2,7 @@
 
 #include <ferry/copy/detail/batch_calls.hpp>
 #include <ferry/copy/detail/piece_kernel.cuh>
+#include <ferry/runtime/launch.cuh>
 
 // Many copies in one call. The list is read before the call returns; the pieces are moved in no particular order, so
 // no byte that one writes may be read or written by another. That is not checked. A piece that is null, overlaps itself

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.cuh>
+#include <ferry/runtime/launch.cuh>
 
 // In every layer, copies block `src_indices[i]` of the source to block `dst_indices[i]` of the destination. The layers
 // and both lists of integers are read before the call returns. Lists of unequal length, an index out of range, and any

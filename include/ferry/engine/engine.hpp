@@ -2,7 +2,9 @@
 
 #include <ferry/engine/options.hpp>
 #include <ferry/engine/route.hpp>
+#include <ferry/memory/pool.hpp>
 #include <ferry/runtime/stream.hpp>
+#include <ferry/runtime/topology.hpp>
 
 #if defined(FERRY_ENABLE_NVTX) && FERRY_ENABLE_NVTX
 #include <ferry/engine/detail/nvtx_tracer.hpp>

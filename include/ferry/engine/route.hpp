@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ferry/engine/options.hpp>
+#include <ferry/memory/location.hpp>
 #include <ferry/memory/memory_kind.hpp>
 
 #include <optional>

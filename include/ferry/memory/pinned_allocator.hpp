@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/memory/range.hpp>
+#include <ferry/runtime/device.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/memory/device_buffer.hpp>
 #include <ferry/multi/detail/halo_calls.hpp>
 #include <ferry/multi/detail/halo_kernel.cuh>
 

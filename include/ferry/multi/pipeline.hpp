@@ -4,6 +4,7 @@
 #include <ferry/multi/detail/shards.hpp>
 #include <ferry/multi/pipeline_options.hpp>
 #include <ferry/runtime/detail/function_ref.hpp>
+#include <ferry/runtime/event.hpp>
 
 #include <algorithm>
 #include <array>

@@ -164,6 +164,29 @@ TEST_CASE("with nothing to pin, blocking strided copies work and queued ones say
   }
 }
 
+TEST_CASE("with nothing to pin and a full GPU, pageable rows still reach a packed array", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=single"})) return;
+  engine via{{.threads = 4}};
+  const std::ptrdiff_t rows = detail::rows_for_workers;
+  const copy_case<std::uint8_t, 2> job{
+      {storage::pageable}, reversed(rows_of(rows, 1, 2)), {storage::plain}, rows_of(rows, 1, 1)};
+  sim::cap_pinned_memory(0);
+  sim::cap_device_memory(0, 0);
+  ferry::copy(job.src(), job.dst(), via);
+  CHECK(job.first_wrong() == nowhere);
+}
+
+TEST_CASE("a strided copy over a link is captured if either of its streams is on one of the two GPUs", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
+  const group on{device{2}, device{1}};
+  const face_case job{{storage::plain, 0}, rows_of(9, 1, 3), {storage::plain, 1}, rows_of(9, 1, 2)};
+  REQUIRE(route_of(job.src(), job.dst()).kind == route_kind::peer);
+  const group_graph graph{on, [&] { ferry::copy_async(job.src(), job.dst(), on.stream(0), on.stream(1)); }};
+  REQUIRE_FALSE(graph.refused);
+  graph.replay();
+  CHECK(job.first_wrong() == nowhere);
+}
+
 TEST_CASE("a kernel finds registered memory at its device address, and no other GPU gets a context", "[alone]") {
   if (ran_alone()) return;
   sim::use_node({.gpus = {{}, {}}, .registered_memory_has_alias = true});

@@ -107,11 +107,15 @@ class batch_leg final : public leg {
     for (const piece& run : group_.large_runs()) queue_copy(run.dst, run.src, run.bytes, on, how.seams);
   }
 
+  [[nodiscard]] bool packs_by_kernel(flow, std::size_t offset, std::size_t size) const override {
+    return part_of(group_.table(), offset, size).pieces() > 1 + size / large_over_link;
+  }
+
   void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
                    const bound_stream& on) const override {
     const bool uploads = direction == flow::upload;
     const table_part part = part_of(group_.table(), offset, size);
-    if (part.pieces() <= 1 + size / large_over_link) {
+    if (!packs_by_kernel(direction, offset, size)) {
       return for_each_piece(
           group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t count, auto at) {
             queue_copy(uploads ? dst : slot.data + at, uploads ? slot.data + at : src, count, on, how.seams);

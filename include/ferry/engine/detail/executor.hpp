@@ -54,12 +54,16 @@ inline bound_stream default_stream_for(leg_list legs, stream_zero zero) {
 /// Of a transfer's two streams, whether the second had better carry it. Over a link, writing is faster than reading;
 /// through the host, the upload leads.
 inline bool second_carries(leg_list legs, const bound_stream& first, const bound_stream& second) {
-  std::optional<device> best;
+  std::optional<bool> swaps;
   legs([&](const leg& each) {
     const routing& how = each.how;
-    if (!best) best = how.path.kind == route_kind::through_host ? how.path.dst.device : how.worker_for(device{no_gpu});
+    const auto merit = [&](device gpu) {
+      if (how.path.kind == route_kind::through_host) return int{how.path.dst.device == gpu};
+      return int{how.worker_for(gpu) == gpu} + int{how.worker_for(device{no_gpu}) == gpu};
+    };
+    if (!swaps) swaps = merit(second.gpu) > merit(first.gpu);
   });
-  return first.gpu != best && second.gpu == best;
+  return swaps.value_or(false);
 }
 
 inline void run_legs(engine_state& engine, leg_list legs, const bound_stream& stream, completion returns) {

@@ -38,7 +38,7 @@ struct host_job {
 /// Memory in which a part of a leg lies packed, by the address for the driver's copies and by that for kernels.
 struct slot_address {
   std::byte* data;
-  std::byte* for_kernel;
+  std::byte* for_kernel = nullptr;
 };
 
 /// A shape between two routed ends. Each shape derives from this, and says how its bytes are moved; the executor
@@ -62,6 +62,10 @@ class leg {
   [[nodiscard]] virtual const leg& simplest() const { return *this; }
   /// Its ends, if one flat copy by the driver moves it. Such a leg needs no kernel.
   [[nodiscard]] virtual std::optional<byte_ends> contiguous() const { return std::nullopt; }
+  /// Whether `move_packed` launches a kernel for this part. If not, it is given no address for one.
+  [[nodiscard]] virtual bool packs_by_kernel(flow /*direction*/, std::size_t /*offset*/, std::size_t /*size*/) const {
+    return !contiguous();
+  }
   /// Calls `use` with a leg that has what it needs on the GPU of `order`. Its moves must be joined to that stream.
   virtual void prepared_for(const bound_stream& /*order*/, function_ref<void(const leg&)> use) const { use(*this); }
   /// The size of a flat copy that would keep one thread as busy.
@@ -90,9 +94,8 @@ class leg {
 /// A leg's `gpu_side` in one direction.
 struct packed_mover {
   void operator()(std::size_t offset, std::size_t bytes, std::byte* slot, const bound_stream& on) const {
-    auto* const seen = what.contiguous()
-                           ? slot
-                           : reinterpret_cast<std::byte*>(kernel_address(reinterpret_cast<std::uintptr_t>(slot), on));
+    if (!what.packs_by_kernel(direction, offset, bytes)) return what.move_packed(direction, offset, bytes, {slot}, on);
+    auto* const seen = reinterpret_cast<std::byte*>(kernel_address(reinterpret_cast<std::uintptr_t>(slot), on));
     if (seen != nullptr) return what.move_packed(direction, offset, bytes, {slot, seen}, on);
     // Nothing could be pinned, and no kernel reaches the buffer that stands in for the slot.
     const device_block scratch{bytes, pools::of(on), on};
