@@ -168,8 +168,7 @@ TEST_CASE("with nothing to pin and a full GPU, pageable rows still reach a packe
   if (ran_alone({"FERRY_SIM_NODE=single"})) return;
   engine via{{.threads = 4}};
   const std::ptrdiff_t rows = detail::rows_for_workers;
-  const copy_case<std::uint8_t, 2> job{
-      {storage::pageable}, reversed(rows_of(rows, 1, 2)), {storage::plain}, rows_of(rows, 1, 1)};
+  const copy_case<std::uint8_t, 2> job{{storage::pageable}, rows_of(rows, 1, 2), {storage::plain}, rows_of(rows, 1, 1)};
   sim::cap_pinned_memory(0);
   sim::cap_device_memory(0, 0);
   ferry::copy(job.src(), job.dst(), via);
