@@ -9,7 +9,8 @@ endif()
 
 add_library(bench_support STATIC support/comparison.cpp support/table.cpp)
 target_include_directories(bench_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(bench_support PUBLIC ferry::ferry benchmark::benchmark)
+# What is measured is the default form. A debug build only checks that they compile, so it takes the quicker one.
+target_link_libraries(bench_support PUBLIC $<IF:$<CONFIG:Debug>,ferry::compiled,ferry::ferry> benchmark::benchmark)
 
 file(GLOB cases CONFIGURE_DEPENDS *.cpp *.cu)
 add_executable(ferry_bench ${cases})

@@ -2,7 +2,7 @@
 
 option(FERRY_BUILD_TESTS "Build the tests" OFF)
 option(FERRY_BUILD_BENCHMARKS "Build the benchmarks" OFF)
-option(FERRY_BUILD_NATIVE "Build programs for real GPUs" ON)
+set(FERRY_BUILD_NATIVE ON CACHE STRING "Build programs for real GPUs: ON, OFF, or AUTO for only if there is one")
 option(FERRY_BUILD_SIMULATED "Build programs for the simulated node" ON)
 option(FERRY_WARNINGS_AS_ERRORS "Treat warnings as errors" OFF)
 set(FERRY_SANITIZERS "" CACHE STRING "The value of -fsanitize= for the host compiler")
@@ -18,6 +18,9 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${FERRY_WARNINGS_AS_ERRORS})
 
 execute_process(COMMAND nvidia-smi --list-gpus OUTPUT_VARIABLE gpu_list ERROR_QUIET)
 string(REGEX MATCH "GPU 0" FERRY_HAS_GPU "${gpu_list}")
+if(FERRY_BUILD_NATIVE STREQUAL "AUTO")
+  set(FERRY_BUILD_NATIVE "${FERRY_HAS_GPU}")
+endif()
 
 if(FERRY_BUILD_NATIVE)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})

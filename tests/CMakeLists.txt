@@ -50,22 +50,42 @@ function(ferry_add_test name)
     set_tests_properties(${name}.card PROPERTIES LABELS card SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600
                                                  RESOURCE_LOCK card)
   endif()
-  if(FERRY_BUILD_SIMULATED)
-    list(GET FERRY_TEST_NODES 0 first_node)
-    foreach(node IN LISTS FERRY_TEST_NODES)
-      set(filter "~[alone]")
-      if(node STREQUAL first_node)
-        set(filter "")
-      endif()
-      foreach(seed IN LISTS FERRY_TEST_SEEDS)
-        add_test(NAME ${name}.${node}.${seed} COMMAND test_${name}_sim ${filter})
-        set_tests_properties(
-          ${name}.${node}.${seed} PROPERTIES LABELS simulated SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600
-                                             ENVIRONMENT "FERRY_SIM_NODE=${node};FERRY_SIM_SEED=${seed}")
-      endforeach()
-    endforeach()
+  if(NOT FERRY_BUILD_SIMULATED)
+    return()
   endif()
+  list(LENGTH FERRY_TEST_NODES nodes)
+  list(LENGTH FERRY_TEST_SEEDS seeds)
+  foreach(node IN LISTS FERRY_TEST_NODES)
+    list(FIND FERRY_TEST_NODES ${node} row)
+    set(filter "~[alone]")
+    if(row EQUAL 0)
+      set(filter "")
+    endif()
+    foreach(seed IN LISTS FERRY_TEST_SEEDS)
+      # A diagonal has every node and every seed. The other pairs are left to the preset `matrix`.
+      list(FIND FERRY_TEST_SEEDS ${seed} column)
+      math(EXPR off_diagonal "${row} % ${seeds} - ${column} % ${nodes}")
+      set(labels simulated)
+      if(NOT off_diagonal EQUAL 0)
+        list(APPEND labels matrix)
+      endif()
+      add_test(NAME ${name}.${node}.${seed} COMMAND test_${name}_sim ${filter})
+      set_tests_properties(
+        ${name}.${node}.${seed} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600
+                                           ENVIRONMENT "FERRY_SIM_NODE=${node};FERRY_SIM_SEED=${seed}")
+    endforeach()
+  endforeach()
 endfunction()
+
+# ferry_add_skipped_test(name label reason): shows that a test was left out.
+function(ferry_add_skipped_test name label reason)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES LABELS ${label} SKIP_REGULAR_EXPRESSION "skipped: ")
+endfunction()
+
+if(NOT FERRY_BUILD_NATIVE)
+  ferry_add_skipped_test(all_tests_on_real_gpus card "they are built where there is a GPU, or by the preset card")
+endif()
 
 set_source_files_properties(copy/per_thread_stream_test.cpp PROPERTIES COMPILE_DEFINITIONS
                                                                        CUDA_API_PER_THREAD_DEFAULT_STREAM)

@@ -33,8 +33,7 @@ if(FERRY_NVTX_INCLUDE_DIR)
     ferry_add_mpi_test(nvtx_mpi.nvlink8 simulated 2 shm "FERRY_SIM_NODE=nvlink8;FERRY_SIM_SEED=1" test_nvtx_mpi_sim)
   endif()
 else()
-  add_test(NAME nvtx_mpi COMMAND "${CMAKE_COMMAND}" -E echo "skipped: the toolkit has no NVTX headers")
-  set_tests_properties(nvtx_mpi PROPERTIES LABELS mpi SKIP_REGULAR_EXPRESSION "skipped: ")
+  ferry_add_skipped_test(nvtx_mpi mpi "the toolkit has no NVTX headers")
 endif()
 
 # RMM's library has a CUDA runtime of its own inside, so it cannot run on the simulated node.
@@ -48,8 +47,7 @@ if(FERRY_BUILD_NATIVE)
     set_tests_properties(rmm.card PROPERTIES LABELS card SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600
                                              RESOURCE_LOCK card)
   else()
-    add_test(NAME rmm.card COMMAND "${CMAKE_COMMAND}" -E echo "skipped: RMM was not found")
-    set_tests_properties(rmm.card PROPERTIES LABELS card SKIP_REGULAR_EXPRESSION "skipped: ")
+    ferry_add_skipped_test(rmm.card card "RMM was not found")
   endif()
 endif()
 

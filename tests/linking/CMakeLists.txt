@@ -114,7 +114,8 @@ if(FERRY_BUILD_NATIVE)
     add_run(${program} ${program})
   endforeach()
 
-  add_test(NAME linking.single_file COMMAND "${CMAKE_CUDA_COMPILER}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include"
-                                            "${CMAKE_CURRENT_SOURCE_DIR}/single_file.cu")
-  set_tests_properties(linking.single_file PROPERTIES LABELS package TIMEOUT 300)
-endif()
+  endif()
+
+add_test(NAME linking.single_file COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include"
+                                          "${CMAKE_CURRENT_SOURCE_DIR}/single_file.cu")
+set_tests_properties(linking.single_file PROPERTIES LABELS package TIMEOUT 300)

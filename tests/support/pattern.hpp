@@ -17,14 +17,15 @@ inline constexpr std::size_t MiB = 1024 * KiB;
 /// Bytes that differ for every seed and never repeat, so that a piece in the wrong place shows.
 inline bytes pattern(std::size_t size, std::uint64_t seed) {
   bytes data(size);
+  std::uint8_t* const first = data.data();
   for (std::size_t at = 0; at < size; at += sizeof(std::uint64_t)) {
     std::uint64_t word = (at + 1 + (seed << 40)) * 0x9E3779B97F4A7C15ULL;
     word ^= word >> 29;
     word += seed;
     if (size - at >= sizeof word) {
-      std::memcpy(&data[at], &word, sizeof word);
+      std::memcpy(first + at, &word, sizeof word);
     } else {
-      std::memcpy(&data[at], &word, size - at);
+      std::memcpy(first + at, &word, size - at);
     }
   }
   return data;

@@ -12,6 +12,12 @@ TEST_CASE("driver calls do not grow with the number of pieces, and a run is one 
     CAPTURE(route);
     routed_batch batch{route, 2 * many_pieces, 16 * KiB};
     batch.copy_and_check(s);
+    {
+      // On an idle stream the driver uploads the table. On a busy one it is staged, which pins memory the first time.
+      const gate busy{s};
+      ferry::copy_batch_async(batch.pieces, s, batch.via);
+    }
+    s.sync();
     const sim::allocations before = sim::live_allocations();
     sim::reset_counters();
     ferry::copy_batch(batch.pieces, s, batch.via);
