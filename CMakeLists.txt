@@ -25,6 +25,10 @@ add_library(ferry INTERFACE)
 add_library(ferry::ferry ALIAS ferry)
 target_link_libraries(ferry INTERFACE ferry::headers ferry::cuda_runtime)
 
+# First, so that the compiled form gets the same warnings and sanitizers as the programs that link it.
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/development.cmake)
+endif()
 include(cmake/ferry_compiled.cmake)
 include(cmake/ferry_simulation.cmake)
 
@@ -34,7 +38,6 @@ if(FERRY_INSTALL)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)
-  include(cmake/development.cmake)
   add_subdirectory(examples)
   if(FERRY_BUILD_TESTS)
     enable_testing()

@@ -67,8 +67,8 @@ TEST_CASE("workers have let go when a kernel faults in the middle of a transfer"
   detail::stage(
       detail::state_of(e), {detail::flow::upload, staged_size, detail::completion::queued}, detail::bind(s),
       [&](detail::host_side& work) { work.assign(slow); },
-      [&](std::size_t offset, auto&&...) {
-        if (offset == 0) kill_context(s);
+      [&](const detail::packed_slot& slot) {
+        if (slot.offset == 0) kill_context(s);
       });
   late.open();
   CHECK_THROWS_AS(check_cuda(cudaStreamSynchronize(s.get()), "cudaStreamSynchronize"), cuda_error);

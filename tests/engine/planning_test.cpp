@@ -23,9 +23,10 @@ TEST_CASE("each pair of places has its route") {
     FAIL_CHECK("the link was asked about needlessly");
     return detail::link_state::proven;
   };
+  const auto no_relay = [] { return std::optional<device>{}; };
   const auto both_ways = [&](location a, location b, route_kind expected, peer_policy policy = peer_policy::automatic) {
-    CHECK(detail::choose_route(a, b, policy, unasked).kind == expected);
-    CHECK(detail::choose_route(b, a, policy, unasked).kind == expected);
+    CHECK(detail::choose_route(a, b, policy, unasked, no_relay).kind == expected);
+    CHECK(detail::choose_route(b, a, policy, unasked, no_relay).kind == expected);
   };
   both_ways(pageable, pageable, route_kind::host);
   both_ways(pageable, pinned, route_kind::host);
@@ -39,7 +40,7 @@ TEST_CASE("each pair of places has its route") {
 
   const auto printed = [&](detail::link_state state) {
     std::ostringstream out;
-    out << detail::choose_route(gpu0, gpu1, peer_policy::automatic, [&] { return state; });
+    out << detail::choose_route(gpu0, gpu1, peer_policy::automatic, [&] { return state; }, no_relay);
     return out.str();
   };
   CHECK(printed(detail::link_state::proven) == "GPU 0 -> GPU 1: peer (the peer link has been proven with data)");

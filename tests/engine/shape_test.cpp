@@ -25,9 +25,8 @@ class counting_leg final : public detail::leg {
     });
   }
 
-  void move_packed(detail::flow, std::size_t offset, std::size_t size, detail::slot_address slot,
-                   const detail::bound_stream& on) const override {
-    detail::queue_copy(dst_ + offset, slot.data, size, on);
+  void move_packed(const detail::packed_slot& slot) const override {
+    slot.copy(reinterpret_cast<std::byte*>(dst_) + slot.offset, nullptr, slot.bytes);
   }
 
   void move_on_gpu(const detail::bound_stream&) const override { throw std::logic_error{"no GPU reaches its source"}; }

@@ -88,7 +88,8 @@ TEST_CASE("workers that are slow to fill or drain hold the stream back") {
     const auto assign = [&](detail::host_side& work) {
       way == detail::flow::upload ? work.assign(fill) : work.assign(drain);
     };
-    detail::stage(detail::state_of(e), request(way), on, assign, detail::packed_mover{on_gpu, way});
+    detail::stage(detail::state_of(e), request(way), on, assign,
+                  [&](const detail::packed_slot& slot) { on_gpu.move_packed(slot); });
   }
   CHECK(trip.is_exact());
 }
@@ -106,7 +107,7 @@ TEST_CASE("an upload through the cache is exact, whichever CPU the host has", "[
                                    reinterpret_cast<std::byte*>(trip.on_gpu.data()), trip.sent.size()},
                                   {}};
     through.start_workers([&](detail::host_side& work) { upload.assign_to_cpu({detail::flow::upload}, work); });
-    detail::queue_chunks(through, on, detail::packed_mover{upload, detail::flow::upload});
+    detail::queue_chunks(through, on, [&](const detail::packed_slot& slot) { upload.move_packed(slot); });
     through.close();
   }
   ferry::copy(trip.on_gpu, trip.received, trip.s, e);
@@ -273,11 +274,11 @@ TEST_CASE("with nothing pinned, each part has left the buffer before the next en
     check_cuda(cudaLaunchHostFunc(on.stream, run, new job{[=] { std::memcpy(dst, src, size); }}), "cudaLaunchHostFunc");
   };
   bytes received(sent.size());
-  const auto down = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
-    late_copy(slot, &sent[at], size, on);
+  const auto down = [&](const detail::packed_slot& slot) {
+    late_copy(slot.data, &sent[slot.offset], slot.bytes, slot.on);
   };
-  const auto up = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
-    late_copy(&received[at], slot, size, on);
+  const auto up = [&](const detail::packed_slot& slot) {
+    late_copy(&received[slot.offset], slot.data, slot.bytes, slot.on);
   };
   const auto drain = [&](std::size_t at, std::size_t size, std::byte* slot) { std::memcpy(&received[at], slot, size); };
   constexpr auto blocking = detail::completion::finished;
@@ -288,24 +289,22 @@ TEST_CASE("with nothing pinned, each part has left the buffer before the next en
   CHECK(first_difference(received, sent) == nowhere);
 
   std::ranges::fill(received, 0);
-  const auto down_after_up = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
-    CHECK(std::memcmp(received.data(), sent.data(), at) == 0);
-    down(at, size, slot, on);
+  const auto down_after_up = [&](const detail::packed_slot& slot) {
+    CHECK(std::memcmp(received.data(), sent.data(), slot.offset) == 0);
+    down(slot);
   };
-  const auto up_after_down = [&](std::size_t at, std::size_t size, std::byte* slot, const auto& on) {
-    CHECK(std::memcmp(slot, &sent[at], size) == 0);
-    up(at, size, slot, on);
+  const auto up_after_down = [&](const detail::packed_slot& slot) {
+    CHECK(std::memcmp(slot.data, &sent[slot.offset], slot.bytes) == 0);
+    up(slot);
   };
   struct relayed final : detail::leg {
     relayed(std::size_t size, detail::gpu_side download, detail::gpu_side upload)
         : leg{{}, size}, sides{upload, download} {}
     detail::trace_label label() const override { return {"test", bytes}; }
-    std::optional<detail::byte_ends> contiguous() const override { return detail::byte_ends{}; }  // it needs no kernel
     void assign_to_cpu(const detail::host_job&, detail::host_side&) const override { std::abort(); }
     void move_on_gpu(const detail::bound_stream&) const override { std::abort(); }
-    void move_packed(detail::flow way, std::size_t at, std::size_t size, detail::slot_address slot,
-                     const detail::bound_stream& on) const override {
-      sides[way == detail::flow::upload ? 0 : 1](at, size, slot.data, on);
+    void move_packed(const detail::packed_slot& slot) const override {
+      sides[slot.direction == detail::flow::upload ? 0 : 1](slot);
     }
     std::array<detail::gpu_side, 2> sides;
   };

@@ -113,8 +113,7 @@ if(FERRY_BUILD_NATIVE)
     target_link_options(${program} PRIVATE LINKER:--no-as-needed)
     add_run(${program} ${program})
   endforeach()
-
-  endif()
+endif()
 
 add_test(NAME linking.single_file COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include"
                                           "${CMAKE_CURRENT_SOURCE_DIR}/single_file.cu")

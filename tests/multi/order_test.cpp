@@ -160,4 +160,24 @@ TEST_CASE("with one member stalled, the other shards of a scatter still arrive")
   }
 }
 
+TEST_CASE("members of one GPU that share a stream for staging do not share a stall") {
+  need_gpus();
+  need_independent_streams();
+  const group gpus{device{0}, device{0}, device{0}, device{0}};
+  engine e{{.threads = 2, .staging_bytes = 4 * MiB}};
+  for (const std::size_t stalled : {0, 3}) {
+    CAPTURE(stalled);
+    collective_case each{verb::scatter, gpus, 100 * KiB, {storage::pageable}};
+    gate stall{gpus.stream(stalled)};
+    std::future<void> call = std::async(std::launch::async, [&] { each.run(e); });
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+      if (i != stalled) CHECK(eventually([&] { return each.dst[i].read() == each.expected()[i]; }));
+    }
+    CHECK(each.dst[stalled].read() == bytes(each.dst[stalled].size()));
+    stall.open();
+    call.get();
+    each.check();
+  }
+}
+
 }  // namespace ferry::test

@@ -69,7 +69,7 @@ TEST_CASE("staging prefers its GPU's NUMA node, does without one, and leaves the
     detail::stage(
         detail::state_of(e), {detail::flow::upload, KiB, detail::completion::finished}, detail::bind(gpus.stream(i)),
         [](detail::host_side& work) { work.assign([](std::size_t, std::size_t, std::byte*) {}); },
-        [&](std::size_t, std::size_t, const std::byte* slot, const detail::bound_stream&) { window = slot; });
+        [&](const detail::packed_slot& slot) { window = slot.data; });
     CHECK(policy_of(window) == (i == 0 ? MPOL_PREFERRED : MPOL_DEFAULT));
   }
 }

@@ -27,6 +27,11 @@ add_test(NAME missing_wait.mended COMMAND missing_wait mended)
 set_tests_properties(missing_wait.shows missing_wait.mended PROPERTIES LABELS simulated ENVIRONMENT FERRY_SIM_SEED=2)
 set_tests_properties(missing_wait.shows PROPERTIES PASS_REGULAR_EXPRESSION "status 1.*FERRY_SIM_SEED=2")
 
+# A sanitizer adds nothing to a program that does not build.
+if(FERRY_SANITIZERS)
+  return()
+endif()
+
 function(expect_build_error feature message)
   ferry_add_simulated_executable(lacks_${feature} out_of_scope.cu)
   string(TOUPPER ${feature} definition)

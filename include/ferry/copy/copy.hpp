@@ -15,42 +15,38 @@ namespace detail {
 FERRY_DETAIL_API void copy_bytes(const byte_ends& ends, const order& when, engine& via);
 FERRY_DETAIL_API route route_of_bytes(const byte_ends& ends, engine& via);
 
+/// `Lasting` are the ranges that must still be there when the call has returned.
+template <class... Lasting, class Src, class Dst>
+void copy_ranges(Src& src, Dst& dst, const order& when, engine& via) {
+  if constexpr (check_elements<element_t<Src>, element_t<Dst>>() && check_outlive_call<Lasting...>()) {
+    copy_bytes(detail::checked_ends(src, dst), when, via);
+  }
+}
+
 }  // namespace detail
 
 /// Copies after earlier work on the default stream of each GPU involved, and returns when the bytes have arrived.
 template <memory_range Src, memory_range Dst, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy(Src&& src, Dst&& dst, engine& via = default_engine()) {
-  if constexpr (detail::check_elements<detail::element_t<Src>, detail::element_t<Dst>>() &&
-                detail::check_outlive_call<Dst>()) {
-    detail::copy_bytes(detail::checked_ends(src, dst), detail::order{Zero}, via);
-  }
+  detail::copy_ranges<Dst>(src, dst, detail::order{Zero}, via);
 }
 
 /// Copies after earlier work on `stream`, which may be of any GPU, and returns when the bytes have arrived.
 template <memory_range Src, memory_range Dst>
 void copy(Src&& src, Dst&& dst, stream_ref stream, engine& via = default_engine()) {
-  if constexpr (detail::check_elements<detail::element_t<Src>, detail::element_t<Dst>>() &&
-                detail::check_outlive_call<Dst>()) {
-    detail::copy_bytes(detail::checked_ends(src, dst), {stream, detail::completion::finished}, via);
-  }
+  detail::copy_ranges<Dst>(src, dst, {stream, detail::completion::finished}, via);
 }
 
 /// Copies when `stream` reaches this point. Both ranges must stay valid until it has passed it.
 template <memory_range Src, memory_range Dst>
 void copy_async(Src&& src, Dst&& dst, stream_ref stream, engine& via = default_engine()) {
-  if constexpr (detail::check_elements<detail::element_t<Src>, detail::element_t<Dst>>() &&
-                detail::check_outlive_call<Src, Dst>()) {
-    detail::copy_bytes(detail::checked_ends(src, dst), {stream, detail::completion::queued}, via);
-  }
+  detail::copy_ranges<Src, Dst>(src, dst, {stream, detail::completion::queued}, via);
 }
 
 /// Copies after earlier work on both streams, and later work on both waits for it.
 template <memory_range Src, memory_range Dst>
 void copy_async(Src&& src, Dst&& dst, stream_ref src_stream, stream_ref dst_stream, engine& via = default_engine()) {
-  if constexpr (detail::check_elements<detail::element_t<Src>, detail::element_t<Dst>>() &&
-                detail::check_outlive_call<Src, Dst>()) {
-    detail::copy_bytes(detail::checked_ends(src, dst), {src_stream, dst_stream}, via);
-  }
+  detail::copy_ranges<Src, Dst>(src, dst, {src_stream, dst_stream}, via);
 }
 
 /// The route that a copy would take, and why. Like a copy, it enables and tests a peer link that is not yet known.

@@ -21,23 +21,9 @@ enum class route_kind {
 };
 
 inline std::ostream& operator<<(std::ostream& out, route_kind kind) {
-  switch (kind) {
-    case route_kind::none:
-      return out << "none";
-    case route_kind::direct:
-      return out << "direct";
-    case route_kind::staged:
-      return out << "staged";
-    case route_kind::host:
-      return out << "host";
-    case route_kind::peer:
-      return out << "peer";
-    case route_kind::through_host:
-      return out << "staged through the host";
-    case route_kind::through_peer:
-      return out << "relayed";
-  }
-  return out;
+  constexpr std::string_view names[] = {"none",   "direct", "staged", "host", "peer", "staged through the host",
+                                        "relayed"};
+  return kind >= route_kind::none && kind <= route_kind::through_peer ? out << names[static_cast<int>(kind)] : out;
 }
 
 /// How a copy travels, and why.

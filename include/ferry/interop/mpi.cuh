@@ -26,7 +26,7 @@ class packed_view final : public packed_copy {
   packed_view(const packed_view&) = delete;
   packed_view& operator=(const packed_view&) = delete;
   ~packed_view() override {
-    if (last_use_) clean_up_quietly([&] { last_use_->sync(); });
+    clean_up_quietly([&] { last_use_.sync(); });
   }
 
   [[nodiscard]] std::byte* data() const { return host_ ? host_.get() : static_cast<std::byte*>(device_.get()); }
@@ -42,17 +42,14 @@ class packed_view final : public packed_copy {
   void keep_until_now(const bound_stream& on) {
     if (on.absent()) return;
     try {
-      last_use_.emplace(on).record(on);
+      last_use_.set(on);
     } catch (...) {
       clean_up_quietly([&] { on.sync(); });
       throw;
     }
   }
 
-  bool in_use() override {
-    if (last_use_ && last_use_->ready()) last_use_.reset();
-    return last_use_.has_value();
-  }
+  bool in_use() override { return !last_use_.reached(); }
 
   void unpack(cudaStream_t on) override { queue({view_.packed_at(address_at(data())), view_}, on); }
 
@@ -68,7 +65,7 @@ class packed_view final : public packed_copy {
   engine_state& engine_;
   std::unique_ptr<std::byte[]> host_;
   device_block device_;
-  std::optional<internal_event> last_use_;
+  checkpoint last_use_;
 };
 
 template <role Role, class Target>
@@ -95,7 +92,7 @@ inline message_end locate_view(layout view, role side, void (*make_packed)(messa
                                engine& via) {
   if (is_empty(view)) return locate_end({}, side, stream, via);
   if (side == role::destination) require_no_aliasing(view, "the destination");
-  std::ranges::reverse(view.axes());  // the first axis is the innermost
+  std::reverse(view.axes().begin(), view.axes().end());  // the first axis is the innermost
   const layout rows = packing(view).src;
   message_end end = locate_end(rows, side, stream, via);
   end.exact = true;

@@ -29,21 +29,15 @@ inline void trim_pool(device gpu) {
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 
 #if FERRY_DETAIL_BODIES
-#include <cstdint>
 #include <ferry/runtime/detail/features.hpp>
-#include <limits>
-#include <map>
-#include <mutex>
+#include <ferry/runtime/detail/memo.hpp>
+
+#include <cstdint>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-struct pool_table {
-  std::mutex mutex;
-  std::map<device, cudaMemPool_t> by_gpu;
-};
-
-FERRY_DETAIL_PER_PROCESS inline pool_table& own_pools() {
-  static auto* const all = new pool_table;
+FERRY_DETAIL_PER_PROCESS inline auto& own_pools() {
+  static auto* const all = new memo<device, cudaMemPool_t>;
   return *all;
 }
 
@@ -56,7 +50,7 @@ inline cudaMemPool_t create_pool(device gpu) {
   const cudaError_t created = cudaMemPoolCreate(&pool, &properties);
   if (created == cudaErrorNotSupported) return forget_error(), nullptr;
   check(created, "cudaMemPoolCreate", gpu.get());
-  auto keep_bytes = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t keep_bytes = UINT64_MAX;
   const cudaError_t status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_bytes);
   if (status != cudaSuccess) cudaMemPoolDestroy(pool);
   check(status, "cudaMemPoolSetAttribute", gpu.get());
@@ -64,17 +58,15 @@ inline cudaMemPool_t create_pool(device gpu) {
 }
 
 FERRY_DETAIL_API cudaMemPool_t pools::existing(device gpu) {
-  const std::scoped_lock lock{own_pools().mutex};
-  const auto found = own_pools().by_gpu.find(gpu);
-  return found == own_pools().by_gpu.end() ? nullptr : found->second;
+  cudaMemPool_t* const found = own_pools().find(gpu);
+  return found != nullptr ? *found : nullptr;
 }
 
 FERRY_DETAIL_API cudaMemPool_t pools::of(const context& where) {
-  const context_scope scope{where};
-  const std::scoped_lock lock{own_pools().mutex};
-  auto found = own_pools().by_gpu.find(where.gpu);
-  if (found == own_pools().by_gpu.end()) found = own_pools().by_gpu.emplace(where.gpu, create_pool(where.gpu)).first;
-  return found->second;
+  return own_pools().get(where.gpu, [&] {
+    const context_scope scope{where};
+    return create_pool(where.gpu);
+  });
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -25,18 +25,16 @@ void all_gather_as(Src& src, Dst& dst, const collective_call& call) {
 /// its own part of its member's shard of `dst`.
 template <sharded_range Src, sharded_range Dst>
 void all_gather(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
-    detail::all_gather_as(src, dst, {gpus, via, detail::completion::finished});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Dst>>();
+  detail::all_gather_as(src, dst, {gpus, via, detail::completion::finished});
 }
 
 /// Joins the shards of `src` in every shard of `dst`, in the order of the group's streams.
 /// A shard must stay valid until its member's stream has passed it.
 template <sharded_range Src, sharded_range Dst>
 void all_gather_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>()) {
-    detail::all_gather_as(src, dst, {gpus, via, detail::completion::queued});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>();
+  detail::all_gather_as(src, dst, {gpus, via, detail::completion::queued});
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -28,9 +28,8 @@ void all_to_all_as(Src& src, Dst& dst, pair_counts counts, const collective_call
 template <sharded_range Src, sharded_range Dst>
 void all_to_all(Src&& src, Dst&& dst, std::span<const std::size_t> counts, const group& gpus,
                 engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::finished});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Dst>>();
+  detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::finished});
 }
 
 /// Sends `counts[i * gpus.size() + j]` elements from member `i` to member `j`, in the order of the group's streams.
@@ -39,25 +38,22 @@ void all_to_all(Src&& src, Dst&& dst, std::span<const std::size_t> counts, const
 template <sharded_range Src, sharded_range Dst>
 void all_to_all_async(Src&& src, Dst&& dst, std::span<const std::size_t> counts, const group& gpus,
                       engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::queued});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>();
+  detail::all_to_all_as(src, dst, counts, {gpus, via, detail::completion::queued});
 }
 
 /// Cuts each shard of `src` into equal blocks, and sends block `j` to member `j`. Returns when the bytes have arrived.
 template <sharded_range Src, sharded_range Dst>
 void all_to_all(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::finished});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Dst>>();
+  detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::finished});
 }
 
 /// Cuts each shard of `src` into equal blocks, and sends block `j` to member `j`, in the order of the group's streams.
 template <sharded_range Src, sharded_range Dst>
 void all_to_all_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>()) {
-    detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::queued});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Src>, detail::shard_owner_t<Dst>>();
+  detail::all_to_all_as(src, dst, std::nullopt, {gpus, via, detail::completion::queued});
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -25,27 +25,24 @@ void broadcast_as(Src& src, Dst& dst, const collective_call& call) {
 /// Copies `src` to every shard of `dst`, and returns when the bytes have arrived. `src` may be one of the shards.
 template <memory_range Src, sharded_range Dst>
 void broadcast(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
-    detail::broadcast_as(src, dst, {gpus, via, detail::completion::finished});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Dst>>();
+  detail::broadcast_as(src, dst, {gpus, via, detail::completion::finished});
 }
 
 /// Copies `src` to every shard of `dst`, in the order of the group's streams.
 /// Both ends must stay valid until all of them have passed it.
 template <memory_range Src, sharded_range Dst>
 void broadcast_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>()) {
-    detail::broadcast_as(src, dst, {gpus, via, detail::completion::queued});
-  }
+  detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>();
+  detail::broadcast_as(src, dst, {gpus, via, detail::completion::queued});
 }
 
 /// Copies `src` to every shard of `dst`, in the order of the group's streams.
 /// It also reads `src` after earlier work on `src_stream`, and before its later work.
 template <memory_range Src, sharded_range Dst>
 void broadcast_async(Src&& src, Dst&& dst, stream_ref src_stream, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>()) {
-    detail::broadcast_as(src, dst, {gpus, via, detail::completion::queued, src_stream});
-  }
+  detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>();
+  detail::broadcast_as(src, dst, {gpus, via, detail::completion::queued, src_stream});
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
@@ -91,7 +88,7 @@ class islands {
   void for_each(Visit&& visit) const {
     std::size_t begin = 0;
     for (const std::size_t end : ends_) {
-      visit(std::span{members_}.subspan(begin, end - begin));
+      visit(std::span{members_.data() + begin, end - begin});
       begin = end;
     }
   }
@@ -125,6 +122,7 @@ FERRY_DETAIL_API void broadcast_bytes(byte_range src, const shard_list& dst, std
   borrowed<islands> plan{call.gpus};
   plan->form(src, dst, state_of(call.via));
   exchange<flat_leg> copies{call};
+  copies.expect_passing_on();
   for (std::size_t i = 0; i < dst.size(); ++i) {
     if (dst[i].data() == src.data()) copies.whole_is_shard_of(i);
   }

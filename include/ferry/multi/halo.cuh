@@ -39,7 +39,9 @@ class halo_plan {
   /// Allocates nothing and queues nothing. If it throws, the old arrays stay bound.
   void rebind(std::span<const halo_field> fields) { detail::rebind_fields(exchange(), fields); }
   /// Rebinds the plan to a braced list of fields.
-  void rebind(std::initializer_list<halo_field> fields) { rebind(std::span{fields}); }
+  void rebind(std::initializer_list<halo_field> fields) {
+    detail::rebind_fields(exchange(), {fields.begin(), fields.size()});
+  }
 
  private:
   detail::halo_exchange& exchange() {

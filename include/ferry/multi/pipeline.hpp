@@ -26,9 +26,6 @@ pipeline_array array_of(Range& range, const char* role) {
   return {bytes.data(), static_cast<std::size_t>(std::size(range)), sizeof(typed_element_t<Range>)};
 }
 
-/// `(chunk, place)` queues the work for a chunk, whose part of array `i` is at `place(i)`.
-using chunk_function = function_ref<void(const chunk&, function_ref<std::byte*(std::size_t)>)>;
-
 /// `arrays` are the inputs, then the outputs.
 FERRY_DETAIL_API void run_pipeline(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
                                    chunk_function compute, const pipeline_options& options, engine& via);
@@ -98,10 +95,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 FERRY_DETAIL_API void run_pipeline(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
                                    chunk_function compute, const pipeline_options& options, engine& via) {
-  pipeline_run run{gpus, arrays, input_count, options, state_of(via)};
-  run.run([&](const chunk& part, std::byte* slot) {
-    compute(part, [&](std::size_t index) { return run.in_slot(slot, index); });
-  });
+  pipeline_run{gpus, arrays, input_count, options, state_of(via)}.run(compute);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

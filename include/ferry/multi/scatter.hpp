@@ -39,53 +39,47 @@ void gather_as(Src& src, Dst& dst, const collective_call& call) {
 /// Cuts `src` into the shards of `dst`, and returns when the bytes have arrived.
 template <memory_range Src, sharded_range Dst>
 void scatter(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Dst>>()) {
-    detail::scatter_as(src, dst, {gpus, via, detail::completion::finished});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Dst>>();
+  detail::scatter_as(src, dst, {gpus, via, detail::completion::finished});
 }
 
 /// Cuts `src` into the shards of `dst`, in the order of the group's streams.
 /// Both ends must stay valid until all of them have passed it.
 template <memory_range Src, sharded_range Dst>
 void scatter_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>()) {
-    detail::scatter_as(src, dst, {gpus, via, detail::completion::queued});
-  }
+  detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>();
+  detail::scatter_as(src, dst, {gpus, via, detail::completion::queued});
 }
 
 /// Cuts `src` into the shards of `dst`, in the order of the group's streams.
 /// It also reads `src` after earlier work on `src_stream`, and before its later work.
 template <memory_range Src, sharded_range Dst>
 void scatter_async(Src&& src, Dst&& dst, stream_ref src_stream, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>()) {
-    detail::scatter_as(src, dst, {gpus, via, detail::completion::queued, src_stream});
-  }
+  detail::check_outlive_call<Src, detail::shard_owner_t<Dst>>();
+  detail::scatter_as(src, dst, {gpus, via, detail::completion::queued, src_stream});
 }
 
 /// Joins the shards of `src` in `dst`, and returns when the bytes have arrived.
 template <sharded_range Src, memory_range Dst>
 void gather(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<Dst>()) {
-    detail::gather_as(src, dst, {gpus, via, detail::completion::finished});
-  }
+  detail::check_outlive_call<Dst>();
+  detail::gather_as(src, dst, {gpus, via, detail::completion::finished});
 }
 
 /// Joins the shards of `src` in `dst`, in the order of the group's streams.
 /// Both ends must stay valid until all of them have passed it.
 template <sharded_range Src, memory_range Dst>
 void gather_async(Src&& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, Dst>()) {
-    detail::gather_as(src, dst, {gpus, via, detail::completion::queued});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Src>, Dst>();
+  detail::gather_as(src, dst, {gpus, via, detail::completion::queued});
 }
 
 /// Joins the shards of `src` in `dst`, in the order of the group's streams.
 /// It also writes `dst` after earlier work on `dst_stream`, and before its later work.
 template <sharded_range Src, memory_range Dst>
 void gather_async(Src&& src, Dst&& dst, const group& gpus, stream_ref dst_stream, engine& via = default_engine()) {
-  if constexpr (detail::check_outlive_call<detail::shard_owner_t<Src>, Dst>()) {
-    detail::gather_as(src, dst, {gpus, via, detail::completion::queued, dst_stream});
-  }
+  detail::check_outlive_call<detail::shard_owner_t<Src>, Dst>();
+  detail::gather_as(src, dst, {gpus, via, detail::completion::queued, dst_stream});
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -8,11 +8,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 /// Owns a non-blocking stream. Move-only. The destructor does not wait: queued work still runs.
 class stream {
  public:
-  explicit stream(ferry::device gpu)
-      : handle_{detail::make_owned<handle>(detail::context_of(gpu), [&](cudaStream_t* created) {
-          detail::check(cudaStreamCreateWithFlags(created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags",
-                        gpu.get());
-        })} {}
+  explicit stream(ferry::device gpu) : handle_{detail::create_stream(detail::context_of(gpu))} {}
 
   [[nodiscard]] cudaStream_t get() const noexcept { return handle_.get(); }
   [[nodiscard]] ferry::device device() const noexcept { return handle_.get_deleter().where.gpu; }
@@ -33,11 +29,9 @@ class stream {
   }
 
  private:
-  using handle = detail::owned<cudaStream_t, cudaStreamDestroy>;
-
   [[nodiscard]] stream_ref ref() const { return *this; }
 
-  handle handle_;
+  detail::owned_stream handle_;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -28,8 +28,10 @@ inline std::optional<int> link_rank(device from, device to) {
 /// The other GPUs that have a link to `gpu` in both directions, in order.
 inline std::vector<device> peers_of(device gpu) {
   detail::require_exists(gpu);
-  std::vector<device> peers = devices();
-  std::erase_if(peers, [&](device other) { return !link_rank(gpu, other) || !link_rank(other, gpu); });
+  std::vector<device> peers;
+  for (const device other : devices()) {
+    if (link_rank(gpu, other) && link_rank(other, gpu)) peers.push_back(other);
+  }
   return peers;
 }
 

@@ -1,12 +1,21 @@
 #pragma once
 
+#include <ferry/copy/batch.hpp>
 #include <ferry/copy/copy.hpp>
-#include <ferry/copy/detail/batch_request.hpp>
 #include <ferry/copy/detail/index_list.hpp>
+#include <ferry/copy/detail/piece_job.hpp>
 
 // What the verbs of batches and block copies call, as plain C++, so that `ferry::compiled` can hold the bodies.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// What a batch or a block copy is asked to do with its pieces: move them, or only tell their routes.
+struct batch_request {
+  order when;
+  piece_kernels kernels;
+  engine& via;
+  std::vector<route>* routes = nullptr;  // if it is only to tell them
+};
 
 FERRY_DETAIL_API void copy_pieces(std::span<const piece> pieces, const batch_options& options,
                                   const batch_request& request);
@@ -17,10 +26,39 @@ FERRY_DETAIL_API void copy_layers(std::span<const block_layer> layers, const ind
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/copy/detail/batch_run.hpp>
+#include <ferry/copy/detail/batch_leg.hpp>
 #include <ferry/copy/detail/block_plan.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+inline void require_max_sms(int max_sms) {
+  if (max_sms < 0) reject("max_sms is ", max_sms, ", but must not be negative");
+}
+
+/// The whole of a call. `describe` checks the arguments and fills the plan, each of whose groups is a leg.
+inline void run_batch(const batch_request& request, int max_sms, function_ref<void(const batch_lease&)> describe) {
+  if (process::forked) driver();  // turns a forked child away from the lock
+  engine_state& engine = state_of(request.via);
+  const bound_order order{request.when};
+  const batch_call call{engine, {engine, order.streams()}, request.kernels, max_sms};
+  describe(call.lease);
+  const std::span<batch_group> groups = call.lease.plan().groups();
+  if (request.routes != nullptr) {
+    for (const batch_group& group : groups) request.routes->push_back(group.route().how.path);
+    return;
+  }
+  if (groups.empty()) return;
+  for (batch_group& group : groups) group.close();
+  const auto legs = [&](function_ref<void(const leg&)> visit) {
+    for (const batch_group& group : groups) visit(batch_leg{call, group});
+  };
+  try {
+    execute(engine, legs, order);
+  } catch (...) {
+    call.lease.abandon();
+    throw;
+  }
+}
 
 FERRY_DETAIL_API void copy_pieces(std::span<const piece> pieces, const batch_options& options,
                                   const batch_request& request) {

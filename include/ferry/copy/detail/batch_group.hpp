@@ -44,7 +44,7 @@ class batch_group {
   void add_layer(std::uintptr_t src, std::uintptr_t dst) { entries_.push_back({src, dst, 0}); }
 
   /// After the last layer.
-  void add_blocks(std::span<const piece_entry> blocks, std::size_t block_bytes) {
+  void add_blocks(const std::vector<piece_entry>& blocks, std::size_t block_bytes) {
     table_ = {.layers = entries_.size(), .blocks = blocks.size(), .block_bytes = block_bytes};
     bytes_ = byte_count(table_.layers * table_.blocks, block_bytes);
     entries_.insert(entries_.end(), blocks.begin(), blocks.end());
@@ -62,10 +62,12 @@ class batch_group {
   [[nodiscard]] const batch_route& route() const { return route_; }
   [[nodiscard]] std::size_t large_bytes() const { return large_bytes_; }
   /// Those for the copy engine, which are not in the table.
-  [[nodiscard]] std::span<const piece> large_runs() const { return large_runs_; }
+  [[nodiscard]] const std::vector<piece>& large_runs() const { return large_runs_; }
 
   [[nodiscard]] const piece_table& table() const { return table_; }
-  [[nodiscard]] std::span<const std::byte> table_bytes() const { return std::as_bytes(std::span{entries_}); }
+  [[nodiscard]] std::span<const std::byte> table_bytes() const {
+    return {reinterpret_cast<const std::byte*>(entries_.data()), entries_.size() * sizeof(piece_entry)};
+  }
   [[nodiscard]] std::uintptr_t stamp() const { return entries_.back().src; }
   [[nodiscard]] table_part whole() const { return {0, bytes_, 0, table_.pieces}; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }

@@ -107,22 +107,17 @@ class batch_leg final : public leg {
     for (const piece& run : group_.large_runs()) queue_copy(run.dst, run.src, run.bytes, on, how.seams);
   }
 
-  [[nodiscard]] bool packs_by_kernel(flow, std::size_t offset, std::size_t size) const override {
-    return part_of(group_.table(), offset, size).pieces() > 1 + size / large_over_link;
-  }
-
-  void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
-                   const bound_stream& on) const override {
-    const bool uploads = direction == flow::upload;
-    const table_part part = part_of(group_.table(), offset, size);
-    if (!packs_by_kernel(direction, offset, size)) {
-      return for_each_piece(
-          group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t count, auto at) {
-            queue_copy(uploads ? dst : slot.data + at, uploads ? slot.data + at : src, count, on, how.seams);
-          });
+  void move_packed(const packed_slot& slot) const override {
+    const table_part part = part_of(group_.table(), slot.offset, slot.bytes);
+    if (part.pieces() <= 1 + slot.bytes / large_over_link) {
+      return for_each_piece(group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t size, auto at) {
+        slot.copy(dst, src, size, at, how.seams);
+      });
     }
-    const piece_end packed{reinterpret_cast<std::uintptr_t>(slot.for_kernel) - part.begin, true};
-    launch(uploads ? piece_job{part, packed, {}} : piece_job{part, {}, packed}, on);
+    slot.for_kernel([&](std::uintptr_t address) {
+      const piece_end packed{address - part.begin, true};
+      launch(slot.direction == flow::upload ? piece_job{part, packed, {}} : piece_job{part, {}, packed}, slot.on);
+    });
   }
 
  private:
@@ -155,9 +150,7 @@ class batch_leg final : public leg {
         copy_to_slot(slot, &table[offset], size);
       });
     };
-    const auto upload = [there](std::size_t offset, std::size_t size, std::byte* slot, const bound_stream& on) {
-      queue_copy(there + offset, slot, size, on);
-    };
+    const auto upload = [there](const packed_slot& slot) { slot.copy(there + slot.offset, nullptr, slot.bytes); };
     stage(call_.engine, {flow::upload, table.size(), completion::queued}, order, assign, upload);
     return memory;
   } catch (const out_of_memory&) {

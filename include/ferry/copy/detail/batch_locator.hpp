@@ -1,14 +1,12 @@
 #pragma once
 
 #include <ferry/memory/detail/extent.hpp>
-#include <ferry/memory/detail/pages.hpp>
 
 #include <algorithm>
 #include <array>
 #include <list>
 #include <map>
 #include <memory_resource>
-#include <tuple>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -83,11 +81,13 @@ class batch_locator {
   /// For memory that is told apart only by where it lies and by its rights.
   const allocation* kind_of(const allocation& found) {
     if (found.made == origin::unknown) return &pageable_;
-    const auto key = [](const allocation& of) {
-      return std::tie(of.kind, of.gpu, of.read, of.write, of.holders, of.made, of.seams);
-    };
-    const auto known = std::ranges::find(kinds_, key(found), key);
-    return known != kinds_.end() ? &*known : &kinds_.emplace_back(found);
+    for (const allocation& known : kinds_) {
+      if (known.kind == found.kind && known.gpu == found.gpu && known.read == found.read &&
+          known.write == found.write && known.holders == found.holders && known.made == found.made &&
+          known.seams == found.seams)
+        return &known;
+    }
+    return &kinds_.emplace_back(found);
   }
 
   struct entry {

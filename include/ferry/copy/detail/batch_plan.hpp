@@ -89,7 +89,7 @@ class batch_plan {
     return groups_[used_groups_++];
   }
 
-  [[nodiscard]] std::span<batch_group> groups() { return std::span{groups_}.first(used_groups_); }
+  [[nodiscard]] std::span<batch_group> groups() { return {groups_.data(), used_groups_}; }
 
  private:
   struct piece_run {

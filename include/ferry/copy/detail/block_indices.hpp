@@ -108,10 +108,10 @@ class block_indices {
     apart_in_place_ = false;
     // Layers can clash only if their used parts overlap, and with one stride only if their blocks overlap within it.
     for_each_cluster(
-        ends_, &layer_end::begin, [](const layer_end& end) { return end.end; },
+        {ends_.data(), ends_.size()}, &layer_end::begin, [](const layer_end& end) { return end.end; },
         [&](std::span<layer_end> near) {
           const auto has_dst_stride = [&](const layer_end& end) { return end.list->stride == dst.stride; };
-          if (near.size() <= few_ends || !std::ranges::all_of(near, has_dst_stride))
+          if (near.size() <= few_ends || !std::all_of(near.begin(), near.end(), has_dst_stride))
             return require_all_apart(near, block_bytes);
           start_phases_at_gap(near, block_bytes);
           for_each_cluster(
@@ -146,19 +146,23 @@ class block_indices {
   };
 
   /// Calls `visit` with each run of two or more ends that overlap, from `start` to `stop(end)`, directly or in a chain.
-  template <class Start, class Stop, class Visit>
-  static void for_each_cluster(std::span<layer_end> ends, Start layer_end::* start, Stop stop, Visit&& visit) {
-    std::ranges::sort(ends, {}, start);
-    for (auto first = ends.begin(), last = first; first != ends.end(); first = last) {
-      for (auto reach = stop(*last++); last != ends.end() && (*last).*start < reach; ++last)
-        reach = std::max(reach, stop(*last));
-      if (last - first > 1) visit(std::span{first, last});
+  template <class Stop, class Visit>
+  static void for_each_cluster(std::span<layer_end> ends, std::size_t layer_end::* start, Stop stop, Visit&& visit) {
+    sort_by(start, ends);
+    for (std::size_t first = 0, last = 0; first != ends.size(); first = last) {
+      for (auto reach = stop(ends[last++]); last != ends.size() && ends[last].*start < reach; ++last)
+        reach = std::max(reach, stop(ends[last]));
+      if (last - first > 1) visit(ends.subspan(first, last - first));
     }
+  }
+
+  static void sort_by(std::size_t layer_end::* key, std::span<layer_end> ends) {
+    std::sort(ends.begin(), ends.end(), [key](const layer_end& a, const layer_end& b) { return a.*key < b.*key; });
   }
 
   /// A block may run on into the next stride. So the phases before the first gap that none bridges go to the end.
   void start_phases_at_gap(std::span<layer_end> ends, std::size_t block_bytes) const {
-    std::ranges::sort(ends, {}, &layer_end::phase);
+    sort_by(&layer_end::phase, ends);
     std::size_t reach = ends.back().phase + block_bytes;
     for (layer_end& end : ends) {
       if (end.phase + dst.stride >= reach) break;
@@ -167,8 +171,8 @@ class block_indices {
     }
   }
 
-  void require_all_apart(std::span<const layer_end> ends, std::size_t block_bytes) {
-    if (std::ranges::none_of(ends, [&](const layer_end& end) { return end.list == &dst; })) return;
+  void require_all_apart(std::span<layer_end> ends, std::size_t block_bytes) {
+    if (std::none_of(ends.begin(), ends.end(), [&](const layer_end& end) { return end.list == &dst; })) return;
     if (ends.size() > few_ends) return compare_blocks(ends, block_bytes);
     for (const layer_end& writer : ends) {
       for (const layer_end& other : ends) {
@@ -180,12 +184,12 @@ class block_indices {
   }
 
   /// In the order of their addresses, a block can overlap a written one only if it overlaps the nearest.
-  void compare_blocks(std::span<const layer_end> ends, std::size_t block_bytes) {
+  void compare_blocks(std::span<layer_end> ends, std::size_t block_bytes) {
     blocks_.clear();
     for (const layer_end& end : ends) {
       for (const std::size_t index : end.list->indices) blocks_.push_back({end.base + index * end.list->stride, &end});
     }
-    std::ranges::sort(blocks_, {}, &block::begin);
+    std::sort(blocks_.begin(), blocks_.end(), [](const block& a, const block& b) { return a.begin < b.begin; });
     for (std::size_t i = 1; i < blocks_.size(); ++i) {
       const block* writer = &blocks_[i - 1];
       const block* other = &blocks_[i];

@@ -21,16 +21,20 @@ consteval bool check_elements() {
 
 /// The same for ranges, as deduced from forwarding references, that must still be there when the call has returned.
 template <class... Ranges>
-consteval bool check_outlive_call() {
+constexpr bool check_outlive_call() {
   constexpr bool outlive = (outlives_call<Ranges> && ...);
   static_assert(outlive, "ferry: an owning temporary would be gone too early: name it, and see keep_alive");
   return outlive;
 }
 
+inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
+  const auto first = reinterpret_cast<std::uintptr_t>(a);
+  const auto second = reinterpret_cast<std::uintptr_t>(b);
+  return first < second + b_bytes && second < first + a_bytes;
+}
+
 inline void require_disjoint(const void* src, std::size_t src_bytes, const void* dst, std::size_t dst_bytes) {
-  const auto from = reinterpret_cast<std::uintptr_t>(src);
-  const auto to = reinterpret_cast<std::uintptr_t>(dst);
-  if (from < to + dst_bytes && to < from + src_bytes) {
+  if (overlap(src, src_bytes, dst, dst_bytes)) {
     reject("source (", src_bytes, " bytes at ", src, ") and destination (", dst_bytes, " bytes at ", dst, ") overlap");
   }
 }

@@ -72,7 +72,7 @@ class fill_leg final : public leg {
     }
   }
 
-  void move_packed(flow, std::size_t, std::size_t, slot_address, const bound_stream&) const override {
+  void move_packed(const packed_slot&) const override {
     throw std::logic_error{"ferry: a fill was given a route that has a source"};
   }
 

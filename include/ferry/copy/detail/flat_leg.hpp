@@ -30,10 +30,8 @@ class flat_leg final : public leg {
 
   void move_on_gpu(const bound_stream& on) const override { queue_copy(dst_, src_, bytes, on, how.seams); }
 
-  void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
-                   const bound_stream& on) const override {
-    const bool uploads = direction == flow::upload;
-    queue_copy(uploads ? dst_ + offset : slot.data, uploads ? slot.data : src_ + offset, size, on, how.seams);
+  void move_packed(const packed_slot& slot) const override {
+    slot.copy(dst_ + slot.offset, src_ + slot.offset, slot.bytes, 0, how.seams);
   }
 
   [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override {

@@ -61,7 +61,12 @@ struct layout {
     for (const axis& each : axes()) packed.add({each.extent, static_cast<std::ptrdiff_t>(packed.bytes())});
     return packed;
   }
-  [[nodiscard]] constexpr bool is_packed() const { return std::ranges::equal(axes(), packed_at(origin).axes()); }
+  [[nodiscard]] constexpr bool is_packed() const { return has_axes_of(packed_at(origin)); }
+
+  [[nodiscard]] constexpr bool has_axes_of(const layout& other) const {
+    return std::equal(all_axes.data(), all_axes.data() + rank, other.all_axes.data(),
+                      other.all_axes.data() + other.rank);
+  }
 };
 
 inline bool is_empty(const layout& view) {

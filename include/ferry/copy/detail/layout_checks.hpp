@@ -20,19 +20,16 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
   return text("extents ", extents, ", strides ", strides, ", at ", pointer_to(view.origin));
 }
 
-inline void require_same_extents(const layout& src, const layout& dst) {
-  if (!std::ranges::equal(src.axes(), dst.axes(), {}, &axis::extent, &axis::extent)) {
-    reject("extents differ between the source (", describe(src), ") and the destination (", describe(dst), ")");
-  }
-}
-
 inline void require_no_aliasing(const layout& view, const char* role) {
   if (aliases_itself(view)) reject(role, " (", describe(view), ") has two indices that lead to the same element");
 }
 
-/// The ends of a copy, checked and normalised. If there is nothing to copy, their width is 0.
+/// The ends of a copy, which have one rank, checked and normalised. If there is nothing to copy, their width is 0.
 inline layout_pair checked_pair(const layout& src, const layout& dst) {
-  require_same_extents(src, dst);
+  for (std::size_t r = 0; r < src.rank; ++r) {
+    if (src.axes()[r].extent == dst.axes()[r].extent) continue;
+    reject("extents differ between the source (", describe(src), ") and the destination (", describe(dst), ")");
+  }
   if (is_empty(src)) return {};
   require_no_aliasing(dst, "the destination");
   if (overlap(src, dst)) reject("source (", describe(src), ") and destination (", describe(dst), ") overlap");

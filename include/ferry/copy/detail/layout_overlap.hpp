@@ -81,14 +81,7 @@ inline bool overlap(const layout& a, const layout& b) {
 
 /// Whether two different indices lead to the same byte.
 inline bool aliases_itself(const layout& view) {
-  layout sorted{view.origin, view.width};
-  for (const axis& each : view.axes()) {
-    if (each.extent == 1) continue;
-    sorted.add({each.extent, std::abs(each.stride)});
-    for (std::size_t i = sorted.rank - 1; i > 0 && sorted.axes()[i].stride < sorted.axes()[i - 1].stride; --i) {
-      std::swap(sorted.axes()[i], sorted.axes()[i - 1]);
-    }
-  }
+  const layout sorted = normalised({view, view}, leader::src).src;
   const auto slack = static_cast<std::ptrdiff_t>(sorted.width) - 1;
   std::ptrdiff_t inner_reach = slack;
   for (std::size_t outermost = 0; outermost < sorted.rank; ++outermost) {

@@ -38,11 +38,10 @@ inline bool workers_suit_download(const layout_pair& ends) {
 
 /// Rows that cost a cache line each are bound by the requests in flight, of which the workers have their own.
 inline bool workers_help_upload(const layout_pair& ends) {
-  const auto apart = [](const axis& each) {
-    return std::abs(each.stride) >= static_cast<std::ptrdiff_t>(cache_line_bytes);
-  };
-  return ends.src.width <= shared_row_bytes && ends.src.rows() >= rows_to_share &&
-         std::ranges::all_of(ends.src.axes(), apart);
+  for (const axis& each : ends.src.axes()) {
+    if (std::abs(each.stride) < static_cast<std::ptrdiff_t>(cache_line_bytes)) return false;
+  }
+  return ends.src.width <= shared_row_bytes && ends.src.rows() >= rows_to_share;
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

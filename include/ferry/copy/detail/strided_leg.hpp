@@ -53,20 +53,17 @@ class strided_leg final : public leg {
     how.touches_host() ? move_over_pcie(on) : move_between_gpus(on);
   }
 
-  [[nodiscard]] bool packs_by_kernel(flow direction, std::size_t, std::size_t) const override {
-    return with_slot(direction).src.rank != 0;
-  }
-
-  void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
-                   const bound_stream& on) const override {
-    const bool packs = direction == flow::download;
-    layout_pair part = with_slot(direction);
+  void move_packed(const packed_slot& slot) const override {
+    const bool packs = slot.direction == flow::download;
+    layout_pair part = packs ? packing(ends_.src) : unpacking(led_by_host().dst);
     if (part.src.rank == 0) {
-      std::byte* const run = pointer_to((packs ? part.src : part.dst).origin + offset);
-      return queue_copy(packs ? slot.data : run, packs ? run : slot.data, size, on, how.seams);
+      std::byte* const run = pointer_to((packs ? part.src : part.dst).origin + slot.offset);
+      return slot.copy(run, run, slot.bytes, 0, how.seams);
     }
-    (packs ? part.dst : part.src).origin = address_at(slot.for_kernel) - offset;
-    launch(part, offset, size, blocks_that_fill_pcie, on);
+    slot.for_kernel([&](std::uintptr_t address) {
+      (packs ? part.dst : part.src).origin = address - slot.offset;
+      launch(part, slot.offset, slot.bytes, blocks_that_fill_pcie, slot.on);
+    });
   }
 
   [[nodiscard]] bool offer_to_workers(function_ref<bool(const leg&, const leg*)> share) const override {
@@ -80,11 +77,6 @@ class strided_leg final : public leg {
  private:
   strided_leg(const layout_pair& ends, const routing& routed, const strided_kernel_handle& kernel)
       : leg{routed, ends.src.bytes()}, ends_{ends}, as_flat_{first_row(ends), routed}, kernel_{kernel} {}
-
-  /// The end that is on the GPU, and packed memory in place of the other.
-  [[nodiscard]] layout_pair with_slot(flow direction) const {
-    return direction == flow::download ? packing(ends_.src) : unpacking(led_by_host().dst);
-  }
 
   static byte_ends first_row(const layout_pair& ends) {
     return {pointer_to(ends.src.origin), pointer_to(ends.dst.origin), ends.src.width};

@@ -35,10 +35,29 @@ struct host_job {
   }
 };
 
-/// Memory in which a part of a leg lies packed, by the address for the driver's copies and by that for kernels.
-struct slot_address {
+/// Memory in which a part of a leg lies packed, for one `move_packed`.
+struct packed_slot {
+  /// Calls `launch(address)`, which queues a kernel that packs or unpacks the part there.
+  void for_kernel(function_ref<void(std::uintptr_t)> launch) const {
+    if (const std::uintptr_t seen = kernel_address(reinterpret_cast<std::uintptr_t>(data), on)) return launch(seen);
+    // Nothing could be pinned, and no kernel reaches the buffer that stands in for the slot.
+    const device_block scratch{bytes, pools::of(on), on};
+    if (direction == flow::upload) queue_copy(scratch.get(), data, bytes, on);
+    launch(reinterpret_cast<std::uintptr_t>(scratch.get()));
+    if (direction == flow::download) queue_copy(data, scratch.get(), bytes, on);
+  }
+
+  /// Has the driver move a run of the part, which lies `at` bytes into it, from `src` or to `dst`.
+  void copy(std::byte* dst, const std::byte* src, std::size_t size, std::size_t at = 0, bool seams = false) const {
+    direction == flow::upload ? queue_copy(dst, data + at, size, on, seams)
+                              : queue_copy(data + at, src, size, on, seams);
+  }
+
+  flow direction;      // a `download` packs the source into it, and an `upload` unpacks it into the destination
+  std::size_t offset;  // of the part, in the leg
+  std::size_t bytes;
   std::byte* data;
-  std::byte* for_kernel = nullptr;
+  const bound_stream& on;
 };
 
 /// A shape between two routed ends. Each shape derives from this, and says how its bytes are moved; the executor
@@ -52,9 +71,8 @@ class leg {
   virtual void assign_to_cpu(const host_job& job, host_side& work) const = 0;
   /// Queues all of it on a GPU that reaches both ends.
   virtual void move_on_gpu(const bound_stream& on) const = 0;
-  /// Queues a part: a `download` packs it from the source into `slot`, and an `upload` unpacks it into the destination.
-  virtual void move_packed(flow direction, std::size_t offset, std::size_t size, slot_address slot,
-                           const bound_stream& on) const = 0;
+  /// Queues the move of a part between `slot` and the end that is on a GPU.
+  virtual void move_packed(const packed_slot& slot) const = 0;
 
   // The rest have defaults that are always right.
 
@@ -62,10 +80,7 @@ class leg {
   [[nodiscard]] virtual const leg& simplest() const { return *this; }
   /// Its ends, if one flat copy by the driver moves it. Such a leg needs no kernel.
   [[nodiscard]] virtual std::optional<byte_ends> contiguous() const { return std::nullopt; }
-  /// Whether `move_packed` launches a kernel for this part. If not, it is given no address for one.
-  [[nodiscard]] virtual bool packs_by_kernel(flow /*direction*/, std::size_t /*offset*/, std::size_t /*size*/) const {
-    return !contiguous();
-  }
+
   /// Calls `use` with a leg that has what it needs on the GPU of `order`. Its moves must be joined to that stream.
   virtual void prepared_for(const bound_stream& /*order*/, function_ref<void(const leg&)> use) const { use(*this); }
   /// The size of a flat copy that would keep one thread as busy.
@@ -89,24 +104,6 @@ class leg {
   leg(const leg&) = default;
   leg& operator=(const leg&) = default;
   ~leg() = default;
-};
-
-/// A leg's `gpu_side` in one direction.
-struct packed_mover {
-  void operator()(std::size_t offset, std::size_t bytes, std::byte* slot, const bound_stream& on) const {
-    if (!what.packs_by_kernel(direction, offset, bytes)) return what.move_packed(direction, offset, bytes, {slot}, on);
-    auto* const seen = reinterpret_cast<std::byte*>(kernel_address(reinterpret_cast<std::uintptr_t>(slot), on));
-    if (seen != nullptr) return what.move_packed(direction, offset, bytes, {slot, seen}, on);
-    // Nothing could be pinned, and no kernel reaches the buffer that stands in for the slot.
-    const device_block scratch{bytes, pools::of(on), on};
-    auto* const there = static_cast<std::byte*>(scratch.get());
-    if (direction == flow::upload) queue_copy(there, slot, bytes, on);
-    what.move_packed(direction, offset, bytes, {there, there}, on);
-    if (direction == flow::download) queue_copy(slot, there, bytes, on);
-  }
-
-  const leg& what;
-  flow direction;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

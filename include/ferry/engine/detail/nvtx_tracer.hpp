@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/tracer.hpp>
+#include <ferry/engine/detail/trace.hpp>
 
 #include <nvtx3/nvToolsExt.h>
 

@@ -69,7 +69,9 @@ inline routing plan_write(engine_state& engine, const allocation& found) {
 inline bool are_linked(engine_state& engine, const allocation& a, const allocation& b) {
   const used_ends ends{a, b};
   const auto link = [&] { return engine.links.between(ends.src, ends.dst); };
-  return choose_route(ends.src.where(), ends.dst.where(), engine.options.peer, link).kind != route_kind::through_host;
+  const auto no_relay = [] { return std::optional<device>{}; };
+  return choose_route(ends.src.where(), ends.dst.where(), engine.options.peer, link, no_relay).kind !=
+         route_kind::through_host;
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

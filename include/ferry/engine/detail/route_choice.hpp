@@ -11,28 +11,21 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 enum class link_state { proven, absent, no_slots, refused, loses_data, no_rights, untested };
 
 constexpr std::string_view describe(link_state state) {
-  switch (state) {
-    case link_state::proven:
-      return "the peer link has been proven with data";
-    case link_state::absent:
-      return "the GPUs have no peer access";
-    case link_state::no_slots:
-      return "a GPU has no peer slot left";
-    case link_state::refused:
-      return "the driver refused peer access";
-    case link_state::loses_data:
-      return "the peer link lost data when it was tested";
-    case link_state::no_rights:
-      return "the pool or mapping does not grant the other GPU access";
-    case link_state::untested:
-      return "there was no device memory to test the peer link with";
-  }
-  return {};
+  constexpr std::string_view reasons[] = {"the peer link has been proven with data",
+                                          "the GPUs have no peer access",
+                                          "a GPU has no peer slot left",
+                                          "the driver refused peer access",
+                                          "the peer link lost data when it was tested",
+                                          "the pool or mapping does not grant the other GPU access",
+                                          "there was no device memory to test the peer link with"};
+  return reasons[static_cast<int>(state)];
 }
 
 /// Chooses a route. `link()` gives the `link_state`, and is asked only if that decides, since asking may enable access.
-template <class Link>
-constexpr route choose_route(const location& src, const location& dst, peer_policy policy, Link&& link) {
+/// `relay()` gives a third GPU to go through, if there is any, and is asked only for GPUs that have no link: one that
+/// has failed or is out of slots is no reason to enable two more.
+template <class Link, class Relay>
+constexpr route choose_route(const location& src, const location& dst, peer_policy policy, Link&& link, Relay&& relay) {
   const auto by = [&](route_kind kind, std::string_view reason) { return route{kind, src, dst, reason}; };
   if (src.on_host() && dst.on_host()) return by(route_kind::host, "both ends are in host memory");
   if (src.kind == memory_kind::pageable || dst.kind == memory_kind::pageable) {
@@ -44,18 +37,9 @@ constexpr route choose_route(const location& src, const location& dst, peer_poli
   if (policy == peer_policy::staged) return by(route_kind::through_host, "the engine's peer policy is staged");
   if (src.device == dst.device) return by(route_kind::direct, "both ends are on one GPU");
   const link_state state = link();
-  return by(state == link_state::proven ? route_kind::peer : route_kind::through_host, describe(state));
-}
-
-/// The same for a verb that can go through a third GPU. `relay()` gives one, if there is any, and is asked only for
-/// GPUs that have no link: one that has failed or is out of slots is no reason to enable two more.
-template <class Link, class Relay>
-constexpr route choose_route(const location& src, const location& dst, peer_policy policy, Link&& link, Relay&& relay) {
-  link_state state = link_state::proven;
-  route chosen = choose_route(src, dst, policy, [&] { return state = link(); });
-  if (state == link_state::absent) chosen.relay = relay();
-  if (chosen.relay) chosen.kind = route_kind::through_peer;
-  return chosen;
+  if (state == link_state::proven) return by(route_kind::peer, describe(state));
+  const std::optional<device> middle = state == link_state::absent ? relay() : std::nullopt;
+  return {middle ? route_kind::through_peer : route_kind::through_host, src, dst, describe(state), middle};
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -67,10 +67,11 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
   }
   const staged_request request{job.direction, what.bytes, returns, job.untouched, &stream};
   const auto assign = [&](host_side& work) { assign_to_cpu(what, job, work); };
-  if (job.direction == flow::on_host) return stage(engine, request, stream, assign, packed_mover{what, job.direction});
+  if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
-    what.prepared_for(
-        local, [&](const leg& here) { stage(engine, request, local, assign, packed_mover{here, job.direction}); });
+    what.prepared_for(local, [&](const leg& here) {
+      stage(engine, request, local, assign, [&](const packed_slot& slot) { here.move_packed(slot); });
+    });
   });
 }
 

@@ -35,7 +35,7 @@ class incoming final : public transfer {
       enter(phase::unpacking);
       if (!failed() && end_.packed) {
         end_.packed->unpack(copier_.stream);
-        if (!copier_.absent()) slot_of(0).copied.set(port(), copier_);
+        if (!copier_.absent()) slot_of(0).copied.set(copier_);
       }
     }
     if (phase_ == phase::unpacking && is_copied(0)) enter(phase::over);

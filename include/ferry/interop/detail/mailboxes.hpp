@@ -3,7 +3,6 @@
 #include <ferry/interop/detail/identity.hpp>
 #include <ferry/interop/detail/protocol.hpp>
 #include <ferry/memory/detail/device_block.hpp>
-#include <ferry/memory/location.hpp>
 
 #include <map>
 #include <tuple>
@@ -24,12 +23,6 @@ struct outbox {
     std::vector<std::byte> content(bytes);
     for (std::size_t i = 0; i < bytes; ++i) content[i] = static_cast<std::byte>(1 + (i + i / 251) % 255);
     return content;
-  }
-
-  static void copy_and_wait(void* dst, const void* src, std::size_t bytes, const bound_stream& on) {
-    const context_scope scope{on};
-    queue_copy(dst, src, bytes, on);
-    on.sync();
   }
 
   outbox(std::uint64_t number, const bound_stream& on)
@@ -109,9 +102,9 @@ class mailboxes {
 
   static bool pattern_arrives(const std::byte* pattern, std::span<std::byte> dst, const bound_stream& on) {
     std::vector<std::byte> seen(dst.size());
-    outbox::copy_and_wait(dst.data(), seen.data(), dst.size(), on);
-    outbox::copy_and_wait(dst.data(), pattern, dst.size(), on);
-    outbox::copy_and_wait(seen.data(), dst.data(), dst.size(), on);
+    copy_and_wait(dst.data(), seen.data(), dst.size(), on);
+    copy_and_wait(dst.data(), pattern, dst.size(), on);
+    copy_and_wait(seen.data(), dst.data(), dst.size(), on);
     return seen == outbox::pattern(dst.size());
   }
 

@@ -89,20 +89,17 @@ class transfer {
 
   /// Notes what the user's stream has been given so far. Work that is queued later does not hold the message up.
   void mark_earlier_work() {
-    if (!failed() && !end_.stream.idle()) earlier_work_.set(gpu_port::of(*end_.engine, end_.stream), end_.stream);
+    if (!failed() && !end_.stream.idle()) earlier_work_.set(end_.stream);
   }
 
   bool earlier_work_is_done() { return failed() || earlier_work_.reached(); }
 
-  gpu_port& port() {
-    if (port_ == nullptr) port_ = &gpu_port::of(*end_.engine, end_.gpu);
-    return *port_;
-  }
+  [[nodiscard]] gpu_port& port() const { return gpu_port::of(*end_.engine, end_.gpu); }
 
   void queue_chunk(void* dst, const void* src, std::size_t chunk) {
     const context_scope scope{copier_};
     queue_copy(dst, src, size_of(chunk), copier_, end_.seams);
-    slot_of(chunk).copied.set(port(), copier_);
+    slot_of(chunk).copied.set(copier_);
   }
 
   bool is_copied(std::size_t chunk) { return failed() || slot_of(chunk).copied.reached(); }
@@ -178,10 +175,8 @@ class transfer {
   }
 
   void release() noexcept {
-    clean_up_quietly([&] {
-      earlier_work_.clear();
-      for (slot& each : slots_) each.copied.clear();
-    });
+    earlier_work_.clear();
+    for (slot& each : slots_) each.copied.clear();
     ring_.give_back();
     release_outbox();
     end_.packed.reset();
@@ -190,7 +185,7 @@ class transfer {
 
   std::array<slot, most_slots> slots_;
   checkpoint earlier_work_;
-  gpu_port* port_ = nullptr;
+
   bool over_ = false;  // as far as MPI is concerned
   bool finished_ = false;
 };

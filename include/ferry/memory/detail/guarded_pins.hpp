@@ -60,8 +60,8 @@ class guarded_pins {
   /// Whether one guard covers a range that lies in several registrations.
   bool covers(std::uintptr_t begin, std::uintptr_t end) {
     const std::scoped_lock listing{listing_};
-    return std::ranges::any_of(in_parts_,
-                               [&](const pin_share* each) { return each->begin <= begin && end <= each->end; });
+    return std::any_of(in_parts_.begin(), in_parts_.end(),
+                       [&](const pin_share* each) { return each->begin <= begin && end <= each->end; });
   }
 
  private:

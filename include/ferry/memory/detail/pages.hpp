@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/memory/detail/cpus.hpp>
+#include <ferry/memory/detail/known_ranges.hpp>
 #include <ferry/runtime/detail/thread.hpp>
 #include <ferry/runtime/detail/units.hpp>
 #include <ferry/runtime/error.hpp>
@@ -15,7 +16,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -27,41 +27,17 @@ inline std::size_t page_bytes() { return static_cast<std::size_t>(sysconf(_SC_PA
 
 /// Ranges that could not be unpinned, as in a dead context. The driver would take anything that is mapped at such an
 /// address later for the old pages.
-class stranded_pins {
- public:
-  static void add(const void* data) noexcept {
-    clean_up_quietly([&] {
-      const std::scoped_lock lock{instance().mutex_};
-      instance().starts_.push_back(data);
-    });
-  }
-
-  /// Whether `data` starts one. It is then forgotten.
-  static bool take(const void* data) noexcept {
-    bool found = false;
-    clean_up_quietly([&] {
-      const std::scoped_lock lock{instance().mutex_};
-      found = std::erase(instance().starts_, data) != 0;
-    });
-    return found;
-  }
-
- private:
-  static stranded_pins& instance() {
-    static auto* const all = new stranded_pins;
-    return *all;
-  }
-
-  std::mutex mutex_;
-  std::vector<const void*> starts_;
-};
+inline known_ranges& stranded_pins() {
+  static auto* const ranges = new known_ranges;
+  return *ranges;
+}
 
 struct unmap {
   std::size_t bytes = 0;
   /// At exit the pages have been left pinned, and a GPU may still be using them.
   void operator()(std::byte* data) const noexcept {
     if (process::exiting) return;
-    stranded_pins::take(data) ? madvise(data, bytes, MADV_DONTNEED) : munmap(data, bytes);
+    !process::forked&& stranded_pins().forget(data) ? madvise(data, bytes, MADV_DONTNEED) : munmap(data, bytes);
   }
 };
 using mapped_pages = std::unique_ptr<std::byte, unmap>;

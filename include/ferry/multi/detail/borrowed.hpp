@@ -2,8 +2,6 @@
 
 #include <ferry/engine/detail/attachments.hpp>
 #include <ferry/multi/group.hpp>
-#include <ferry/runtime/detail/internal_stream.hpp>
-#include <ferry/runtime/detail/marker.hpp>
 
 #include <list>
 #include <mutex>
@@ -40,13 +38,6 @@ class borrowed {
 
   spare_list& spares_;
   std::list<T> held_;
-};
-
-/// A stream of ferry's own, beside a member's, and a point in it for others to wait for.
-struct helper_stream {
-  explicit helper_stream(const context& where) : on{where}, point{on} {}
-  internal_stream on;
-  marker point;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -3,10 +3,11 @@
 #include <ferry/engine/detail/tuning.hpp>
 #include <ferry/multi/detail/borrowed.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
+#include <ferry/runtime/detail/marker.hpp>
 
 #include <algorithm>
-#include <deque>
 #include <optional>
+#include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -40,6 +41,14 @@ class collective_streams {
     entry& chosen = entries_[number];
     if (chosen.on.stream == nullptr) chosen.on = chosen.owned.emplace(stream(member));
     return number;
+  }
+
+  /// The member that carries a staged copy for `member` while the caller waits. Idle members of one GPU share a few
+  /// streams, since they share a link anyway. One that is busy must hold up no other.
+  [[nodiscard]] std::size_t stager_for(std::size_t member) const {
+    const std::size_t shared = member % staging_members;
+    const bool shares = shared != member && stream(shared).handle == stream(member).handle;
+    return shares && stream(shared).idle() && stream(member).idle() ? shared : member;
   }
 
   void tie(std::size_t carrier, std::size_t owner) {
@@ -96,7 +105,7 @@ class collective_streams {
   }
 
   std::size_t members_;
-  std::deque<entry> entries_;
+  std::vector<entry> entries_;
   std::vector<tie_ends> ties_;  // sorted
 };
 

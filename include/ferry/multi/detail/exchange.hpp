@@ -22,6 +22,9 @@ class exchange {
     if (blocks()) refuse_capture("a blocking collective");
   }
 
+  /// Says that members will pass on what they get, so that each must get it on its own stream.
+  void expect_passing_on() { passing_on_ = true; }
+
   /// Says that the whole is the shard of `member` as well, so that whoever touches it is tied to that member.
   void whole_is_shard_of(std::size_t member) { holder_ = member; }
 
@@ -30,6 +33,8 @@ class exchange {
   void add(std::size_t from, std::size_t to, const Leg& copy, bool passes_on = false) {
     empty_ = false;
     std::size_t carrier = from == unsharded ? to : from;
+    const bool uses_workers = copy.how.touches_host() && !copy.how.is_unstaged();
+    if (uses_workers && blocks() && !passing_on_) carrier = streams().stager_for(carrier);
     if (from != unsharded && to != unsharded && copy.bytes >= helper_bytes) {
       carrier = streams().helper(from, (to + streams().members() - from) % streams().members());
     }
@@ -128,6 +133,7 @@ class exchange {
   engine_state& engine_;
   borrowed<kept> kept_;
   std::size_t holder_ = unsharded;
+  bool passing_on_ = false;
   bool empty_ = true;
 };
 

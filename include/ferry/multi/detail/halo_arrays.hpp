@@ -26,7 +26,7 @@ class halo_arrays {
     if (fields.size() != field_count()) reject(fields.size(), " fields were given to a plan for ", field_count());
     read(fields);
     for (std::size_t i = 0; i < bound_.size(); ++i) {
-      if (offered_[i].width != bound_[i].width || !std::ranges::equal(offered_[i].axes(), bound_[i].axes())) {
+      if (offered_[i].width != bound_[i].width || !offered_[i].has_axes_of(bound_[i])) {
         reject(name(i), " (", describe(offered_[i]), ", elements of ", offered_[i].width,
                " bytes) is not laid out as the plan's (", describe(bound_[i]), ", elements of ", bound_[i].width, ")");
       }
@@ -34,7 +34,7 @@ class halo_arrays {
     bound_.swap(offered_);
   }
 
-  [[nodiscard]] std::span<const layout> all() const { return bound_; }
+  [[nodiscard]] std::span<const layout> all() const { return {bound_.data(), bound_.size()}; }
   [[nodiscard]] std::size_t field_count() const { return alignments_.size(); }
   [[nodiscard]] std::size_t index(std::size_t field, std::size_t member) const {
     return field * members_.size() + member;

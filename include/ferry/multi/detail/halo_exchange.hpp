@@ -37,7 +37,7 @@ class halo_exchange {
     const trace_range traced{[&] { return trace_label{"halo step", ghost_bytes_, "group of ", members_.size()}; }};
     capture_ = members_.front().capture_id();
     require_replayable();
-    std::ranges::transform(arrays_.all(), origins_.begin(), &layout::origin);
+    for (std::size_t i = 0; i < arrays_.all().size(); ++i) origins_[i] = arrays_.all()[i].origin;
     try {
       queue_step();
     } catch (...) {
@@ -126,11 +126,11 @@ class halo_exchange {
   }
 
   void require_replayable() const {
-    const auto agrees = [&](const bound_stream& member) { return member.capture_id() == capture_; };
-    const auto replays = [](const message& each) { return capture_obstacle(each.copy, each.to.stream.gpu) == nullptr; };
-    if (std::all_of(members_.begin() + 1, members_.end(), agrees) &&
-        (!capture_ || std::ranges::all_of(messages_, replays)))
-      return;
+    bool replays = true;
+    for (std::size_t i = 1; i < members_.size(); ++i) replays = replays && members_[i].capture_id() == capture_;
+    for (const message& each : messages_)
+      replays = replays && !(capture_ && capture_obstacle(each.copy, each.to.stream.gpu) != nullptr);
+    if (replays) return;
     for (const bound_stream& member : members_) {
       member.refuse_capture("a halo step that is staged or relayed, or on only some of its group's streams,");
     }

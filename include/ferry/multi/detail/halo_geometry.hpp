@@ -16,7 +16,7 @@ inline constexpr std::size_t halo_axes = 3;
 /// A `halo_shape` of any rank. The axes that it lacks have one part and no ghosts.
 struct halo_grid : halo_shape<halo_axes> {
   halo_grid(const halo_shape<halo_axes>& shape, std::size_t axes, std::size_t members) : halo_shape{shape}, rank{axes} {
-    if (std::ranges::max(parts) > members || blocks() != members) {
+    if (std::max({parts[0], parts[1], parts[2]}) > members || blocks() != members) {
       reject(parts[0], " x ", parts[1], " x ", parts[2], " parts do not match a group of ", members);
     }
     if (reach < halo_reach::faces || reach > halo_reach::corners) {
@@ -50,7 +50,8 @@ inline std::vector<std::size_t> owned_cells(const halo_grid& grid, std::span<con
     if (part == owned.size()) owned.push_back(extent - 2 * width);
     if (owned[part] + 2 * width != extent) refuse(", but the blocks beside it have ", owned[part] + 2 * width);
   }
-  if (width != 0 && std::ranges::max(owned) == 0) reject("field ", field, " has only ghost cells along axis ", along);
+  if (width != 0 && std::accumulate(owned.begin(), owned.end(), std::size_t{0}) == 0)
+    reject("field ", field, " has only ghost cells along axis ", along);
   return owned;
 }
 
@@ -64,23 +65,23 @@ struct halo_span {
 };
 
 /// The part's own cells, and its ghosts on both sides, which run on through as many neighbours as it takes.
-inline std::vector<halo_span> spans_of(std::span<const std::size_t> owned, std::size_t part, std::size_t width,
+inline std::vector<halo_span> spans_of(const std::vector<std::size_t>& owned, std::size_t part, std::size_t width,
                                        bool periodic) {
-  std::vector<halo_span> spans{{part, width, width, owned[part], false}};
+  std::vector<halo_span> spans;
+  if (owned[part] != 0) spans.push_back({part, width, width, owned[part], false});
   const std::size_t last = owned.size() - 1;
   for (std::size_t owner = part, filled = 0; filled < width && (periodic || owner != 0);) {
     owner = owner == 0 ? last : owner - 1;
     const std::size_t length = std::min(owned[owner], width - filled);
     filled += length;
-    spans.push_back({owner, width + owned[owner] - length, width - filled, length});
+    if (length != 0) spans.push_back({owner, width + owned[owner] - length, width - filled, length});
   }
   for (std::size_t owner = part, filled = 0; filled < width && (periodic || owner != last);) {
     owner = owner == last ? 0 : owner + 1;
     const std::size_t length = std::min(owned[owner], width - filled);
-    spans.push_back({owner, width, width + owned[part] + filled, length});
+    if (length != 0) spans.push_back({owner, width, width + owned[part] + filled, length});
     filled += length;
   }
-  std::erase_if(spans, [](const halo_span& span) { return span.length == 0; });
   return spans;
 }
 

@@ -33,7 +33,7 @@ class halo_moves {
     on.check(kernel_.load(), "cudaFuncGetAttributes");
   }
 
-  void queue(std::span<const std::uintptr_t> origins, const bound_stream& on) const {
+  void queue(const std::vector<std::uintptr_t>& origins, const bound_stream& on) const {
     for (const launch& each : launches_) {
       launch_origins named{};
       for (std::size_t slot = 0; slot < each.origins.size(); ++slot) named.at[slot] = origins[each.origins[slot]];
@@ -49,7 +49,7 @@ class halo_moves {
     std::vector<std::size_t> origins{};
 
     std::size_t slot_of(std::size_t origin) {
-      const auto slot = static_cast<std::size_t>(std::ranges::find(origins, origin) - origins.begin());
+      const auto slot = static_cast<std::size_t>(std::find(origins.begin(), origins.end(), origin) - origins.begin());
       if (slot == origins.size()) origins.push_back(origin);
       return slot;
     }
@@ -59,8 +59,7 @@ class halo_moves {
   static device_buffer<T> uploaded(std::vector<T>& table, const bound_stream& on) {
     const pushed_context pushed{on.handle};  // the memory is to belong to it
     device_buffer<T> copy(table.size(), on.gpu);
-    queue_copy(copy.data(), table.data(), copy.size_bytes(), on);
-    on.sync();
+    copy_and_wait(copy.data(), table.data(), copy.size_bytes(), on);
     table = std::vector<T>{};
     return copy;
   }

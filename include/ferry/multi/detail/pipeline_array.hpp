@@ -1,6 +1,7 @@
 #pragma once
 
-#include <ferry/runtime/detail/library.hpp>
+#include <ferry/multi/pipeline_options.hpp>
+#include <ferry/runtime/detail/function_ref.hpp>
 
 #include <cstddef>
 
@@ -12,5 +13,8 @@ struct pipeline_array {
   std::size_t size;  // in elements
   std::size_t element_bytes;
 };
+
+/// `(chunk, place)` queues the work for a chunk, whose part of array `i` is at `place(i)`.
+using chunk_function = function_ref<void(const chunk&, function_ref<std::byte*(std::size_t)>)>;
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

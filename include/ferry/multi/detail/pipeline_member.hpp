@@ -6,9 +6,11 @@
 #include <ferry/memory/pool.hpp>
 #include <ferry/multi/detail/borrowed.hpp>
 #include <ferry/multi/detail/chunk_plan.hpp>
-#include <ferry/runtime/event.hpp>
+#include <ferry/runtime/detail/internal_stream.hpp>
 
-#include <deque>
+#include <array>
+#include <optional>
+#include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -16,16 +18,16 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// and downloaded. A slot is filled again only after its last chunk has `left`.
 class pipeline_member {
  public:
-  explicit pipeline_member(const bound_stream& member) : member_{member}, computed_{member} {
+  explicit pipeline_member(const bound_stream& member) : member_{member} {
     for (std::size_t i = 0; i < 2 * pipeline_streams_each_way; ++i) helpers_.emplace_back(member);
-    for (std::size_t i = 0; i < pipeline_slots; ++i) left_.emplace_back(member);
+    for (std::optional<marker>& each : left_) each.emplace(member);
   }
 
   [[nodiscard]] const bound_stream& member() const { return member_; }
 
   /// From ferry's pool, since `cudaFree` would wait for the whole GPU.
   void allocate(std::size_t slots, std::size_t bytes_each) {
-    const bound_stream& order = helpers_.front().on;
+    const bound_stream& order = helpers_.front();
     memory_ = device_block{byte_count(slots, bytes_each), pools::of(order), order};
     order.sync();  // the other streams use it too
     slots_ = slots;
@@ -41,32 +43,29 @@ class pipeline_member {
   /// Each step queues its work on the stream that it is given.
   template <class Upload, class Compute, class Download>
   void queue(std::size_t turn, Upload&& upload, Compute&& compute, Download&& download) {
-    helper_stream& up = helpers_[turn % pipeline_streams_each_way];
-    helper_stream& down = helpers_[pipeline_streams_each_way + turn % pipeline_streams_each_way];
-    upload(up.on);
-    up.point.record();
-    up.point.hold_back(member_);
+    const bound_stream& up = helpers_[turn % pipeline_streams_each_way];
+    const bound_stream& down = helpers_[pipeline_streams_each_way + turn % pipeline_streams_each_way];
+    upload(up);
+    wait_for(member_, up);
     compute(member_);
-    computed_.record();
-    computed_.hold_back(down.on);
-    download(down.on);
-    left_[turn % slots_].record(down.on);
+    wait_for(down, member_);
+    download(down);
+    left(turn).record(down);
   }
 
   /// Reached when the chunk's outputs have arrived.
-  [[nodiscard]] const internal_event& left(std::size_t turn) const { return left_[turn % slots_]; }
+  [[nodiscard]] marker& left(std::size_t turn) { return left_[turn % slots_].value(); }
 
   /// Blocks until nothing is in flight, whatever has failed.
   void drain() const noexcept {
     clean_up_quietly([&] { member_.sync(); });
-    for (const helper_stream& helper : helpers_) clean_up_quietly([&] { helper.on.sync(); });
+    for (const bound_stream& helper : helpers_) clean_up_quietly([&] { helper.sync(); });
   }
 
  private:
   bound_stream member_;
-  marker computed_;
-  std::deque<helper_stream> helpers_;
-  std::vector<internal_event> left_;  // for each slot
+  std::vector<internal_stream> helpers_;
+  std::array<std::optional<marker>, pipeline_slots> left_;  // for each slot
   device_block memory_;
   std::size_t slots_ = 1;
   std::size_t slot_bytes_ = 0;

@@ -4,6 +4,7 @@
 #include <ferry/multi/detail/shards.hpp>
 #include <ferry/multi/pipeline_options.hpp>
 
+#include <deque>
 #include <limits>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -19,15 +20,7 @@ class pipeline_run {
     for (std::size_t i = 0; i < arrays.size(); ++i) require_fit(i);
   }
 
-  /// Where array `index` lies in a slot.
-  [[nodiscard]] std::byte* in_slot(std::byte* slot, std::size_t index) const {
-    return slot + slot_bytes(arrays_.first(index), plan_.chunk_size);
-  }
-
-  /// `(chunk, slot)` queues the work for a chunk.
-  using computation = function_ref<void(const chunk&, std::byte*)>;
-
-  void run(computation compute) {
+  void run(chunk_function compute) {
     if (total() == 0) return;
     const std::size_t room = room_for_each_member();
     plan(room);
@@ -60,6 +53,10 @@ class pipeline_run {
 
   [[nodiscard]] std::size_t total() const { return arrays_.front().size; }
   [[nodiscard]] std::size_t chunk_count() const { return divide_up(total(), plan_.chunk_size); }
+
+  [[nodiscard]] std::byte* in_slot(std::byte* slot, std::size_t array) const {
+    return slot + slot_bytes(arrays_.first(array), plan_.chunk_size);
+  }
 
   [[nodiscard]] std::string name_of(std::size_t index) const {
     return index < input_count_ ? text("input ", index) : text("output ", index - input_count_);
@@ -126,12 +123,12 @@ class pipeline_run {
     }
   }
 
-  void feed(pipeline_members& workers, computation compute) {
+  void feed(pipeline_members& workers, chunk_function compute) {
     const std::size_t members = gpus_.size();
     const std::size_t in_flight = plan_.slots * members;
     const auto retire = [&](std::size_t index) {
-      const internal_event& left = workers.all[index % members].left(index / members);
-      help_until(engine_, workers.all[index % members].member(), [&] { return left.ready(); });
+      const marker& left = workers.all[index % members].left(index / members);
+      help_until(engine_, workers.all[index % members].member(), [&] { return left.reached(); });
       left.sync();
       if (options_.progress) options_.progress(std::min((index + 1) * plan_.chunk_size, total()), total());
     };
@@ -141,7 +138,7 @@ class pipeline_run {
     }
   }
 
-  void queue(pipeline_member& worker, std::size_t index, computation compute) {
+  void queue(pipeline_member& worker, std::size_t index, chunk_function compute) {
     const std::size_t offset = index * plan_.chunk_size;
     const chunk part{worker.member().stream, worker.member().gpu, offset, std::min(plan_.chunk_size, total() - offset),
                      index % gpus_.size()};
@@ -154,7 +151,7 @@ class pipeline_run {
         },
         [&](const bound_stream& on) {
           const pushed_context current{on.handle};
-          compute(part, slot);
+          compute(part, [&](std::size_t array) { return in_slot(slot, array); });
         },
         [&](const bound_stream& on) {
           for (std::size_t i = input_count_; i < arrays_.size(); ++i) move(i, part, slot, on);

@@ -121,7 +121,6 @@ class shard_list {
 
 #if FERRY_DETAIL_BODIES
 #include <ferry/memory/detail/extent.hpp>
-#include <functional>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -130,9 +129,7 @@ FERRY_DETAIL_API void shard_list::require_no_overlap() const {
     const byte_range a = (*this)[i];
     for (std::size_t j = 0; j < i && !a.empty(); ++j) {
       const byte_range b = (*this)[j];
-      if (b.empty() || !std::less{}(a.data(), b.data() + b.size()) || !std::less{}(b.data(), a.data() + a.size())) {
-        continue;
-      }
+      if (b.empty() || !overlap(a.data(), a.size(), b.data(), b.size())) continue;
       reject("shards ", j, " (", b.size(), " bytes at ", b.data(), ") and ", i, " (", a.size(), " bytes at ", a.data(),
              ") of ", role_, " overlap");
     }

@@ -93,4 +93,14 @@ inline void queue_copy(void* dst, const void* src, std::size_t bytes, const boun
   on.check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, on.stream), "cudaMemcpyAsync");
 }
 
+/// One driver copy that is over on return, even if this throws.
+inline void copy_and_wait(void* dst, const void* src, std::size_t bytes, const bound_stream& on) try {
+  const context_scope scope{on};
+  queue_copy(dst, src, bytes, on);
+  on.sync();
+} catch (...) {
+  clean_up_quietly([&] { on.sync(); });
+  throw;
+}
+
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

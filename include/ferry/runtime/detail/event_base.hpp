@@ -38,11 +38,4 @@ class event_base {
   owned_event handle_;
 };
 
-/// An event of ferry's own, for the streams of one context.
-class internal_event : public event_base {
- public:
-  explicit internal_event(const context& where) : event_base{create_event(where, cudaEventDisableTiming)} {}
-  void record(const bound_stream& in) { record_on(in); }
-};
-
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,20 +1,21 @@
 #pragma once
 
 #include <ferry/runtime/detail/bound_stream.hpp>
+#include <ferry/runtime/detail/memo.hpp>
 #include <ferry/runtime/detail/owning_context.hpp>
 
-#include <map>
 #include <mutex>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// A point in one stream for others to wait for. Its event is borrowed, so that steady state creates none.
+/// A point in a stream, for other streams or the host to wait for. Its event is borrowed, so that steady state creates
+/// none.
 class marker {
  public:
-  explicit marker(const bound_stream& in) : in_{in}, owner_{owning_context::of(in)}, event_{take_spare()} {
+  explicit marker(const bound_stream& in) : in_{in}, spares_{spares_of(in)}, event_{take_spare()} {
     if (event_ != nullptr) return;
-    const context_scope scope{owner_};
+    const context_scope scope{spares_.owner};
     in_.check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreateWithFlags");
   }
   marker(const marker&) = delete;
@@ -22,44 +23,58 @@ class marker {
   /// A wait holds on to the record that it saw, so the event can serve again at once.
   ~marker() {
     clean_up_quietly([&] {
-      const std::scoped_lock lock{spares().mutex};
-      spares().by_context[owner_.id()].push_back(event_);
+      const std::scoped_lock lock{spares_.mutex};
+      spares_.events.push_back(event_);
     });
   }
 
-  /// Moves the point to the present end of the stream.
-  void record() {
-    const pushed_context pushed{in_.handle};
-    in_.check(cudaEventRecord(event_, in_.stream), "cudaEventRecord");
+  /// Moves the point to the present end of its stream, or of another stream of that context.
+  void record() { record(in_); }
+  void record(const bound_stream& in) {
+    const pushed_context pushed{in.handle};
+    in.check(cudaEventRecord(event_, in.stream), "cudaEventRecord");
   }
+
+  // These three are for a point that has been recorded.
 
   void hold_back(const bound_stream& waiter) const {
     const pushed_context pushed{waiter.handle};
     waiter.check(cudaStreamWaitEvent(waiter.stream, event_, 0), "cudaStreamWaitEvent");
   }
 
+  [[nodiscard]] bool reached() const {
+    const context_scope scope{spares_.owner};
+    return check_finished(cudaEventQuery(event_), "cudaEventQuery", in_.gpu.get());
+  }
+
+  void sync() const {
+    const context_scope scope{spares_.owner};
+    in_.check(cudaEventSynchronize(event_), "cudaEventSynchronize");
+  }
+
  private:
   struct spare_events {
-    std::mutex mutex;
-    std::map<unsigned long long, std::vector<cudaEvent_t>> by_context;
+    context owner;
+    std::mutex mutex{};
+    std::vector<cudaEvent_t> events{};
   };
 
-  static spare_events& spares() {
-    static auto* const events = new spare_events;
-    return *events;
+  static spare_events& spares_of(const context& where) {
+    static auto* const by_owner = new memo<unsigned long long, spare_events>;
+    const owning_context owner = owning_context::of(where);
+    return by_owner->get(owner.id(), [&] { return spare_events{owner}; });
   }
 
   [[nodiscard]] cudaEvent_t take_spare() const {
-    const std::scoped_lock lock{spares().mutex};
-    auto& events = spares().by_context[owner_.id()];
-    if (events.empty()) return nullptr;
-    cudaEvent_t event = events.back();
-    events.pop_back();
+    const std::scoped_lock lock{spares_.mutex};
+    if (spares_.events.empty()) return nullptr;
+    cudaEvent_t event = spares_.events.back();
+    spares_.events.pop_back();
     return event;
   }
 
   bound_stream in_;
-  owning_context owner_;
+  spare_events& spares_;
   cudaEvent_t event_;
 };
 

@@ -37,6 +37,22 @@ Owned make_owned(const context& where, Create&& create) {
   return Owned{handle, release};
 }
 
+using owned_stream = owned<cudaStream_t, cudaStreamDestroy>;
+
+enum class stream_priority { normal, highest };
+
+/// It does not follow the legacy stream.
+inline owned_stream create_stream(const context& where, stream_priority priority = stream_priority::normal) {
+  return make_owned<owned_stream>(where, [&](cudaStream_t* created) {
+    const int gpu = where.gpu.get();
+    if (priority == stream_priority::normal)
+      return check(cudaStreamCreateWithFlags(created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags", gpu);
+    int greatest = 0;
+    check(cudaDeviceGetStreamPriorityRange(nullptr, &greatest), "cudaDeviceGetStreamPriorityRange", gpu);
+    check(cudaStreamCreateWithPriority(created, cudaStreamNonBlocking, greatest), "cudaStreamCreateWithPriority", gpu);
+  });
+}
+
 using owned_event = owned<cudaEvent_t, cudaEventDestroy>;
 
 inline owned_event create_event(const context& where, unsigned int flags) {

@@ -36,18 +36,13 @@ class owning_context : public context {
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
 
 #if FERRY_DETAIL_BODIES
-#include <map>
-#include <mutex>
+#include <ferry/runtime/detail/memo.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-struct owner_table {
-  std::mutex mutex;
-  std::map<unsigned long long, owning_context> by_maker;
-};
-
-FERRY_DETAIL_PER_PROCESS inline owner_table& known_owners() {
-  static auto* const only = new owner_table;
+/// By the id of the context that makes things.
+FERRY_DETAIL_PER_PROCESS inline auto& known_owners() {
+  static auto* const only = new memo<unsigned long long, owning_context>;
   return *only;
 }
 
@@ -82,14 +77,7 @@ FERRY_DETAIL_API owning_context owning_context::find(const context& maker) {
 }
 
 FERRY_DETAIL_API owning_context owning_context::of(const context& maker) {
-  const unsigned long long maker_id = maker.ask_id();
-  owner_table& known = known_owners();
-  std::unique_lock lock{known.mutex};
-  if (const auto found = known.by_maker.find(maker_id); found != known.by_maker.end()) return found->second;
-  lock.unlock();
-  const owning_context owner = find(maker);
-  lock.lock();
-  return known.by_maker.try_emplace(maker_id, owner).first->second;
+  return known_owners().get(maker.ask_id(), [&] { return find(maker); });
 }
 
 FERRY_DETAIL_API bool owning_context::has_ended() const {

@@ -48,6 +48,12 @@ class backoff {
     return sleeps;
   }
 
+  /// Starts afresh if `worked`, and otherwise pauses. Says whether it slept.
+  bool pause_unless(bool worked) {
+    if (worked) *this = {};
+    return !worked && pause();
+  }
+
   [[nodiscard]] std::chrono::nanoseconds waited() const { return std::chrono::steady_clock::now() - since_; }
 
  private:

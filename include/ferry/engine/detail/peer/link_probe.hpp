@@ -44,24 +44,15 @@ class link_probe {
     void* data;
   };
 
-  static void copy_now(void* dst, const void* src, const bound_stream& on) try {
-    const context_scope scope{on};
-    queue_copy(dst, src, bytes, on);
-    on.sync();
-  } catch (...) {
-    clean_up_quietly([&] { on.sync(); });  // the other end is freed in the order of another stream
-    throw;
-  }
-
   static bool arrives(const end& from, const end& to, const bound_stream& carrier, std::uint32_t& start) {
     std::vector<std::uint32_t> sent(bytes / sizeof(std::uint32_t));
     std::vector<std::uint32_t> received(sent.size());
     std::iota(sent.begin(), sent.end(), start);
     start += static_cast<std::uint32_t>(sent.size());
-    copy_now(from.data, sent.data(), from.stream);
-    copy_now(to.data, received.data(), to.stream);
-    copy_now(to.data, from.data, carrier);
-    copy_now(received.data(), to.data, to.stream);
+    copy_and_wait(from.data, sent.data(), bytes, from.stream);
+    copy_and_wait(to.data, received.data(), bytes, to.stream);
+    copy_and_wait(to.data, from.data, bytes, carrier);
+    copy_and_wait(received.data(), to.data, bytes, to.stream);
     return received == sent;
   }
 

@@ -4,11 +4,10 @@
 #include <ferry/engine/detail/route_choice.hpp>
 #include <ferry/memory/detail/allocation.hpp>
 #include <ferry/memory/pool.hpp>
+#include <ferry/runtime/detail/function_ref.hpp>
+#include <ferry/runtime/detail/memo.hpp>
 #include <ferry/runtime/topology.hpp>
 
-#include <map>
-#include <mutex>
-#include <optional>
 #include <utility>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -33,40 +32,25 @@ class peer_links {
 
  private:
   /// Contexts are named by id, because a reset takes access away.
-  using link_end = std::pair<unsigned long long, std::uintptr_t>;
-
-  /// Access belongs to the process, so all engines share this, and none turns off what another has proven.
-  struct shared_table {
-    std::mutex reading;
-    std::map<std::pair<link_end, link_end>, link_state> verdicts;
-    std::mutex testing;
+  struct link_end {
+    unsigned long long context_id;
+    cudaMemPool_t pool;
+    bool operator==(const link_end&) const = default;
   };
 
-  FERRY_DETAIL_PER_PROCESS static shared_table& shared() {
-    static auto* const only = new shared_table;
+  /// Access belongs to the process, so all engines share this, and none turns off what another has proven.
+  FERRY_DETAIL_PER_PROCESS static memo<std::pair<link_end, link_end>, link_state>& verdicts() {
+    static auto* const only = new memo<std::pair<link_end, link_end>, link_state>;
     return *only;
   }
 
-  template <class Test>
-  static link_state remembered(device a, cudaMemPool_t a_pool, device b, cudaMemPool_t b_pool, Test&& test) {
-    const link_end first{owning_context::of(a).id(), reinterpret_cast<std::uintptr_t>(a_pool)};
-    const link_end second{owning_context::of(b).id(), reinterpret_cast<std::uintptr_t>(b_pool)};
-    const std::pair<link_end, link_end> key = std::minmax(first, second);
-    const auto look_up = [&]() -> std::optional<link_state> {
-      const std::scoped_lock lock{shared().reading};
-      const auto found = shared().verdicts.find(key);
-      return found == shared().verdicts.end() ? std::nullopt : std::optional{found->second};
-    };
-    if (const auto known = look_up()) return *known;
-    const std::scoped_lock one_at_a_time{shared().testing};
-    if (const auto known = look_up()) return *known;
-    try {
-      const link_state verdict = test();
-      const std::scoped_lock lock{shared().reading};
-      return shared().verdicts[key] = verdict;
-    } catch (const out_of_memory&) {
-      return link_state::untested;
-    }
+  static link_state remembered(device a, cudaMemPool_t a_pool, device b, cudaMemPool_t b_pool,
+                               function_ref<link_state()> test) try {
+    const link_end first{owning_context::of(a).id(), a_pool};
+    const link_end second{owning_context::of(b).id(), b_pool};
+    return verdicts().get({a < b ? first : second, a < b ? second : first}, test);
+  } catch (const out_of_memory&) {
+    return link_state::untested;
   }
 
   /// Access from one GPU to another that is taken back at the end of the scope, if it was ferry that turned it on.
@@ -138,10 +122,10 @@ class peer_links {
 
   const link_probe& probe(device gpu) {
     const owning_context where = owning_context::of(gpu);
-    return probes_.try_emplace(where.id(), where).first->second;
+    return probes_.get(where.id(), [&] { return link_probe{where}; });
   }
 
-  std::map<unsigned long long, link_probe> probes_;  // used while testing
+  memo<unsigned long long, link_probe> probes_;  // used while testing
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -4,7 +4,6 @@
 #include <ferry/engine/detail/tuning.hpp>
 #include <ferry/engine/options.hpp>
 #include <ferry/memory/detail/device_block.hpp>
-#include <ferry/memory/detail/pages.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 #include <ferry/runtime/detail/marker.hpp>
 
@@ -37,14 +36,12 @@ class relay_buffer {
   /// Moves a leg in the order of `trunk`. One thread at a time.
   void queue(const leg& what, const bound_stream& trunk) const {
     const auto queue_all = [&](const leg& here) {
-      const packed_mover fetch{here, flow::download};
-      const packed_mover deliver{here, flow::upload};
       for (std::size_t at = 0; at < here.bytes; at += slot_bytes_) {
         const std::size_t slot = at / slot_bytes_ % slot_count;
         const std::size_t size = std::min(slot_bytes_, here.bytes - at);
         std::byte* const scratch = static_cast<std::byte*>(scratch_.get()) + slot * slot_bytes_;
-        fetch(at, size, scratch, streams_[slot]);
-        deliver(at, size, scratch, streams_[slot]);
+        for (const flow way : {flow::download, flow::upload})
+          here.move_packed({way, at, size, scratch, streams_[slot]});
       }
     };
     fork_join(trunk, streams_[0], [&] {

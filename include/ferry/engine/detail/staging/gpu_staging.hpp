@@ -6,8 +6,8 @@
 
 #include <bit>
 #include <deque>
-#include <functional>
 #include <memory>
+#include <optional>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -22,8 +22,8 @@ class gpu_staging {
     lane_flags& flags;
     lane work;
     std::size_t index;
-    CUdeviceptr device_flags = 0;    // 0 if host functions pace it
-    std::unique_ptr<marker> passed;  // by the last transfer, if they do
+    CUdeviceptr device_flags = 0;  // 0 if host functions pace it
+    std::optional<marker> passed;  // by the last transfer, if they do
     std::size_t offset = 0;
     std::byte* window = nullptr;
     std::size_t window_bytes = 0;
@@ -166,8 +166,7 @@ class gpu_staging {
   /// Waits for pending transfers, and gives the pinned memory back.
   void release() {
     std::unique_lock lock{admission_};
-    for (const backoff wait; !std::all_of(open_.begin(), open_.end(), std::mem_fn(&lane_entry::finished));
-         lock.lock()) {
+    for (const backoff wait; !std::all_of(open_.begin(), open_.end(), is_finished); lock.lock()) {
       lock.unlock();
       if (wait.pause()) abandon_if_context_is_lost();
     }
@@ -178,11 +177,13 @@ class gpu_staging {
   }
 
  private:
+  static bool is_finished(const lane_entry* lane) { return lane->finished(); }
+
   /// Brings the memory, `open_` and `summaries_` up to date.
   void survey(const context& where, bool with_windows, unsigned long long stream_id) {
     if (memory_.was_reset()) forget_context();
     memory_.pin(where, with_windows);
-    std::erase_if(open_, std::mem_fn(&lane_entry::finished));
+    std::erase_if(open_, is_finished);
     summaries_.clear();
     for (const lane_entry* lane : open_) {
       const std::uint32_t counter = lane->flags.stream;

@@ -38,10 +38,11 @@ class pacing {
   /// next stream in the lane waits for an event.
   void mark_end() {
     if (lane_.device_flags != 0) return;
-    lane_.passed.reset();
-    auto point = std::make_unique<marker>(stream_);
-    point->record();
-    lane_.passed = std::move(point);
+    try {
+      lane_.passed.emplace(stream_).record();
+    } catch (...) {
+      lane_.passed.reset();  // the next stream's caller then waits
+    }
   }
 
   /// Blocks the calling thread until the lane's stream counter has reached `value`.
@@ -99,13 +100,7 @@ class pacing {
     const std::unique_ptr<host_step> queued{static_cast<host_step*>(pointer)};
     const auto& [step, workers, lane, counted] = *queued;
     if (step.what == counter_step::action::write) return lane.flags.stream.store(step.value);
-    for (backoff wait; !has_reached(lane.flags.host, step.value);) {
-      if (workers.work_on(lane.work)) {
-        wait = {};
-      } else {
-        wait.pause();
-      }
-    }
+    for (backoff wait; !has_reached(lane.flags.host, step.value);) wait.pause_unless(workers.work_on(lane.work));
   }
 
   static constexpr std::size_t most_steps = 4;

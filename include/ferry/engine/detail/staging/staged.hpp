@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/engine_state.hpp>
-#include <ferry/engine/detail/order.hpp>
+#include <ferry/engine/detail/leg.hpp>
 #include <ferry/engine/detail/staging/staged_submission.hpp>
 
 #include <optional>
@@ -12,8 +12,8 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// `(offset, bytes, slot, stream)` queues a copy or a kernel that moves those bytes between a GPU's memory and `slot`.
-using gpu_side = function_ref<void(std::size_t, std::size_t, std::byte*, const bound_stream&)>;
+/// Queues a copy or a kernel that moves a part between a GPU's memory and its slot.
+using gpu_side = function_ref<void(const packed_slot&)>;
 
 struct staged_request {
   flow direction;
@@ -57,7 +57,7 @@ inline void stage_unpinned(const staged_request& request, const bound_stream& st
     if (request.direction != flow::download) host(offset, bytes, buffer);
     finish_streaming();
     if (request.direction == flow::on_host) return;
-    gpu(offset, bytes, buffer, stream);
+    gpu({request.direction, offset, bytes, buffer, stream});
     stream.sync();
     if (request.direction == flow::download) host(offset, bytes, buffer);
     finish_streaming();
@@ -70,7 +70,7 @@ inline void queue_chunks(staged_submission& through, const bound_stream& stream,
     end = plan.chunk_end(begin);
     through.await_workers(plan.direction == flow::upload ? end : plan.must_have_left(end));
     through.flush();
-    gpu(begin, end - begin, through.slot(begin), stream);
+    gpu({plan.direction, begin, end - begin, through.slot(begin), stream});
     through.report(end);
   }
 }
@@ -97,11 +97,7 @@ inline void help_until(engine_state& engine, const context& where, function_ref<
   gpu_staging& staging = engine.staging.of(where);
   unsigned int turn = 0;
   for (backoff wait; staging.busy() && !done();) {
-    if (staging.any_busy_lane(turn++, [&](lane& each) { return engine.staging.work_on(each); })) {
-      wait = {};
-    } else {
-      wait.pause();
-    }
+    wait.pause_unless(staging.any_busy_lane(turn++, [&](lane& each) { return engine.staging.work_on(each); }));
   }
 }
 

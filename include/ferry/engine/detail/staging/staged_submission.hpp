@@ -56,19 +56,16 @@ class staged_submission {
     steps_.add(action::write, end());
     flush();
     closed_ = true;
-    clean_up_quietly([&] { steps_.mark_end(); });  // without it, the next stream's caller waits
+    steps_.mark_end();
   }
 
   /// Works along until the host's part is done. Throws if its context, or that of the caller's stream, dies meanwhile.
   void help_until_done(const bound_stream& callers) {
     try {
       for (backoff wait; lane_.work.busy();) {
-        if (workers_.work_on(lane_.work)) {
-          wait = {};
-        } else if (wait.pause()) {
-          static_cast<void>(stream_.finished());
-          if (callers.gpu != stream_.gpu) static_cast<void>(callers.finished());
-        }
+        if (!wait.pause_unless(workers_.work_on(lane_.work))) continue;
+        static_cast<void>(stream_.finished());
+        if (callers.gpu != stream_.gpu) static_cast<void>(callers.finished());
       }
     } catch (...) {
       lane_.work.cancel(base_);

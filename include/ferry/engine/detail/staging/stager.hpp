@@ -108,7 +108,8 @@ class stager final : work_source {
   struct registry {
     registry() {
       process::on_context_lost = [] {
-        living().tell([](stager& each) { each.for_each_gpu(std::mem_fn(&gpu_staging::abandon_if_context_is_lost)); });
+        living().tell(
+            [](stager& each) { each.for_each_gpu([](gpu_staging& of) { of.abandon_if_context_is_lost(); }); });
       };
     }
 
@@ -193,7 +194,8 @@ class stager final : work_source {
   }
 
   [[nodiscard]] bool ready() const override {
-    return any_gpu(0, [](gpu_staging& staging) { return staging.any_busy_lane(0, std::mem_fn(&lane::ready)); });
+    const auto is_ready = [](const lane& each) { return each.ready(); };
+    return any_gpu(0, [&](gpu_staging& staging) { return staging.any_busy_lane(0, is_ready); });
   }
 
   [[nodiscard]] bool pending() const override { return busy_gpus() != 0; }

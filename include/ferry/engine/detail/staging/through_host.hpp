@@ -1,13 +1,12 @@
 #pragma once
 
-#include <ferry/engine/detail/leg.hpp>
 #include <ferry/engine/detail/staging/staged.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Queues the chunks on both streams in turn, so that each wait follows what it waits for.
 inline void queue_relay(const staged_submission& through, const bound_stream& down, const bound_stream& up,
-                        gpu_side download, gpu_side upload) {
+                        const leg& at_src, const leg& at_dst) {
   const staging_plan& plan = through.plan();
   marker filled{down};
   std::array<std::optional<marker>, 8> drained;
@@ -15,10 +14,10 @@ inline void queue_relay(const staged_submission& through, const bound_stream& do
     end = plan.chunk_end(begin);
     std::optional<marker>& slot_drained = drained[plan.slot_of(begin) / plan.largest_chunk];
     if (slot_drained) slot_drained->hold_back(down);
-    download(begin, end - begin, through.slot(begin), down);
+    at_src.move_packed({flow::download, begin, end - begin, through.slot(begin), down});
     filled.record();
     filled.hold_back(up);
-    upload(begin, end - begin, through.slot(begin), up);
+    at_dst.move_packed({flow::upload, begin, end - begin, through.slot(begin), up});
     if (begin + plan.ring_bytes >= plan.bytes) continue;
     if (!slot_drained) slot_drained.emplace(up);
     slot_drained->record();
@@ -34,20 +33,18 @@ inline void relay_through_host(engine_state& engine, const leg& what, const boun
     std::optional<staged_submission> through;
     engine.sides.beside(up, from, [&](const bound_stream& down) {
       const auto relay = [&](const leg& at_src) {
-        const packed_mover download{at_src, flow::download};
-        const packed_mover upload{at_dst, flow::upload};
         open_submission(through, engine, {flow::relay, what.bytes, returns}, up);
         if (!through) {
           return bounce_unpinned(what.bytes, down, [&](std::size_t offset, std::size_t size, std::byte* buffer) {
-            download(offset, size, buffer, down);
+            at_src.move_packed({flow::download, offset, size, buffer, down});
             down.sync();
-            upload(offset, size, buffer, up);
+            at_dst.move_packed({flow::upload, offset, size, buffer, up});
             up.sync();
           });
         }
         through->flush();
         wait_for(down, up);  // which waits for the lane's last transfer
-        queue_relay(*through, down, up, download, upload);
+        queue_relay(*through, down, up, at_src, at_dst);
       };
       from == up.gpu ? relay(at_dst) : what.prepared_for(down, relay);
     });

@@ -6,7 +6,6 @@
 #include <ferry/memory/detail/cpus.hpp>
 #include <ferry/runtime/device.hpp>
 
-#include <atomic>
 #include <mutex>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
