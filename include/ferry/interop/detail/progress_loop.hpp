@@ -54,7 +54,9 @@ class progress_loop {
   }
 
  private:
-  static constexpr std::size_t block_bytes = std::max(sizeof(outgoing), sizeof(incoming));
+  // A multiple of the alignment that the pool is asked for, which libstdc++'s largest blocks have only then.
+  static constexpr std::size_t block_bytes =
+      (std::max(sizeof(outgoing), sizeof(incoming)) / alignof(std::max_align_t) + 1) * alignof(std::max_align_t);
 
   template <class Round>
   static void drive_until(Round is_last) {
