@@ -55,6 +55,7 @@ int run(int argc, char** argv, const char* purpose, std::size_t size, Body body)
   if (argc == 2) size = parse_size(argv[1]);
   introduce_node();
   const bool right = body(size);
+  ferry::check_cuda(cudaGetLastError(), "a kernel's launch");
   std::puts(right ? "The result matches the CPU's." : "WRONG: the result differs from the CPU's.");
   return right ? 0 : 1;
 } catch (const std::exception& error) {

@@ -7,14 +7,20 @@
 
 #include "example.hpp"
 
-constexpr unsigned int blocks = 256;
+constexpr unsigned int blocks = example::simulated ? 16 : 256;
 constexpr unsigned int threads = 256;
 
+// Leaves one sum for each block.
 __global__ void partial_sums(const float* values, std::size_t n, double* sums) {
-  const std::size_t thread = blockIdx.x * blockDim.x + threadIdx.x;
+  __shared__ double partial[threads];
   double sum = 0;
-  for (std::size_t i = thread; i < n; i += blocks * threads) sum += values[i];
-  sums[thread] = sum;
+  for (std::size_t i = blockIdx.x * threads + threadIdx.x; i < n; i += blocks * threads) sum += values[i];
+  partial[threadIdx.x] = sum;
+  for (unsigned int half = threads / 2; half > 0; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) partial[threadIdx.x] += partial[threadIdx.x + half];
+  }
+  if (threadIdx.x == 0) sums[blockIdx.x] = partial[0];
 }
 
 bool simple_multi_gpu(std::size_t n) {
@@ -23,14 +29,15 @@ bool simple_multi_gpu(std::size_t n) {
   for (std::size_t i = 0; i < n; ++i) values[i] = static_cast<float>(i % 1021 + 1);
 
   const ferry::group gpus{ferry::devices()};
-  std::vector<double> sums(gpus.size() * blocks * threads);
+  std::vector<double> sums(gpus.size() * blocks);
   ferry::sharded_buffer<float> x(n, gpus);
   ferry::sharded_buffer<double> y(sums.size(), gpus);
   example::timed("upload, sum and download", [&] {
     ferry::scatter_async(values, x, gpus);
     for (std::size_t i = 0; i < gpus.size(); ++i) {
-      ferry::launch(partial_sums, blocks, threads, gpus.stream(i), x.shard(i).data(), x.shard(i).size(),
-                    y.shard(i).data());
+      const ferry::device_guard current{gpus.device(i)};
+      partial_sums<<<blocks, threads, 0, gpus.stream(i).get()>>>(x.shard(i).data(), x.shard(i).size(),
+                                                                 y.shard(i).data());
     }
     ferry::gather(y, sums, gpus);
   });

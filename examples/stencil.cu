@@ -70,8 +70,10 @@ bool stencil(std::size_t n) {
     }
   }
   const auto update = [&](bool edge) {
-    for (std::size_t i = 0; i < gpus.size(); ++i)
-      ferry::launch(diffuse, rows(i), 128, gpus.stream(i), now[i], next[i], edge);
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+      const ferry::device_guard current{gpus.device(i)};
+      if (rows(i) > 0) diffuse<<<rows(i), 128, 0, gpus.stream(i).get()>>>(now[i], next[i], edge);
+    }
   };
 
   const ferry::halo_shape<2> shape{

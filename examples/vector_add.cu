@@ -22,12 +22,12 @@ bool vector_add(std::size_t n) {
   const ferry::group gpus{ferry::device{0}};  // or ferry::devices(), for all of them
   example::timed("ferry, transfers included", [&] {
     ferry::pipeline(gpus, ferry::inputs(a, b), ferry::outputs(ferry_sum), [](ferry::chunk k, auto x, auto y, auto sum) {
-      ferry::launch(add, (k.size + 255) / 256, 256, k.stream, x.data(), y.data(), sum.data(), k.size);
+      add<<<(k.size + 255) / 256, 256, 0, k.stream.get()>>>(x.data(), y.data(), sum.data(), k.size);
     });
   });
 
   ferry::device_buffer<float> x(n, gpus.device(0)), y(n, gpus.device(0)), sum(n, gpus.device(0));
-  const auto kernel = [&] { ferry::launch(add, (n + 255) / 256, 256, nullptr, x.data(), y.data(), sum.data(), n); };
+  const auto kernel = [&] { add<<<(n + 255) / 256, 256>>>(x.data(), y.data(), sum.data(), n); };
   example::timed("cudaMemcpy, transfers included", [&] {
     ferry::check_cuda(cudaMemcpy(x.data(), a.data(), x.size_bytes(), cudaMemcpyDefault), "cudaMemcpy");
     ferry::check_cuda(cudaMemcpy(y.data(), b.data(), y.size_bytes(), cudaMemcpyDefault), "cudaMemcpy");

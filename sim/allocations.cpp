@@ -125,6 +125,8 @@ void add_allocation(const allocation_ptr& memory) {
   memory->id = ++the_machine().last_id;
   the_memory().by_address[memory->base] = memory;
   the_memory().by_address[memory->device_base] = memory;
+  checker->watch(*memory, memory->base);
+  if (memory->has_alias()) checker->watch(*memory, memory->device_base);
   watch_for_bad_access();
 }
 
@@ -132,6 +134,8 @@ void release(const allocation_ptr& memory) {
   address_space& space = the_memory();
   if (space.by_address.erase(memory->base) == 0) return;
   space.by_address.erase(memory->device_base);
+  checker->forget(memory->base);
+  checker->forget(memory->device_base);
   stop_charging(*memory);
   memory->usable = false;
   if (memory->kind == memory_kind::registered) {

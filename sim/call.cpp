@@ -36,6 +36,7 @@ namespace {
 
 void finish_process(int exit_status, void* /*unused*/) {
   if (current_phase != phase::running) return;
+  if (checks_races()) run_leftovers();
   stop_scheduler();
   if (exit_status != 0) note(text("the program exits with status ", exit_status));
 }
@@ -97,6 +98,7 @@ cudaError_t run_call(std::string_view name, unsigned traits, const void* body, v
 }  // namespace
 
 cudaError_t enter(const char* name, unsigned traits, const void* body, void (*invoke)(const void*)) {
+  const scoped_flag unchecked{this_thread.in_runtime, true};
   this_thread.call = name;
   if (this_thread.call.ends_with("_v2")) this_thread.call.remove_suffix(3);
   const cudaError_t status = run_call(this_thread.call, traits, body, invoke);

@@ -85,6 +85,7 @@ void destroy(context& target) {
   target.peers.clear();
   target.per_thread.clear();
   target.loaded_kernels.clear();
+  target.variables.clear();
   target.legacy = nullptr;
   target.active = target.held_by_runtime = false;
 }

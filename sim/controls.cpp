@@ -116,7 +116,8 @@ allocations live_allocations() {
                    .pinned_bytes = m.pinned_bytes};
   for (const detail::context& c : m.contexts) live.device_bytes += c.used_bytes;
   for (const detail::allocation_ptr& memory : detail::all_allocations()) {
-    if (memory->freed || memory->is_variables()) continue;
+    if (memory->of_variable != nullptr) live.device_bytes -= memory->size;
+    if (memory->freed || memory->is_variables() || memory->of_variable != nullptr) continue;
     if (memory->kind == device || memory->kind == imported) ++live.device;
     if (memory->kind == pool) ++live.pool;
     if (memory->kind == pinned) ++live.pinned;

@@ -45,12 +45,14 @@ void wait_until_unused(const allocation& memory) {
     const std::vector<allocation_ptr>& used = op.task.touches;
     return std::any_of(used.begin(), used.end(), [&](const allocation_ptr& one) { return one.get() == &memory; });
   };
-  std::vector<marker> pending;
+  const auto has_it_mapped = [&](const context& c) {
+    return &c == bound_context() || protection_for(c, memory) != PROT_NONE;
+  };
+  std::vector<marker> pending = finished_in(has_it_mapped);
   for (const stream_ptr& s : the_queues().busy) {
-    const bool has_it_mapped = s->owner == bound_context() || protection_for(*s->owner, memory) != PROT_NONE;
-    if (has_it_mapped || std::any_of(s->queue.begin(), s->queue.end(), uses_it)) pending.push_back(tail(s));
+    if (has_it_mapped(*s->owner) || std::any_of(s->queue.begin(), s->queue.end(), uses_it)) pending.push_back(tail(s));
   }
-  wait_for(std::move(pending));
+  wait_for(pending);
 }
 
 extern "C" {
@@ -94,7 +96,7 @@ cudaError_t cudaFree(void* address) {
       return;
     }
     require(memory->kind == memory_kind::device || memory->kind == memory_kind::managed);
-    require(!memory->is_variables());
+    require(!memory->is_variables() && memory->of_variable == nullptr);
     wait_until_unused(*memory);
     release(memory);
   });

@@ -88,7 +88,9 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t where, cudaEvent_t handle, unsigned
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
   return runtime_call(__func__, [&] {
     const std::shared_ptr<event> e = event_to_observe(handle);
-    if (!(e->shared ? wait_for_shared(*e).gate() : e->last_record.reached())) answer_not_ready();
+    if (!e->shared) return static_cast<void>(query({e->last_record}));
+    const work wait = wait_for_shared(*e);
+    wait.gate() ? wait.run() : answer_not_ready();
   });
 }
 
@@ -97,7 +99,9 @@ cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
     const std::shared_ptr<event> e = event_to_observe(handle);
     if (!e->shared) {
       wait_for({e->last_record});
-    } else if (work wait = wait_for_shared(*e); !wait.gate()) {
+    } else if (work wait = wait_for_shared(*e); wait.gate()) {
+      wait.run();
+    } else {
       wait_for({submit(make_stream(*e->owner, stream_kind::non_blocking), std::move(wait))});
     }
     require_alive(*e->owner);
@@ -111,7 +115,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEve
     require(start->time && end->time && start->owner == end->owner, cudaErrorInvalidResourceHandle);
     require(((start->flags | end->flags) & cudaEventDisableTiming) == 0, cudaErrorInvalidResourceHandle);
     require_alive(*start->owner);
-    if (!start->last_record.reached() || !end->last_record.reached()) return answer_not_ready();
+    if (!query({start->last_record, end->last_record})) return;
     out(milliseconds) = std::chrono::duration<float, std::milli>{*end->time - *start->time}.count();
   });
 }

@@ -25,9 +25,9 @@ cudaError_t allocate_pinned(const char* call, void** result, std::size_t size, u
 
 // Every context has host memory mapped.
 void release_when_all_is_idle(const allocation_ptr& memory) {
-  std::vector<marker> pending;
+  std::vector<marker> pending = finished_in([](const context&) { return true; });
   for (const stream_ptr& s : the_queues().busy) pending.push_back(tail(s));
-  wait_for(std::move(pending));
+  wait_for(pending);
   release(memory);
 }
 

@@ -59,6 +59,9 @@ class exporter_file {
   int file_;
 };
 
+// Another process may pass an order on from one event to any other, so for the race checker they are all one flag.
+constexpr char all_shared_events = 0;
+
 // The page stays in the exporter's file: importers may outlast the original.
 std::shared_ptr<shared_counts> map_counts(int file, std::size_t offset) {
   std::byte* const page = map_file(nullptr, sizeof(shared_counts), PROT_READ | PROT_WRITE, file, offset);
@@ -97,6 +100,7 @@ void make_shared_counts(event& e) {
 void record_shared(event& e, const stream_ptr& s) {
   const auto number = std::make_shared<std::uint64_t>();
   const auto run = [number, counts = e.shared] {
+    checker->raise_flag(&all_shared_events);
     std::uint64_t seen = 0;
     while (seen < *number &&
            !__atomic_compare_exchange_n(&counts->reached, &seen, *number, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
@@ -109,6 +113,7 @@ void record_shared(event& e, const stream_ptr& s) {
 work wait_for_shared(const event& e) {
   const std::uint64_t number = __atomic_load_n(&e.shared->recorded, __ATOMIC_RELAXED);
   return {
+      .run = [] { checker->await_flag(&all_shared_events); },
       .gate = [number, counts = e.shared] { return __atomic_load_n(&counts->reached, __ATOMIC_ACQUIRE) >= number; }};
 }
 

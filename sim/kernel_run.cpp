@@ -14,7 +14,7 @@ bool points_to_pageable(const void* pointer) {
   // A pointer may stray a little from its allocation: the end of a range does, and so does an array indexed from 1.
   constexpr std::size_t stray = 4096;
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  if (address < stray || !describe_stray(pointer).empty()) return false;
+  if (address < stray || is_in_variable(pointer) || !describe_stray(pointer).empty()) return false;
   if (const allocation_ptr exact = find_allocation(pointer)) {
     return address - reinterpret_cast<std::uintptr_t>(exact->device_base) >= exact->size;  // it needs the alias
   }
@@ -32,7 +32,7 @@ bool cpu_may_do_more_than(const context& user) {
 
 void* as_seen_by_kernel(const volatile void* pointer) {
   void* const plain = const_cast<void*>(pointer);
-  if (std::ranges::find(arguments_to_tag, plain) == arguments_to_tag.end()) return plain;
+  if (std::ranges::find(arguments_to_tag, plain) == arguments_to_tag.end()) return kernel_window::translate(plain);
   tagged_argument = plain;
   return reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(plain) | pageable_tag);
 }
@@ -40,7 +40,8 @@ void* as_seen_by_kernel(const volatile void* pointer) {
 void run_kernel(const context& user, const bound_kernel& kernel) {
   const auto run_with_tags = [&](std::span<const void* const> tagged) {
     arguments_to_tag = tagged;
-    kernel.run(chosen().seed % 2 == 1);
+    const scoped_flag checked{this_thread.in_runtime, in_trial()};
+    kernel.run();
   };
   if (chosen().shape.reads_pageable_memory) return run_with_tags({});
   std::unique_lock lock{the_machine().mutex};

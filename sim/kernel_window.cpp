@@ -18,13 +18,13 @@ std::vector<std::byte> fill_alias(allocation& memory) {
   return before;
 }
 
-void write_changes(const allocation& memory, const std::vector<std::byte>& before) {
+void write_changes(std::byte* original, const std::byte* copy, const std::vector<std::byte>& before) {
   constexpr std::size_t stride = 4096;
-  for (std::size_t start = 0; start < memory.size; start += stride) {
-    const std::size_t end = std::min(start + stride, memory.size);
-    if (std::memcmp(memory.device_base + start, &before[start], end - start) == 0) continue;
+  for (std::size_t start = 0; start < before.size(); start += stride) {
+    const std::size_t end = std::min(start + stride, before.size());
+    if (std::memcmp(copy + start, &before[start], end - start) == 0) continue;
     for (std::size_t i = start; i < end; ++i) {
-      if (memory.device_base[i] != before[i]) memory.base[i] = memory.device_base[i];
+      if (copy[i] != before[i]) original[i] = copy[i];
     }
   }
 }
@@ -57,15 +57,36 @@ kernel_window::kernel_window(const context& user) {
       apply_protection(*memory);
     }
   }
+  for (const auto& [address, memory] : user.home->variables) {
+    if (!memory->of_variable->writable) continue;
+    variables_.push_back({memory, false, {memory->backing, memory->backing + memory->size}});
+    std::memcpy(memory->of_variable->on_host, memory->backing, memory->size);
+    checker->watch(*memory, address);
+  }
   running_on_gpu = user.gpu;
+  current_ = this;
+}
+
+void* kernel_window::translate(void* pointer) {
+  for (const opening& open : current_->variables_) {
+    const std::size_t offset = open.memory->offset_of(pointer);
+    if (offset <= open.memory->size) return open.memory->of_variable->on_host + offset;
+  }
+  return pointer;
 }
 
 kernel_window::~kernel_window() {
   running_on_gpu = -1;
+  for (const opening& open : variables_) {
+    const variable& declared = *open.memory->of_variable;
+    checker->forget(declared.on_host);
+    if (open.memory->usable) write_changes(open.memory->backing, declared.on_host, open.before);
+    std::memcpy(declared.on_host, declared.first_values.data(), declared.first_values.size());
+  }
   for (const opening& open : openings_) {
     open.memory->kernel_access = PROT_NONE;
     if (!open.memory->usable) continue;  // freed meanwhile, and its addresses may be someone else's
-    if (!open.before.empty()) write_changes(*open.memory, open.before);
+    if (!open.before.empty()) write_changes(open.memory->base, open.memory->device_base, open.before);
     if (open.discards_writes) {
       remap(*open.memory, PROT_NONE, MAP_SHARED);
     } else {

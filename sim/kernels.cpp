@@ -6,20 +6,34 @@
 #include "call.hpp"
 #include "memory.hpp"
 #include "queue.hpp"
+#include "symbols.hpp"
+#include "threads/grid.hpp"
 
 namespace ferry::sim::detail {
 namespace {
-
-constexpr unsigned max_block_threads = 1024;
-constexpr int max_shared_bytes = 48 << 10;
 
 // Loading blocks behind a waiting stream. It does not wait for ordinary work, which would hide a missing wait before
 // a kernel's first launch.
 void load_kernel(context& c, const void* entry) {
   require(entry != nullptr, cudaErrorInvalidDeviceFunction);
   if (c.loaded_kernels.contains(entry)) return;
-  if (the_queues().gates > 0) drain(c);
-  c.loaded_kernels.insert(entry);
+  if (the_queues().gates > 0) stall_for(pending_in(c));
+  c.loaded_kernels.emplace(entry, -1);
+}
+
+std::size_t dynamic_limit_of(const context& c, const void* entry) {
+  const int asked = c.loaded_kernels.at(entry);
+  return asked < 0 ? max_static_shared_bytes : static_cast<std::size_t>(asked);
+}
+
+// A kernel's static shared memory is known only once it runs, so the sum of both kinds is checked then.
+void check_dynamic_shared(const context& c, bound_kernel& kernel) {
+  kernel.shared_limit = c.loaded_kernels.at(kernel.entry) < 0 ? max_static_shared_bytes : max_shared_bytes;
+  const std::size_t limit = dynamic_limit_of(c, kernel.entry);
+  if (kernel.config.dynamicSmemBytes <= limit) return;
+  refuse(cudaErrorInvalidValue, text("the kernel ", function_name(kernel.entry), " has too much shared memory: ",
+                                     kernel.config.dynamicSmemBytes, " dynamic bytes, where it may have ", limit,
+                                     ". cudaFuncSetAttribute can allow up to ", max_shared_bytes));
 }
 
 int max_threads_of(const void* entry) {
@@ -43,7 +57,7 @@ void check_shape(const cudaLaunchConfig_t& config) {
   require(fits(config.gridDim, {INT_MAX, 65535, 65535}) && fits(block, {max_block_threads, max_block_threads, 64}) &&
               block.x * block.y * block.z <= max_block_threads,
           bad_shape);
-  require(config.dynamicSmemBytes <= max_shared_bytes);
+
   if (config.numAttrs != 0) not_modelled("a launch attribute");
 }
 
@@ -53,15 +67,19 @@ cudaError_t refuse_untyped_launch(const char* call) {
 
 }  // namespace
 
-cudaError_t launch_kernel(const char* call, const cudaLaunchConfig_t& config, const void* entry, bound_kernel* kernel) {
-  const std::shared_ptr<const bound_kernel> owned{kernel};
+cudaError_t launch_kernel(const char* call, bound_kernel* kernel) {
+  const std::shared_ptr<bound_kernel> owned{kernel};
   return runtime_call(call, [&] {
-    const stream_ptr s = find_stream(config.stream);
+    const stream_ptr s = find_stream(owned->config.stream);
     require(s->owner->gpu == current_context().gpu, cudaErrorInvalidResourceHandle);
-    check_shape(config);
-    load_kernel(*s->owner, entry);
-    check_bound(config.blockDim, entry);
-    submit(s, {.kind = work_kind::kernel, .run = [owned, user = s->owner] { run_kernel(*user, *owned); }});
+    check_shape(owned->config);
+    load_kernel(*s->owner, owned->entry);
+    load_variables(*s->owner);
+    check_bound(owned->config.blockDim, owned->entry);
+    check_dynamic_shared(*s->owner, *owned);
+    submit(s, {.kind = work_kind::kernel,
+               .run = [owned, user = s->owner] { run_kernel(*user, *owned); },
+               .source = checker->origin_of_call(owned->entry)});
   });
 }
 
@@ -72,9 +90,24 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* en
     out(attributes) = {};
     load_kernel(current_context(), entry);
     attributes->maxThreadsPerBlock = max_threads_of(entry);
-    attributes->maxDynamicSharedSizeBytes = max_shared_bytes;
+    attributes->maxDynamicSharedSizeBytes = static_cast<int>(dynamic_limit_of(current_context(), entry));
     attributes->ptxVersion = attributes->binaryVersion = 90;
   });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* entry, cudaFuncAttribute attribute, int value) {
+  return runtime_call(__func__, [&] {
+    load_kernel(current_context(), entry);
+    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return;  // only a hint
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
+      not_modelled(text("kernel attribute ", static_cast<int>(attribute)));
+    require(value >= 0 && static_cast<std::size_t>(value) <= max_shared_bytes);
+    current_context().loaded_kernels[entry] = value;
+  });
+}
+
+cudaError_t cudaFuncSetCacheConfig(const void* entry, cudaFuncCache /*only_a_hint*/) {
+  return runtime_call(__func__, [&] { load_kernel(current_context(), entry); });
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* entry, int threads,

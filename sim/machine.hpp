@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "model.hpp"
+#include "race_checker.hpp"
 #include "report.hpp"
 
 namespace ferry::sim::detail {
@@ -82,9 +83,22 @@ struct thread_state {
   bool not_ready = false;
   bool per_thread_default = false;
   bool in_host_function = false;
+  bool in_runtime = false;  ///< Rather than in the program's code, so the race checker looks away
 };
 
 inline constinit thread_local thread_state this_thread;
+
+class scoped_flag {
+ public:
+  scoped_flag(bool& flag, bool value) : flag_{flag}, before_{flag} { flag = value; }
+  scoped_flag(const scoped_flag&) = delete;
+  scoped_flag& operator=(const scoped_flag&) = delete;
+  ~scoped_flag() { flag_ = before_; }
+
+ private:
+  bool& flag_;
+  bool before_;
+};
 
 template <class Handle, class T>
 Handle handle_of(const T* object) {

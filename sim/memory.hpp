@@ -15,6 +15,13 @@ enum class memory_kind { device, pool, mapped, imported, pinned, registered, man
 
 struct graph;
 
+/// A __device__ or __constant__ variable.
+struct variable {
+  std::byte* on_host;
+  std::vector<std::byte> first_values;
+  bool writable;
+};
+
 struct allocation {
   memory_kind kind = memory_kind::device;
   int gpu = 0;
@@ -27,6 +34,8 @@ struct allocation {
   std::size_t file_offset = 0;
   unsigned flags = 0;
   bool packed = false;  ///< It has no guard page, and may touch its neighbours
+
+  const variable* of_variable = nullptr;  ///< It is a context's copy of this
 
   bool usable = true;  ///< In stream order: pool memory is not before its stream allocates it or after one frees it
   bool freed = false;  ///< By the program, whatever the streams have done so far
@@ -91,6 +100,7 @@ std::byte* backing_of_reserved(const void* address);
 allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located = false);
 void add_allocation(const allocation_ptr& memory);
 void add_managed_variables();
+void load_variables(const context& user);
 void charge_device(int gpu, std::size_t bytes);
 void charge_pinned(std::size_t bytes);
 void require_numa_node(int id);
@@ -109,6 +119,7 @@ std::size_t mapped_handle_count();
 allocation_ptr find_allocation(const void* address);  ///< Null for pageable memory
 const allocation* find_freed(const void* address);
 allocation_ptr first_overlap(const void* address, std::size_t size);
+bool is_in_variable(const void* address);  ///< In the host's copy of one, or at its end
 std::string describe(const allocation& memory);
 
 /// What is wrong with an address that is in no allocation. Empty if it may be pageable memory.
@@ -147,13 +158,17 @@ class kernel_window {
   kernel_window& operator=(const kernel_window&) = delete;
   ~kernel_window();
 
+  /// The same, unless it points into the GPU's copy of a variable, for which the host's stands in.
+  static void* translate(void* pointer);
+
  private:
   struct opening {
     allocation_ptr memory;
     bool discards_writes;
-    std::vector<std::byte> before;  ///< For an alias, which is a copy
+    std::vector<std::byte> before;  ///< For an alias or a variable, of which the kernel has a copy
   };
-  std::vector<opening> openings_;
+  std::vector<opening> openings_, variables_;
+  static inline const kernel_window* current_ = nullptr;
 };
 
 /// Maps memory that is in this process's file again. With MAP_PRIVATE, what is written to it is thrown away.

@@ -22,7 +22,10 @@ using clock = std::chrono::steady_clock;
 struct allocation;
 struct capture;
 struct context;
+struct history;  ///< For the race checker: all that precedes the end of an operation
+struct origin;   ///< For the race checker: the call that asked for an operation
 struct stream;
+using history_ptr = std::shared_ptr<history>;
 using stream_ptr = std::shared_ptr<stream>;
 using allocation_ptr = std::shared_ptr<allocation>;
 
@@ -30,6 +33,7 @@ using allocation_ptr = std::shared_ptr<allocation>;
 struct marker {
   stream_ptr where;
   std::uint64_t count = 0;
+  history_ptr past{};
 
   [[nodiscard]] bool reached() const;
   [[nodiscard]] bool failed() const;  ///< Its context died first
@@ -52,12 +56,14 @@ struct work {
   bool runs_after_fault = false;
   std::vector<allocation_ptr> touches{};
   std::string_view call{};
+  std::shared_ptr<const origin> source{};
 };
 
 struct operation {
   work task;
   std::vector<marker> after;
   std::uint64_t sequence = 0;  ///< Its place among all operations of the process
+  history_ptr past;
 };
 
 /// How far a stream or an event has got in a capture.
@@ -80,6 +86,7 @@ struct stream {
   bool running = false;
   std::uint64_t last_visit = 0;
   capture_point capturing;
+  history_ptr past;  ///< Of its latest operation
 };
 
 /// The counts of an interprocess event's records, in memory that the processes share.
@@ -126,8 +133,10 @@ struct context {
   int retains = 0;
   stream_ptr legacy;
   std::map<std::uint64_t, stream_ptr> per_thread;
-  marker barrier;  ///< The latest cudaMemcpyPeer, which all later work follows
-  std::set<const void*> loaded_kernels;
+  marker barrier;                             ///< The latest cudaMemcpyPeer, which all later work follows
+  history_ptr past, past_of_blocking;         ///< Of what has finished in all its streams, and in the blocking ones
+  std::map<const void*, int> loaded_kernels;  ///< With the dynamic shared memory that each has asked for, or -1
+  std::map<const void*, allocation_ptr> variables;  ///< By their addresses on the host
   std::set<int> peers;
 
   // The GPU's own state, kept in its primary context.
@@ -140,6 +149,9 @@ inline bool marker::failed() const { return where && count >= where->first_faile
 inline bool marker::reached() const { return !where || where->finished >= count || failed(); }
 
 /// The point after all that a stream has been given so far.
-inline marker tail(const stream_ptr& s) { return {s, s->finished + s->queue.size()}; }
+inline marker tail(const stream_ptr& s) { return {s, s->finished + s->queue.size(), s->past}; }
+
+/// A point that has been reached. Waiting for it only tells the race checker of the order.
+inline marker settled(const history_ptr& past) { return {nullptr, 0, past}; }
 
 }  // namespace ferry::sim::detail

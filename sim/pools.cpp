@@ -43,6 +43,7 @@ void* allocate_in_order(const std::shared_ptr<pool>& p, std::size_t size, const 
   try {
     submit(s, {.run = [memory] {
              memory->usable = find_allocation(memory->base) == memory;
+             checker->replace(*memory);
              if (memory->usable && memory->host_located) apply_protection(*memory);
            }});
   } catch (const refusal&) {
@@ -130,6 +131,7 @@ void free_pool_memory(allocation& memory) {
 }
 
 void retire_pool_memory(const allocation_ptr& memory) {
+  checker->replace(*memory);
   if (memory->from_graph.expired()) return release(memory);
   fill_with_poison(memory->backing, memory->size);
   memory->usable = false;

@@ -38,6 +38,7 @@ struct queues {
   clock::time_point sleeping_until;
   std::uint64_t random = 0;
   std::uint64_t visit = 0;
+  bool program_has_ended = false;
 
   std::condition_variable wake_scheduler, wake_waiters;
   std::thread scheduler;
@@ -55,12 +56,21 @@ marker submit(const stream_ptr& s, work task, std::vector<marker> after = {});
 marker enqueue(const stream_ptr& s, work task, std::vector<marker> after);
 
 /// Blocks, without the lock. The caller checks for faults.
-void wait_for(std::vector<marker> targets);
+void wait_for(const std::vector<marker>& targets);
+
+/// The same for a wait that CUDA does not promise, so that it orders nothing for the race checker.
+void stall_for(std::vector<marker> targets);
+
+/// Like `wait_for` if all have been reached. Otherwise the current call will return cudaErrorNotReady.
+bool query(const std::vector<marker>& targets);
 
 /// What synchronising with `s` waits for.
 std::vector<marker> pending_in(const stream_ptr& s);
 std::vector<marker> pending_in(const context& c);
 void drain(const context& c);
+
+/// What has finished in some contexts, for a wait that would have covered it.
+std::vector<marker> finished_in(const std::function<bool(const context&)>& wanted);
 
 /// Makes the current call return cudaErrorNotReady.
 void answer_not_ready();
@@ -75,6 +85,8 @@ stream_ptr choose_next();
 
 void start_scheduler();
 void stop_scheduler();
+/// At the end of the program, runs what can still run, so that the race checker sees it.
+void run_leftovers();
 void kill(context& c, cudaError_t status);
 clock::time_point release_time();
 [[noreturn]] void report_deadlock();

@@ -3,10 +3,13 @@
 //   1  the priorities of the seed before, reversed, so that the two seeds try both orders of any two streams
 //   2  only what a blocked thread needs, and otherwise a random stream at each step
 //   3  one queue for all streams, in submission order
+// The race checker needs no bad order to find a race, and wrong data could end the program before both halves had run.
+// So with it, the first three run the oldest operation that can start.
 
 #include <algorithm>
 #include <ferry/sim/sim.hpp>
 
+#include "memory.hpp"
 #include "queue.hpp"
 
 namespace ferry::sim::detail {
@@ -56,6 +59,13 @@ stream_ptr next_for_waiters() {
   return nullptr;
 }
 
+// Whether it uses the program's own stack or heap.
+bool needs_program(const work& task) {
+  return task.kind == work_kind::host_function || std::ranges::any_of(task.touches, [](const allocation_ptr& memory) {
+           return memory->kind == memory_kind::registered;
+         });
+}
+
 bool anything_is_due() {
   const queues& q = the_queues();
   if (std::any_of(q.waiters.begin(), q.waiters.end(), [](const waiter* w) { return !w->targets.empty(); })) return true;
@@ -74,6 +84,7 @@ bool can_start(const stream& s) {
   if (s.running) return false;
   if (s.owner->fault != cudaSuccess) return true;  // to be thrown away
   const operation& next = s.queue.front();
+  if (the_queues().program_has_ended && needs_program(next.task)) return false;
   return std::all_of(next.after.begin(), next.after.end(), [](const marker& m) { return m.reached(); }) &&
          (!next.task.gate || next.task.gate());
 }
@@ -81,11 +92,13 @@ bool can_start(const stream& s) {
 stream_ptr choose_next() {
   queues& q = the_queues();
   if (q.busy.empty() || !anything_is_due()) return nullptr;
-  if (single_queue()) {
-    const stream_ptr& oldest = *std::min_element(q.busy.begin(), q.busy.end(), [](const auto& a, const auto& b) {
-      return a->queue.front().sequence < b->queue.front().sequence;
-    });
-    return can_start(*oldest) ? oldest : nullptr;
+  if (single_queue() || checks_races()) {
+    stream_ptr oldest;
+    for (const stream_ptr& s : q.busy) {
+      const bool is_older = !oldest || s->queue.front().sequence < oldest->queue.front().sequence;
+      if (is_older && (single_queue() || can_start(*s))) oldest = s;
+    }
+    return oldest && can_start(*oldest) ? oldest : nullptr;
   }
   ++q.visit;
   std::size_t start = 0;

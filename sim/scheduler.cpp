@@ -23,7 +23,13 @@ void release_waiters() {
 
 void retire_first(const stream_ptr& s) {
   queues& q = the_queues();
-  const work& task = s->queue.front().task;
+  const operation& op = s->queue.front();
+  const work& task = op.task;
+  checker->end(op);
+  context& c = *s->owner;
+  c.past = checker->joined(c.past, op.past);
+  if (c.home != &c) c.home->past = checker->joined(c.home->past, op.past);
+  if (s->kind == stream_kind::blocking) c.past_of_blocking = checker->joined(c.past_of_blocking, op.past);
   if (task.gate || task.kind == work_kind::host_function) --q.gates;
   if (task.signals_host) --q.signals;
   s->queue.pop_front();
@@ -34,20 +40,24 @@ void retire_first(const stream_ptr& s) {
   release_waiters();
 }
 
-void run_unlocked(const work& task, held_lock& lock) {
+void run_unlocked(const operation& op, held_lock& lock) {
   lock.unlock();
-  task.run();
+  checker->begin(op);
+  {
+    const scoped_flag checked{this_thread.in_runtime, op.task.kind != work_kind::host_function};
+    op.task.run();
+  }
   lock.lock();
 }
 
 void run_host_functions(host_function_thread& self) {
-  this_thread.in_host_function = true;
+  this_thread.in_host_function = this_thread.in_runtime = true;
   held_lock lock{the_machine().mutex};
   while (true) {
     self.wake.wait(lock, [&] { return !self.due.empty() || current_phase == phase::exiting; });
     if (current_phase == phase::exiting) return;
     const stream_ptr s = self.due.front();
-    run_unlocked(s->queue.front().task, lock);
+    run_unlocked(s->queue.front(), lock);
     self.due.pop_front();
     retire_first(s);
     the_queues().pause_until = {};
@@ -80,14 +90,15 @@ void start_first(const stream_ptr& s, held_lock& lock) {
     case work_kind::host_function:
       return hand_to_host_thread(s);
     case work_kind::bookkeeping:
+      checker->begin(op);
       op.task.run();
       break;
     case work_kind::transfer:
-      run_unlocked(op.task, lock);
+      run_unlocked(op, lock);
       break;
     case work_kind::kernel: {
       const kernel_window window{c};
-      run_unlocked(op.task, lock);
+      run_unlocked(op, lock);
     }
   }
   retire_first(s);
@@ -113,6 +124,7 @@ void watch_for_deadlock(clock::duration& stuck, clock::time_point nap_began) {
 
 void run_scheduler() {
   this_thread.in_host_function = true;  // a kernel may not call CUDA either
+  this_thread.in_runtime = true;
   queues& q = the_queues();
   clock::duration stuck{};
   held_lock lock{the_machine().mutex};
@@ -142,6 +154,20 @@ void run_scheduler() {
 void start_scheduler() {
   the_queues().scheduler = std::thread{run_scheduler};
   pthread_setname_np(the_queues().scheduler.native_handle(), "cuda-simulator");
+}
+
+void run_leftovers() {
+  if (current_phase != phase::running || this_thread.in_runtime || this_thread.in_host_function) return;
+  queues& q = the_queues();
+  const scoped_flag unchecked{this_thread.in_runtime, true};
+  held_lock lock{the_machine().mutex};
+  q.program_has_ended = true;
+  q.released = q.submitted;
+  q.wake_scheduler.notify_one();
+  const auto is_active = [](const stream_ptr& s) {
+    return s->running && s->queue.front().task.kind != work_kind::host_function;
+  };
+  while (std::ranges::any_of(q.busy, is_active) || choose_next()) q.wake_waiters.wait_for(lock, 1ms);
 }
 
 // Pending work is dropped, because the memory that it names is about to go.

@@ -35,7 +35,10 @@ work wait_value(const stream& s, CUdeviceptr address, Word wanted, unsigned flag
     return !word.memory->usable ||
            satisfies(__atomic_load_n(reinterpret_cast<const Word*>(word.bytes), __ATOMIC_ACQUIRE), wanted, flags);
   };
-  return {.run = [] {}, .gate = gate, .gate_address = pointer_at(address), .touches = {word.memory}};
+  const auto run = [flag = word.memory->base + word.memory->offset_of(pointer_at(address))] {
+    checker->await_flag(flag);
+  };
+  return {.run = run, .gate = gate, .gate_address = pointer_at(address), .touches = {word.memory}};
 }
 
 template <class Word>
@@ -43,6 +46,9 @@ work write_value(const stream& s, CUdeviceptr address, Word value, unsigned flag
   require(flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
   const located word = locate_word<Word>(s, address, PROT_WRITE);
   const auto run = [=, lost = writes_are_lost(s.owner->gpu, *word.memory)] {
+    const std::byte* const flag = word.memory->base + word.memory->offset_of(pointer_at(address));
+    checker->touch(flag, sizeof value, access_kind::atomic_write);
+    checker->raise_flag(flag);
     if (!lost) __atomic_store_n(reinterpret_cast<Word*>(word.bytes), value, __ATOMIC_RELEASE);
   };
   return {.run = run, .signals_host = true, .touches = {word.memory}};

@@ -132,10 +132,7 @@ CUresult cuStreamSynchronize(CUstream handle) {
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t handle) {
-  return runtime_call(__func__, [&] {
-    const std::vector<marker> pending = pending_in(stream_to_observe(handle));
-    if (!std::all_of(pending.begin(), pending.end(), [](const marker& m) { return m.reached(); })) answer_not_ready();
-  });
+  return runtime_call(__func__, [&] { query(pending_in(stream_to_observe(handle))); });
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void* data) {

@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t queue_depth = 1019;
 
 void add_blocking_streams(const context& c, std::vector<marker>& markers) {
+  markers.push_back(settled(c.past_of_blocking));
   for (const stream_ptr& other : the_queues().busy) {
     if (other->owner == &c && other->kind == stream_kind::blocking) markers.push_back(tail(other));
   }
@@ -38,29 +39,42 @@ marker enqueue(const stream_ptr& s, work task, std::vector<marker> after) {
   if (task.gate || task.kind == work_kind::host_function) ++q.gates;
   if (task.signals_host) ++q.signals;
   if (s->owner->fault != cudaSuccess) s->first_failed = std::min(s->first_failed, tail(s).count + 1);
+  s->past = checker->queued(task, *s, after);
   std::erase_if(after, [&](const marker& m) { return m.where == s || (m.reached() && !m.failed()); });
-  s->queue.push_back({std::move(task), std::move(after), ++q.submitted});
+  s->queue.push_back({std::move(task), std::move(after), ++q.submitted, s->past});
   wake_scheduler_for_held_work();
   return tail(s);
 }
 
 marker submit(const stream_ptr& s, work task, std::vector<marker> after) {
   task.call = this_thread.call;
+  if (task.run && !task.source) task.source = checker->origin_of_call(nullptr);
   if (s->capturing.into) {
     add_captured_step(*s, std::move(task));
     return {};
   }
   forbid_implicit_capture(*s);
   context& c = *s->owner;
-  while (s->queue.size() >= queue_depth && c.fault == cudaSuccess) wait_for({{s, s->finished + 1}});
+  while (s->queue.size() >= queue_depth && c.fault == cudaSuccess) stall_for({{s, s->finished + 1}});
   require_alive(c);
   if (s->kind == stream_kind::legacy) add_blocking_streams(c, after);
   if (s->kind == stream_kind::blocking && c.legacy) after.push_back(tail(c.legacy));
-  if (!c.barrier.reached()) after.push_back(c.barrier);
+  after.push_back(c.barrier.reached() ? settled(c.barrier.past) : c.barrier);
   return enqueue(s, std::move(task), std::move(after));
 }
 
-void wait_for(std::vector<marker> targets) {
+void wait_for(const std::vector<marker>& targets) {
+  stall_for(targets);
+  for (const marker& m : targets) checker->observe(m.past);
+}
+
+bool query(const std::vector<marker>& targets) {
+  const bool ready = std::ranges::all_of(targets, &marker::reached);
+  ready ? wait_for(targets) : answer_not_ready();
+  return ready;
+}
+
+void stall_for(std::vector<marker> targets) {
   std::erase_if(targets, [](const marker& m) { return m.reached(); });
   if (targets.empty()) return;
   queues& q = the_queues();
@@ -81,9 +95,19 @@ std::vector<marker> pending_in(const stream_ptr& s) {
 }
 
 std::vector<marker> pending_in(const context& c) {
-  std::vector<marker> markers;
+  std::vector<marker> markers{settled(c.past)};
   for (const stream_ptr& s : the_queues().busy) {
     if (s->owner == &c || s->owner->home == &c) markers.push_back(tail(s));
+  }
+  return markers;
+}
+
+std::vector<marker> finished_in(const std::function<bool(const context&)>& wanted) {
+  std::vector<marker> markers;
+  for (const auto* contexts : {&the_machine().contexts, &the_machine().other_contexts}) {
+    for (const context& c : *contexts) {
+      if (c.past && wanted(c)) markers.push_back(settled(c.past));
+    }
   }
   return markers;
 }

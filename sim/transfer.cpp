@@ -19,6 +19,13 @@ void copy_rows(std::string_view call, const pitched& to, const pitched& from, ex
   copying_for = {};
 }
 
+// `rows` has the addresses that the program gave.
+void report_rows(const pitched& rows, extent size, access_kind kind) {
+  for (std::size_t row = 0; row < size.height * size.depth; ++row) {
+    checker->touch(row_of(rows, row % size.height, row / size.height), size.width, kind);
+  }
+}
+
 struct path {
   int from, to;
   bool through_host = false;
@@ -86,7 +93,10 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
     if (style == call_style::blocking) wait_for(pending_in(s));
     staged = stage(source, size);
   }
-  task.run = [call = this_thread.call, target, source, size, staged, p = path_between(to, from, s->owner->gpu)] {
+  task.run = [call = this_thread.call, target, source, size, staged, request,
+              p = path_between(to, from, s->owner->gpu)] {
+    if (!staged) report_rows(request.from, size, access_kind::read);
+    report_rows(request.to, size, access_kind::write);
     if (!p.loses_data) copy_rows(call, target, source, size);
     count_traffic(p, size.bytes());
   };
@@ -105,8 +115,10 @@ void fill(pitched to, extent size, std::uint32_t value, std::size_t value_size, 
   require(reinterpret_cast<std::uintptr_t>(to.start) % value_size == 0);
   const located range = locate_for(*s->owner, to.start, span_of(to, size), PROT_WRITE);
   if (is_mixed(range)) refuse(cudaErrorInvalidValue, "the range has mappings on the host and on a GPU");
+  const pitched given = to;
   to.start = range.bytes;
   const auto run = [=, lost = writes_are_lost(s->owner->gpu, *range.memory)] {
+    report_rows(given, size, access_kind::write);
     for (std::size_t row = 0; row < size.height * size.depth && !lost; ++row) {
       std::byte* const bytes = row_of(to, row % size.height, row / size.height);
       std::memcpy(bytes, &value, value_size);

@@ -102,6 +102,8 @@ void isolate(const context& user) {
 
 }  // namespace
 
+bool in_trial() { return trial_verdict != nullptr; }
+
 offence run_trial(const context& user, const std::function<void()>& kernel, std::unique_lock<std::mutex>& lock) {
   const std::vector<zone> zones = zones_for(user);
   void* const shared = mmap(nullptr, sizeof(offence), read_write, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -18,6 +18,9 @@ struct offence {
   int allowed = PROT_NONE;        ///< What the kernel may do there
 };
 
+/// Whether this process is such a copy.
+bool in_trial();
+
 /// Finds nothing if the trial cannot start, takes too long or fails in another way. Lets go of `lock`.
 offence run_trial(const context& user, const std::function<void()>& kernel, std::unique_lock<std::mutex>& lock);
 

@@ -17,6 +17,7 @@ struct user_object {
   ~user_object() {
     std::thread{[function = destroy, argument = data] {
       this_thread.in_host_function = true;
+      checker->observe_everything();
       function(argument);
     }}.detach();
   }

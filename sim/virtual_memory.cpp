@@ -146,6 +146,7 @@ CUresult cuMemUnmap(CUdeviceptr start, std::size_t size) {
     for (const allocation_ptr& memory : mappings_of(start, size)) {
       memory->usable = false;
       the_memory().by_address.erase(memory->base);
+      checker->forget(memory->base);
       clear_addresses(memory->base, memory->size);
       clear_addresses(memory->backing, memory->size);
       drop_reference(memory->file_offset + 1);

@@ -30,6 +30,7 @@ bool mpi_ring(std::size_t n) {
   const int next = (world.rank() + 1) % world.size();
   const int previous = (world.rank() + world.size() - 1) % world.size();
   const ferry::stream s{gpu_of_this_rank()};
+  const ferry::device_guard current{s.device()};
 
   std::vector<unsigned int> values(n);
   std::iota(values.begin(), values.end(), 1000U * world.rank());
@@ -39,7 +40,7 @@ bool mpi_ring(std::size_t n) {
 
   ferry::mpi::status last;
   for (int hop = 0; hop < world.size(); ++hop) {
-    ferry::launch(add_to_each, 64, 256, s, block.data(), n, world.rank() + 1U);
+    add_to_each<<<64, 256, 0, s.get()>>>(block.data(), n, world.rank() + 1U);
     last = world.sendrecv(block, next, hop, arriving, previous, hop, s);  // after the kernel
     std::swap(block, arriving);
   }

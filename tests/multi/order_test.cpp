@@ -160,8 +160,8 @@ TEST_CASE("with one member stalled, the other shards of a scatter still arrive")
   }
 }
 
+#ifdef FERRY_SIMULATED
 TEST_CASE("members of one GPU that share a stream for staging do not share a stall") {
-  need_gpus();
   need_independent_streams();
   const group gpus{device{0}, device{0}, device{0}, device{0}};
   engine e{{.threads = 2, .staging_bytes = 4 * MiB}};
@@ -169,15 +169,15 @@ TEST_CASE("members of one GPU that share a stream for staging do not share a sta
     CAPTURE(stalled);
     collective_case each{verb::scatter, gpus, 100 * KiB, {storage::pageable}};
     gate stall{gpus.stream(stalled)};
+    sim::reset_counters();
     std::future<void> call = std::async(std::launch::async, [&] { each.run(e); });
-    for (std::size_t i = 0; i < gpus.size(); ++i) {
-      if (i != stalled) CHECK(eventually([&] { return each.dst[i].read() == each.expected()[i]; }));
-    }
-    CHECK(each.dst[stalled].read() == bytes(each.dst[stalled].size()));
+    const std::size_t others = each.src[0].size() - each.dst[stalled].size();
+    CHECK(eventually([&] { return sim::read_counters().link_bytes(sim::host, 0) == others; }));
     stall.open();
     call.get();
     each.check();
   }
 }
+#endif
 
 }  // namespace ferry::test

@@ -21,8 +21,7 @@ int main(int argc, char**) {
   cudaEventRecord(uploaded, upload);
   if (mended) cudaStreamWaitEvent(compute, uploaded);
 
-  void* arguments[]{static_cast<void*>(&device)};
-  cudaLaunchKernel(double_it, 1, 1, arguments, 0, compute);
+  double_it<<<1, 1, 0, compute>>>(device);
   cudaMemcpyAsync(&host[1], device, sizeof(int), cudaMemcpyDefault, compute);
   cudaStreamSynchronize(compute);
 

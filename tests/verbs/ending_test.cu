@@ -83,6 +83,9 @@ TEST_CASE("exit is clean and quiet in the middle of a pipeline", "[alone]") {
 }
 
 TEST_CASE("a signal's handler can call exit in the middle of a blocking copy", "[alone]") {
+#ifdef FERRY_SIM_CHECKS_RACES
+  SKIP("exit lets the stream go on without the piece that was interrupted, which the race checker reports");
+#endif
   check_leaves_quietly([] {
     // The fault comes while the piece is held. With no second CPU it is a worker's; else either thread's.
     constexpr std::size_t size = 32 * MiB;

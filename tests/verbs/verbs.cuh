@@ -267,8 +267,13 @@ class verb_list : public std::vector<any_verb> {
       r.in_halo_step = false;
       r.halo->start();
       r.in_halo_step = true;
-      r.halo->join();
-      r.in_halo_step = false;
+      const auto join = [&] { r.halo->join(), r.in_halo_step = false; };
+      try {
+        join();
+      } catch (const cuda_error&) {
+        detail::clean_up_quietly(join);  // or the step would race with what the test does next
+        throw;
+      }
     };
     add("halo step", moves, step, {});
   }

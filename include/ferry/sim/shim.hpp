@@ -4,8 +4,10 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
 
-// Without this, the toolkit's headers would turn a shared variable into a private one.
-#define __shared__ _Pragma("GCC error \"the simulated node has no __shared__ memory\"")
+// The rewriter gives its own meaning to this. A tool that reads the file without it needs one too.
+#ifndef __shared__
+#define __shared__ static
+#endif
 #define __launch_bounds__(threads, ...) FERRY_SIM_NO_OPS(::ferry::sim::detail::no_ops_for(threads))
 #define __DEVICE_LAUNCH_PARAMETERS_H__  // declares threadIdx and its kin as constants
 
@@ -15,9 +17,12 @@
 
 #include <cuda_runtime.h>
 
+#include <ferry/sim/detail/atomics.hpp>
+#include <ferry/sim/detail/barriers.hpp>
 #include <ferry/sim/detail/intrinsics.hpp>
 #include <ferry/sim/detail/launch.hpp>
 #include <ferry/sim/detail/launch_bounds.hpp>
+#include <ferry/sim/detail/variables.hpp>
 
 // The runtime makes this section managed memory.
 #undef __managed__
@@ -30,23 +35,5 @@ namespace ferry::sim::detail {
 [[gnu::used, gnu::no_reorder]] FERRY_SIM_NO_OPS(1) inline void first_with_no_ops() {}
 #endif
 }  // namespace ferry::sim::detail
-
-// A kernel's threads run one after another, so they cannot meet.
-#define FERRY_SIM_OUT_OF_SCOPE [[gnu::error("the simulated node has no barriers or warp intrinsics")]]
-FERRY_SIM_OUT_OF_SCOPE void __syncthreads();
-FERRY_SIM_OUT_OF_SCOPE void __syncwarp(unsigned mask = ~0U);
-FERRY_SIM_OUT_OF_SCOPE unsigned __activemask();
-FERRY_SIM_OUT_OF_SCOPE unsigned __ballot_sync(unsigned mask, int predicate);
-FERRY_SIM_OUT_OF_SCOPE int __all_sync(unsigned mask, int predicate);
-FERRY_SIM_OUT_OF_SCOPE int __any_sync(unsigned mask, int predicate);
-template <class T>
-FERRY_SIM_OUT_OF_SCOPE T __shfl_sync(unsigned mask, T value, int lane, int width = 32);
-template <class T>
-FERRY_SIM_OUT_OF_SCOPE T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32);
-template <class T>
-FERRY_SIM_OUT_OF_SCOPE T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32);
-template <class T>
-FERRY_SIM_OUT_OF_SCOPE T __shfl_xor_sync(unsigned mask, T value, int lanes, int width = 32);
-#undef FERRY_SIM_OUT_OF_SCOPE
 
 // NOLINTEND(bugprone-reserved-identifier)

@@ -8,8 +8,7 @@
 #include <ferry/multi/detail/chunk_plan.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 
-#include <array>
-#include <optional>
+#include <deque>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -20,7 +19,7 @@ class pipeline_member {
  public:
   explicit pipeline_member(const bound_stream& member) : member_{member} {
     for (std::size_t i = 0; i < 2 * pipeline_streams_each_way; ++i) helpers_.emplace_back(member);
-    for (std::optional<marker>& each : left_) each.emplace(member);
+    for (std::size_t i = 0; i < pipeline_slots; ++i) left_.emplace_back(member);
   }
 
   [[nodiscard]] const bound_stream& member() const { return member_; }
@@ -54,7 +53,7 @@ class pipeline_member {
   }
 
   /// Reached when the chunk's outputs have arrived.
-  [[nodiscard]] marker& left(std::size_t turn) { return left_[turn % slots_].value(); }
+  [[nodiscard]] marker& left(std::size_t turn) { return left_[turn % slots_]; }
 
   /// Blocks until nothing is in flight, whatever has failed.
   void drain() const noexcept {
@@ -65,7 +64,7 @@ class pipeline_member {
  private:
   bound_stream member_;
   std::vector<internal_stream> helpers_;
-  std::array<std::optional<marker>, pipeline_slots> left_;  // for each slot
+  std::deque<marker> left_;  // for each slot
   device_block memory_;
   std::size_t slots_ = 1;
   std::size_t slot_bytes_ = 0;

@@ -15,45 +15,6 @@
 #include <new>
 #include <type_traits>
 
-namespace ferry::sim::detail {
-
-// Atomic for the host's sake too: it may be watching mapped memory.
-template <class T, class Change>
-T change_atomically(T* address, Change change) {
-  T before;
-  T after;
-  __atomic_load(address, &before, __ATOMIC_RELAXED);
-  do {
-    after = change(before);
-  } while (!__atomic_compare_exchange(address, &before, &after, true, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED));
-  return before;
-}
-
-}  // namespace ferry::sim::detail
-
-#define FERRY_SIM_ATOMIC(name, result)                                                                     \
-  template <class T>                                                                                       \
-  T name(T* address, std::type_identity_t<T> value) {                                                      \
-    return ferry::sim::detail::change_atomically(address, [=]([[maybe_unused]] T old) { return result; }); \
-  }
-// NOLINTBEGIN(bugprone-macro-parentheses)
-FERRY_SIM_ATOMIC(atomicAdd, old + value)
-FERRY_SIM_ATOMIC(atomicSub, old - value)
-FERRY_SIM_ATOMIC(atomicExch, value)
-FERRY_SIM_ATOMIC(atomicMin, value < old ? value : old)
-FERRY_SIM_ATOMIC(atomicMax, value > old ? value : old)
-FERRY_SIM_ATOMIC(atomicAnd, (old & value))
-FERRY_SIM_ATOMIC(atomicOr, old | value)
-FERRY_SIM_ATOMIC(atomicXor, old ^ value)
-FERRY_SIM_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
-// NOLINTEND(bugprone-macro-parentheses)
-#undef FERRY_SIM_ATOMIC
-
-template <class T>
-T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
-  return ferry::sim::detail::change_atomically(address, [=](T old) { return old == expected ? value : old; });
-}
-
 template <class A, class B>
   requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
 constexpr std::common_type_t<A, B> min(A a, B b) {
@@ -86,14 +47,6 @@ void __stcs(T* address, std::type_identity_t<T> value) {
   *address = value;
 }
 
-inline void __threadfence_block() {}
-inline void __threadfence() {}
-inline void __threadfence_system() {
-#ifndef __SANITIZE_THREAD__  // which refuses fences
-  __atomic_thread_fence(__ATOMIC_SEQ_CST);
-#endif
-}
-
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
@@ -103,4 +56,33 @@ inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return static_cast<unsigned long long>((static_cast<__uint128_t>(a) * b) >> 64);
 }
+
+// Templates, so that a program's own definitions for compilers other than nvcc come first.
+#define FERRY_SIM_INTRINSIC(type, name, parameters, result) \
+  template <int = 0>                                        \
+  type name parameters {                                    \
+    return result;                                          \
+  }
+FERRY_SIM_INTRINSIC(int, __clzll, (long long x), x == 0 ? 64 : __builtin_clzll(static_cast<unsigned long long>(x)))
+FERRY_SIM_INTRINSIC(int, __mul24, (int a, int b), static_cast<int>(std::int64_t{a << 8 >> 8} * (b << 8 >> 8)))
+FERRY_SIM_INTRINSIC(unsigned, __umul24, (unsigned a, unsigned b), (a & 0xffffff) * (b & 0xffffff))
+FERRY_SIM_INTRINSIC(int, __mulhi, (int a, int b), static_cast<int>(std::int64_t{a} * b >> 32))
+FERRY_SIM_INTRINSIC(unsigned, umin, (unsigned a, unsigned b), min(a, b))
+FERRY_SIM_INTRINSIC(unsigned, umax, (unsigned a, unsigned b), max(a, b))
+FERRY_SIM_INTRINSIC(int, __float_as_int, (float x), __builtin_bit_cast(int, x))
+FERRY_SIM_INTRINSIC(unsigned, __float_as_uint, (float x), __builtin_bit_cast(unsigned, x))
+FERRY_SIM_INTRINSIC(float, __int_as_float, (int x), __builtin_bit_cast(float, x))
+FERRY_SIM_INTRINSIC(float, __uint_as_float, (unsigned x), __builtin_bit_cast(float, x))
+FERRY_SIM_INTRINSIC(long long, __double_as_longlong, (double x), __builtin_bit_cast(long long, x))
+FERRY_SIM_INTRINSIC(double, __longlong_as_double, (long long x), __builtin_bit_cast(double, x))
+FERRY_SIM_INTRINSIC(int, __float2int_rn, (float x), static_cast<int>(lrintf(x)))
+FERRY_SIM_INTRINSIC(float, __fadd_rn, (float a, float b), a + b)
+FERRY_SIM_INTRINSIC(float, __fmul_rn, (float a, float b), (a * b))
+FERRY_SIM_INTRINSIC(float, __fmaf_rn, (float a, float b, float c), fmaf(a, b, c))
+FERRY_SIM_INTRINSIC(float, __fdividef, (float a, float b), a / b)
+FERRY_SIM_INTRINSIC(float, __saturatef, (float x), fminf(fmaxf(x, 0), 1))
+FERRY_SIM_INTRINSIC(float, rsqrtf, (float x), 1 / sqrtf(x))
+FERRY_SIM_INTRINSIC(double, rsqrt, (double x), 1 / sqrt(x))
+FERRY_SIM_INTRINSIC(void, __trap, (), ferry::sim::detail::fail_kernel("calls __trap"))
+#undef FERRY_SIM_INTRINSIC
 // NOLINTEND(bugprone-reserved-identifier)

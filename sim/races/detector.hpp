@@ -1,0 +1,81 @@
+#pragma once
+
+// The race checker's state. One lock guards it all, and a `session` holds that.
+
+#include <sched.h>
+
+#include "page_filter.hpp"
+#include "shadow.hpp"
+
+namespace ferry::sim::detail {
+
+struct detector {
+  std::atomic_flag locked;
+  chain_table chains;
+  state_table states;
+  std::map<std::uintptr_t, std::shared_ptr<shadow>> shadows;  ///< By their starts. One with two addresses is here twice
+  std::unordered_map<const void*, vector_clock> flags;        ///< What each lock, atomic or flag passes on
+  std::set<call_stack> stacks;
+  std::uint64_t order = 0;
+
+  /// What an instruction has lately worked on. It saves the look-ups of most accesses.
+  struct shortcut {
+    std::uintptr_t site_key = 0, start = 0;
+    const actor* by = nullptr;
+    access_site* site = nullptr;
+    shadow* memory = nullptr;
+  };
+  std::array<shortcut, 61> shortcuts;  ///< Cleared when a site or a shadow goes
+};
+
+/// False before the program's constructors, and in a forked child.
+inline constinit bool detector_is_on = false;
+
+/// The actors of this thread: its own, and the operation that it is running, if any.
+inline constinit thread_local actor *thread_actor = nullptr, *operation_actor = nullptr;
+
+/// Whether this thread is in the program's own code, of which the detector must hear.
+inline bool is_checked() { return detector_is_on && !this_thread.in_runtime; }
+
+/// The detector, locked, as the actor that this thread is running sees it.
+class session {
+ public:
+  session();
+  session(const session&) = delete;
+  session& operator=(const session&) = delete;
+  ~session() { all.locked.clear(std::memory_order_release); }
+
+  /// `instruction` is null for a copy or a memset.
+  void touch(const void* start, std::size_t size, access_kind kind, const void* instruction);
+  void replace(shadow& memory);
+
+  /// The actor's clock, to pass on to another.
+  const vector_clock& publish();
+  void learn(const vector_clock& clock);
+
+  void release(const void* flag) { all.flags[flag].join(publish()); }
+  void acquire(const void* flag);
+  /// Like `acquire`, and also follows a plain write of the flag, as by a copy.
+  void await(const void* flag);
+
+  /// Reports what the actor has found, and gives its chain back.
+  void close_segment();
+
+  const call_stack* stack_here();
+
+ private:
+  const scoped_flag unchecked_{this_thread.in_runtime, true};
+
+  access_site& site_for(access_kind kind, const void* instruction);
+  state_id apply(access_site& site, const shadow& memory, state_id from, std::size_t offset, std::size_t count);
+
+ public:
+  detector& all = immortal<detector>();
+  actor& me;
+};
+
+/// Prints it, unless the same two lines have raced before, and makes the program's exit status non-zero.
+void report(const race& found);
+void watch_end_of_program();
+
+}  // namespace ferry::sim::detail
