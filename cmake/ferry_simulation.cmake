@@ -50,8 +50,15 @@ function(_ferry_add_race_checker)
               -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset -fno-builtin-memcmp
               "$<$<CXX_COMPILER_ID:GNU>:--param=tsan-distinguish-volatile=1;--param=tsan-instrument-func-entry-exit=0;-Wno-tsan>"
               "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -tsan-distinguish-volatile=1>")
-  set(wrapped parallel parallel_sections parallel_loop_nonmonotonic_dynamic parallel_loop_nonmonotonic_guided barrier
-              loop_end sections_end critical_start critical_end critical_name_start critical_name_end)
+  # GCC does not report a struct that a call takes or returns, as in `p[i] = make_float4(...)`, unless it is inlined.
+  target_compile_options(ferry_race_checker INTERFACE 
+    "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<OR:$<CONFIG:Debug>,$<CONFIG:>>>:-O1;-finline-small-functions;-finline-functions>")
+
+  set(wrapped static dynamic guided runtime nonmonotonic_dynamic nonmonotonic_guided nonmonotonic_runtime
+              maybe_nonmonotonic_runtime)
+  list(TRANSFORM wrapped PREPEND parallel_loop_)
+  list(APPEND wrapped parallel parallel_sections barrier loop_end sections_end critical_start critical_end
+       critical_name_start critical_name_end)
   list(TRANSFORM wrapped PREPEND GOMP_)
   list(APPEND wrapped memcpy memmove memset memcmp __cxa_guard_acquire __cxa_guard_release)
   list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")

@@ -30,7 +30,7 @@ std::byte* next_in_arena(const allocation& memory) {
 // Odd seeds hand a freed address out again at once, as the driver does. Even seeds leave it as a trap.
 std::byte* find_addresses(const allocation& memory) {
   auto& freed = the_memory().recently_freed;
-  if (chosen().seed % 2 == 1) {
+  if (chosen().seed % 2 == 1 && memory.of_variable == nullptr) {
     for (auto old = freed.rbegin(); old != freed.rend(); ++old) {
       if (whole_pages(old->size) != whole_pages(memory.size) || old->packed != memory.packed) continue;
       std::byte* const pages = old->base - lead_of(*old);
@@ -101,8 +101,9 @@ void stop_charging(allocation& memory) {
   }
 }
 
-allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located) {
+allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located, const variable* of_variable) {
   auto memory = std::make_shared<allocation>();
+  memory->of_variable = of_variable;
   memory->host_located = host_located;
   memory->kind = kind;
   memory->gpu = gpu;

@@ -92,7 +92,8 @@ cudaError_t cudaFree(void* address) {
     if (memory->kind == memory_kind::pool) {
       // No wait here. The scheduler, which may be in the middle of using it, takes it away.
       free_pool_memory(*memory);
-      submit(make_stream(current_context(), stream_kind::non_blocking), {.run = [memory] { release(memory); }});
+      submit(make_stream(current_context(), stream_kind::non_blocking),
+             {.run = [memory] { checker->replace(*memory), release(memory); }});
       return;
     }
     require(memory->kind == memory_kind::device || memory->kind == memory_kind::managed);

@@ -97,7 +97,8 @@ std::byte* backing_of_reserved(const void* address);
 
 // Allocations.
 
-allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located = false);
+allocation_ptr allocate(memory_kind kind, int gpu, std::size_t size, bool host_located = false,
+                        const variable* of_variable = nullptr);
 void add_allocation(const allocation_ptr& memory);
 void add_managed_variables();
 void load_variables(const context& user);

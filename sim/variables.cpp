@@ -42,7 +42,6 @@ void copy_from_symbol(void* to, const void* symbol, std::size_t size, std::size_
 }  // namespace
 
 void add_variable_bytes(void* start, std::size_t size, bool writable) {
-  if (running_on_gpu >= 0) return;  // it is static in a function, where no call can name it
   const std::lock_guard lock{the_machine().mutex};
   auto* const bytes = static_cast<std::byte*>(start);
   immortal<variable_table>().try_emplace(start, variable{bytes, {bytes, bytes + size}, writable});
@@ -51,9 +50,9 @@ void add_variable_bytes(void* start, std::size_t size, bool writable) {
 void load_variables(const context& user) {
   for (const auto& [address, declared] : immortal<variable_table>()) {
     if (user.home->variables.contains(address)) continue;
-    const allocation_ptr memory = allocate(memory_kind::device, user.gpu, declared.first_values.size());
+    const allocation_ptr memory =
+        allocate(memory_kind::device, user.gpu, declared.first_values.size(), false, &declared);
     memory->owner = user.home;
-    memory->of_variable = &declared;
     std::memcpy(memory->backing, declared.first_values.data(), memory->size);
     user.home->variables[address] = memory;
   }

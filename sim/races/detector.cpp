@@ -106,21 +106,50 @@ void session::learn(const vector_clock& clock) {
   if (me.clock.join(clock) && !me.is_kernel()) close_segment();
 }
 
+const std::pair<const std::uintptr_t, std::shared_ptr<shadow>>* session::shadow_at(const void* address) const {
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  auto found = all.shadows.upper_bound(number);
+  if (found == all.shadows.begin()) return nullptr;
+  --found;
+  return number - found->first < found->second->size ? &*found : nullptr;
+}
+
+// What else a kernel touches is its own, as shared memory is, even though all kernels have it at one address.
+bool session::is_flag(const void* address) const { return !me.is_kernel() || shadow_at(address) != nullptr; }
+
+void session::release(const void* flag) {
+  if (is_flag(flag)) all.flags[flag].join(publish());
+}
+
 void session::acquire(const void* flag) {
-  if (const auto found = all.flags.find(flag); found != all.flags.end()) learn(found->second);
+  if (const auto found = all.flags.find(flag); found != all.flags.end() && is_flag(flag)) learn(found->second);
 }
 
 void session::await(const void* flag) {
   acquire(flag);
-  const auto address = reinterpret_cast<std::uintptr_t>(flag);
-  const auto next = all.shadows.upper_bound(address);
-  if (next == all.shadows.begin()) return;
-  const auto& [start, memory] = *std::prev(next);
-  if (address - start >= memory->size) return;
+  const auto* const found = shadow_at(flag);
+  if (found == nullptr) return;
   // A copy, because learning may change the table.
-  for (const access_ptr& old : std::vector{all.states[memory->at(address - start)]}) {
+  for (const access_ptr& old :
+       std::vector{all.states[found->second->at(reinterpret_cast<std::uintptr_t>(flag) - found->first)]}) {
     if (old->kind == access_kind::write) learn(old->in->clock);
   }
+}
+
+void session::arrive(const void* barrier) {
+  barrier_state& state = all.barriers[barrier];
+  state.gathered.join(publish());
+  ++state.arrived;
+}
+
+void session::depart(const void* barrier) {
+  barrier_state& state = all.barriers[barrier];
+  if (state.departing == 0) {
+    state.of_round = state.gathered;
+    state.departing = std::exchange(state.arrived, 0);
+  }
+  --state.departing;
+  learn(state.of_round);
 }
 
 }  // namespace ferry::sim::detail

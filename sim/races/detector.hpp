@@ -9,12 +9,19 @@
 
 namespace ferry::sim::detail {
 
+/// The first to depart fixes what a round passes on, since it may arrive for the next before the others have woken.
+struct barrier_state {
+  vector_clock gathered, of_round;
+  unsigned arrived = 0, departing = 0;
+};
+
 struct detector {
   std::atomic_flag locked;
   chain_table chains;
   state_table states;
   std::map<std::uintptr_t, std::shared_ptr<shadow>> shadows;  ///< By their starts. One with two addresses is here twice
   std::unordered_map<const void*, vector_clock> flags;        ///< What each lock, atomic or flag passes on
+  std::unordered_map<const void*, barrier_state> barriers;
   std::set<call_stack> stacks;
   std::uint64_t order = 0;
 
@@ -53,10 +60,14 @@ class session {
   const vector_clock& publish();
   void learn(const vector_clock& clock);
 
-  void release(const void* flag) { all.flags[flag].join(publish()); }
+  void release(const void* flag);
   void acquire(const void* flag);
   /// Like `acquire`, and also follows a plain write of the flag, as by a copy.
   void await(const void* flag);
+
+  /// Ahead of a barrier, and behind it.
+  void arrive(const void* barrier);
+  void depart(const void* barrier);
 
   /// Reports what the actor has found, and gives its chain back.
   void close_segment();
@@ -66,6 +77,8 @@ class session {
  private:
   const scoped_flag unchecked_{this_thread.in_runtime, true};
 
+  [[nodiscard]] const std::pair<const std::uintptr_t, std::shared_ptr<shadow>>* shadow_at(const void* address) const;
+  [[nodiscard]] bool is_flag(const void* address) const;
   access_site& site_for(access_kind kind, const void* instruction);
   state_id apply(access_site& site, const shadow& memory, state_id from, std::size_t offset, std::size_t count);
 

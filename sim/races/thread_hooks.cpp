@@ -100,6 +100,13 @@ int pthread_once(pthread_once_t* control, void (*routine)()) {
                     }));
 }
 
+int pthread_barrier_wait(pthread_barrier_t* barrier) noexcept {
+  if (is_checked()) session{}.arrive(barrier);
+  const int status = FERRY_SIM_ORIGINAL(pthread_barrier_wait)(barrier);
+  if (is_checked()) session{}.depart(barrier);
+  return status;
+}
+
 #define FERRY_SIM_LOCK(name, parameters, ...) \
   int name parameters { return after_lock(lock, FERRY_SIM_ORIGINAL(name)(lock __VA_OPT__(, ) __VA_ARGS__)); }
 #define FERRY_SIM_UNLOCK(name, type) \
@@ -130,7 +137,7 @@ FERRY_SIM_UNLOCK(sem_post, sem_t)
     const int status = FERRY_SIM_ORIGINAL(name)(__VA_ARGS__); \
     return after_lock(lock), status;                          \
   }
-FERRY_SIM_WAIT(pthread_barrier_wait, (pthread_barrier_t * lock) noexcept, lock)
+
 FERRY_SIM_WAIT(pthread_cond_wait, (pthread_cond_t * on, pthread_mutex_t* lock), on, lock)
 FERRY_SIM_WAIT(pthread_cond_timedwait, (pthread_cond_t * on, pthread_mutex_t* lock, const timespec* until), on, lock,
                until)

@@ -40,7 +40,7 @@ void drop(command& words, const command& start, int count) {
 bool rewrite_file(const std::string& path) {
   std::ostringstream text;
   text << std::ifstream{path}.rdbuf();
-  if (std::ofstream{path} << ferry::sim::rewriter::rewrite(text.str()) << std::flush) return true;
+  if (std::ofstream{path} << ferry::sim::rewriter::file_rewriter{text.view()}.run() << std::flush) return true;
   std::fprintf(stderr, "ferry-sim: cannot write %s\n", path.c_str());
   return false;
 }

@@ -4,127 +4,109 @@
 
 #include <set>
 
-#include "declarations.hpp"
+#include "launches.hpp"
 
 namespace ferry::sim::rewriter {
 
 /// The words that the preprocessor must leave in place.
 inline constexpr std::string_view markers[]{"__global__", "__device__", "__constant__", "__shared__"};
 
-inline const std::string shim = " ::ferry::sim::detail::";
-
-/// Where the expression starts that names the kernel of the `<<<` at `chevrons`.
-inline position callee_of(const source& s, position chevrons) {
-  position start = chevrons;
-  for (int angles = 0; !s.ends_statement(start - 1) && !s.opens(start - 1);) {
-    const position last = start - 1, first = s.partner(last);
-    const bool is_condition = s[last] == ")" && s.is(first - 1, {"if", "constexpr", "for", "while", "switch"});
-    const bool is_attribute = s[last] == "]" && s[first + 1] == "[";
-    if (angles == 0 && (is_condition || is_attribute || s.is(last, {",", "?", ":", "else", "do", "return"}))) break;
-    angles = std::max(0, angles + (s[last] == ">" ? 1 : s[last] == "<" ? -1 : 0));
-    start = first;
+/// Follows the braces of a file, to tell which namespace a declaration is in.
+class scope_tracker {
+ public:
+  void pass(const source& s, position at) {
+    if (s[at] == "namespace") keyword_ = at;
+    if (s[at] == "{") {
+      const bool is_linkage = s.is_literal(at - 1) && s[at - 2] == "extern";
+      open_.push_back({is_linkage || keyword_ != 0, keyword_ != 0 ? path() + s.spell({keyword_, at}) : path()});
+    }
+    if (s[at] == "}" && !open_.empty()) open_.pop_back();
+    if (s.ends_statement(at)) keyword_ = 0;
   }
-  return start;
-}
 
-inline bool opens_launch(const source& s, position at) {
-  return s[at] == "<<" && s[at + 1] == "<" && s[at - 1] != "operator";
-}
+  [[nodiscard]] bool in_function() const { return !open_.empty() && !open_.back().is_namespace; }
+  [[nodiscard]] std::string path() const { return open_.empty() ? "" : open_.back().path; }
 
-/// `k<<<grid, block>>>(a)` becomes `(configure_launch(grid, block), k(a))`, so that the compiler chooses the overload
-/// and converts the arguments. A launch that is cut short is left for the compiler to report.
-inline void rewrite_launch(source& s, position chevrons) {
-  // The last `>>>(` counts, since template arguments in the configuration may end in the same way.
-  position close = 0;
-  for (position at = chevrons + 2; !s.is(at, {"", ";"}) && !s.closes(at) && !opens_launch(s, at);
-       at = s.partner(at) + 1) {
-    if (s[at] == ">" && s[at + 1] == ">" && s[at + 2] == ">" && s[at + 3] == "(") close = at;
-  }
-  if (close == 0 || s.partner(close + 3) == s.size()) return;
-  const token_range callee{callee_of(s, chevrons), chevrons};
-  for (position at = callee.begin; at < chevrons + 2; ++at) s.erase(at);
-  for (position at = close; at < close + 3; ++at) s.erase(at);
-  s.insert_before(chevrons, "(" + shim + "configure_launch(");
-  s.insert_before(close, "), " + s.spell(callee));
-  s.insert_after(s.partner(close + 3), ")");
-}
+ private:
+  struct scope {
+    bool is_namespace;
+    std::string path;
+  };
 
-/// A kernel that is called with a launch configured queues itself, and returns.
-inline void rewrite_kernel(source& s, position marker) {
-  position open = marker;
-  while (s[open] != "(" && !s.ends_statement(open)) open = std::max(s.after(open), after_annotation(s, open));
-  position body = open;
-  while (!s.is(body, {"", ";", "{", "=", ","}) && !s.closes(body)) body = s.after(body);
-  if (s[open] != "(" || s[body] != "{" || s.partner(body) == s.size()) return;
+  std::vector<scope> open_;
+  position keyword_ = 0;
+};
 
-  std::string types, arguments;
-  const std::vector<position> starts = split_list(s, open + 1);
-  const bool has_parameters = s[open + 1] != ")" && (s[open + 1] != "void" || s[open + 2] != ")");
-  for (std::size_t i = 0; has_parameters && i + 1 < starts.size(); ++i) {
-    const declarator parameter = read_declarator(s, starts[i], false);
-    std::string name = s.spell(parameter.name);
-    if (name.empty()) s.insert_before(parameter.name.begin, name = " ferry_sim_parameter_" + std::to_string(i));
-    const char* const dots = parameter.is_pack ? "..." : "";
-    types.append(i == 0 ? "" : ", ").append("decltype(").append(name).append(")").append(dots);
-    arguments.append(", ").append(name).append(dots);
-  }
-  // The runtime calls it through its address, so it must stay one function, with its own parameters.
-#ifdef __clang__
-  s.insert_before(marker, "__attribute__((noinline, used)) ");
-#else
-  s.insert_before(marker, "__attribute__((noipa)) ");
-#endif
-  s.insert_after(body, "if (" + shim + "configured_launch != nullptr) return" + shim + "launch_configured<" + types +
-                           ">(" + shim + "calling_function()" + arguments + ");");
-  s.insert_before(s.partner(body), shim + "reach_end_of_kernel();");
-}
-
-/// Follows a declaration with one more for each of its names, which passes it to `function`.
-inline void announce(source& s, const variable_declaration& declared, const char* storage, const char* function) {
-  for (const token_range& name : declared.names) {
-    s.insert_after(declared.ends.back(), std::string{" [[maybe_unused]] "} + storage + " const bool ferry_sim_" +
-                                             std::to_string(name.begin) + " =" + shim + function + "(" + s.spell(name) +
-                                             ");");
-  }
-}
-
-/// One block runs at a time, so a static variable can stand for each block's own.
-inline void rewrite_shared(source& s, const variable_declaration& declared, position marker) {
-  if (declared.find(s, "static") == 0) s.insert_before(marker, "static ");
-  const position dynamic = declared.find(s, "extern");
-  if (dynamic == 0) return announce(s, declared, "", "use_shared");
-  s.erase(dynamic);
-  s.insert_before(declared.specifiers.begin, "[[maybe_unused]] ");
+/// `extern __shared__ T name[];` becomes a reference to the block's dynamic memory.
+inline void rewrite_dynamic_shared(source& s, const variable_declaration& declared) {
+  s.erase(declared.find(s, "extern"));
   for (std::size_t i = 0; i < declared.names.size(); ++i) {
     s.insert_before(declared.names[i].begin, "(&");
     s.insert_after(declared.names[i].end - 1, ")");
-    s.insert_before(declared.ends[i], " =" + shim + "dynamic_shared{}");
+    s.insert_before(declared.ends[i], " __attribute__((unused)) =" + shim + "dynamic_shared{}");
   }
 }
 
-inline void rewrite_device_variable(source& s, const variable_declaration& declared) {
-  for (const char* other : {"extern", "template", "typedef", "__shared__", "\"ferry_sim_managed\""}) {
-    if (declared.find(s, other) != 0) return;
-  }
-  announce(s, declared, "static", "add_variable");
-}
+class file_rewriter {
+ public:
+  explicit file_rewriter(std::string_view preprocessed) : s_{preprocessed} {}
 
-inline std::string rewrite(std::string_view preprocessed) {
-  source s{preprocessed};
-  std::set<position> announced;
-  for (position at = 1; at < s.size(); ++at) {
-    if (opens_launch(s, at)) rewrite_launch(s, at);
-    if (std::ranges::find(markers, s[at]) == std::end(markers)) continue;
-    s.erase(at);
-    if (s[at] == "__global__") {
-      rewrite_kernel(s, at);
-    } else if (const variable_declaration declared = read_variables(s, at); s[at] == "__shared__") {
-      rewrite_shared(s, declared, at);
-    } else if (announced.insert(declared.specifiers.begin).second) {
-      rewrite_device_variable(s, declared);
+  std::string run() {
+    for (position at = 1; at < s_.size(); ++at) {
+      scopes_.pass(s_, at);
+      if (opens_launch(s_, at)) rewrite_launch(s_, at);
+      // It cannot be a macro, because the standard library has an attribute of this name.
+      if (s_[at] == "__noinline__" && !s_.is(at - 1, {"(", "[", ",", "::"})) s_.erase(at);
+      if (std::ranges::find(markers, s_[at]) == std::end(markers)) continue;
+      s_.erase(at);
+      if (s_[at] == "__global__") {
+        rewrite_kernel(s_, at);
+      } else if (s_[at] == "__shared__") {
+        rewrite_shared(at);
+      } else if (!scopes_.in_function()) {
+        rewrite_device_variable(at);
+      }
+    }
+    return s_.edited();
+  }
+
+ private:
+  bool is_new(const token_range& name) { return declared_.insert(scopes_.path() + " " + s_.spell(name)).second; }
+
+  // One block runs at a time, so a static variable can stand for each block's own.
+  void rewrite_shared(position marker) {
+    const variable_declaration found = read_variables(s_, marker);
+    const bool is_dynamic = found.find(s_, "extern") != 0;
+    if (is_dynamic && !scopes_.in_function() && !is_new(found.names.front())) {
+      for (position at = found.specifiers.begin; at <= found.ends.back(); ++at) s_.erase(at);
+      return;
+    }
+    position specifier = marker + 1;
+    while (s_[specifier] == "alignas") {
+      specifier = after_annotation(s_, specifier);
+    }
+    if (found.find(s_, "static") == 0) s_.insert_before(specifier, "static ");
+    if (is_dynamic) return rewrite_dynamic_shared(s_, found);
+    for (const token_range& name : found.names) {
+      if (scopes_.in_function()) s_.insert_after(found.ends.back(), shim + "use_shared(" + s_.spell(name) + ");");
     }
   }
-  return s.edited();
-}
+
+  void rewrite_device_variable(position marker) {
+    const variable_declaration found = read_variables(s_, marker);
+    for (const char* other : {"extern", "template", "typedef", "__shared__", "\"ferry_sim_managed\""}) {
+      if (found.find(s_, other) != 0) return;
+    }
+    for (const token_range& name : found.names) {
+      if (!is_new(name)) continue;
+      s_.insert_after(found.ends.back(), " [[maybe_unused]] static const bool ferry_sim_" + std::to_string(name.begin) +
+                                             " =" + shim + "add_variable(" + s_.spell(name) + ");");
+    }
+  }
+
+  source s_;
+  scope_tracker scopes_;
+  std::set<std::string> declared_;  // variables outside functions, with their namespaces
+};
 
 }  // namespace ferry::sim::rewriter

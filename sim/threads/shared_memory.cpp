@@ -20,7 +20,7 @@ std::atomic<bool> program_has_dynamic{false};
 }  // namespace
 
 void use_shared_bytes(void* start, std::size_t size) {
-  if (running_kernel == nullptr) return;  // it is declared outside a function
+  if (running_kernel == nullptr) return;  // the host has called a __device__ function
   for (std::size_t i = 0; i < shared_count; ++i) {
     if (shared_variables[i] == start) return;
   }

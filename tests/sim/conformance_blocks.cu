@@ -51,6 +51,24 @@ __device__ T* dynamic_array() {
 }
 
 extern __shared__ int outside_a_function[];
+// clang-format off
+__shared__ extern int outside_a_function[];
+// clang-format on
+
+__device__ __noinline__ int exchange_in_a_case(int chosen) {
+  switch (chosen) {
+    case 0:
+      __shared__ alignas(16) int cells[2];
+      cells[rank()] = rank();
+      __syncthreads();
+      return cells[1 - rank()];
+    default:
+      return -1;
+  }
+}
+
+KERNEL(in_a_case, exchange_in_a_case(0))
+KERNEL(clamped_nan, max(nanf(""), 2.0F * rank()) + min(nanf(""), 1.0F))
 
 __global__ void reverse_dynamic(int* out) {
   static volatile __shared__ int last;
@@ -130,8 +148,14 @@ TEST_CASE("the threads of a block share memory and wait for each other") {
   need_gpus();
   check_threads(blocks::transpose, {32, 32}, [](int t) { return t % 32 * 32 + t / 32 + 1024; });
   check_threads(blocks::reverse_dynamic, 100, [](int t) { return 99 - t + 3; }, 100 * sizeof(int));
+  check_threads(blocks::in_a_case, 2, [](int t) { return 1 - t; });
   check_threads(blocks::block_votes, 70, [](int) { return 105; });
   check_threads(blocks::barrier_after_return, 64, [](int t) { return t < 32 ? 16 : -1; });
+}
+
+TEST_CASE("min and max prefer a number to a NaN") {
+  need_gpus();
+  check_threads(blocks::clamped_nan, 2, [](int t) { return 2 * t + 1; });
 }
 
 TEST_CASE("more than 48 KiB of dynamic shared memory must be asked for") {

@@ -19,20 +19,14 @@ struct team {
   void (*body)(void*);
   void* data;
   char start{}, end{};
-  char barriers[2]{};  ///< In turn, so that a thread that is slow to leave one learns nothing from the next
 };
 
-struct membership {
-  team* of = nullptr;
-  unsigned barriers = 0;
-};
-
-constinit thread_local membership own_team;
+constinit thread_local const team* own_team = nullptr;
 constexpr char unnamed_critical = 0;
 
 void run_member(void* erased) {
   team& joined = *static_cast<team*>(erased);
-  const membership outer = std::exchange(own_team, {&joined});
+  const team* const outer = std::exchange(own_team, &joined);
   acquire_from(&joined.start);
   joined.body(joined.data);
   release_to(&joined.end);
@@ -40,11 +34,10 @@ void run_member(void* erased) {
 }
 
 void pass_barrier(void (*wait)()) {
-  if (own_team.of == nullptr) return wait();
-  const char* const flag = &own_team.of->barriers[own_team.barriers++ % 2];
-  release_to(flag);
+  if (own_team == nullptr || !is_checked()) return wait();
+  session{}.arrive(own_team);
   wait();
-  acquire_from(flag);
+  session{}.depart(own_team);
 }
 
 }  // namespace
@@ -64,6 +57,14 @@ extern "C" {
                    chunk, flags)
 FERRY_SIM_REGION(parallel, (unsigned n, unsigned flags), n, flags)
 FERRY_SIM_REGION(parallel_sections, (unsigned n, unsigned count, unsigned flags), n, count, flags)
+#define FERRY_SIM_RUNTIME_LOOP(name) \
+  FERRY_SIM_REGION(name, (unsigned n, long from, long to, long step, unsigned flags), n, from, to, step, flags)
+FERRY_SIM_RUNTIME_LOOP(parallel_loop_runtime)
+FERRY_SIM_RUNTIME_LOOP(parallel_loop_nonmonotonic_runtime)
+FERRY_SIM_RUNTIME_LOOP(parallel_loop_maybe_nonmonotonic_runtime)
+FERRY_SIM_LOOP(parallel_loop_static)
+FERRY_SIM_LOOP(parallel_loop_dynamic)
+FERRY_SIM_LOOP(parallel_loop_guided)
 FERRY_SIM_LOOP(parallel_loop_nonmonotonic_dynamic)
 FERRY_SIM_LOOP(parallel_loop_nonmonotonic_guided)
 

@@ -87,6 +87,16 @@ void pool_free(bool waits) {
   cudaFreeAsync(cell, owner);
 }
 
+// It does not wait for pool memory.
+void plain_free_of_pool_memory(bool waits) {
+  const stream s;
+  int* cell = nullptr;
+  cudaMallocAsync(&cell, sizeof(int), s);
+  increment<<<1, 1, 0, s>>>(cell);
+  if (waits) cudaStreamSynchronize(s);
+  cudaFree(cell);
+}
+
 // A small cudaMemcpy from pageable memory returns before it has arrived.
 void after_pageable_copy(bool waits) {
   const device_ints cell;
@@ -146,6 +156,22 @@ void many_readers(bool waits) {
   increment<<<1, 1, 0, streams[0]>>>(cells);
 }
 
+__global__ void through_shared(float4* cell) {
+  extern __shared__ int count[];
+  atomicExch(count, 0);
+  *cell = make_float4(1, 2, 3, 4);
+  __threadfence();
+  atomicAdd(count, 1);
+}
+
+// Shared memory is each block's own, so nothing passes through it from one kernel to another.
+void shared_memory(bool apart) {
+  const device_ints cells(8);
+  const stream first, second;
+  through_shared<<<1, 1, sizeof(int), first>>>(static_cast<float4*>(cells.handle));
+  through_shared<<<1, 1, sizeof(int), second>>>(static_cast<float4*>(cells.handle) + (apart ? 1 : 0));
+}
+
 __constant__ int step;
 __global__ void add_step(int* cell) { *cell += step; }
 
@@ -177,6 +203,7 @@ TEST_CASE("each way to order two streams is understood", "[alone]") {
       {"a graph", in_graph},
       {"a peer copy", peer_copy},
       {"a pool", pool_free, {"cudaFreeAsync"}},
+      {"cudaFree of pool memory", plain_free_of_pool_memory},
       {"a pageable copy", after_pageable_copy, {"the legacy stream"}},
       {"a flag in mapped memory", mapped_flag},
   });
@@ -187,5 +214,6 @@ TEST_CASE("only accesses that conflict are races", "[alone]") {
   check_scenarios({{"atomics", atomics, {"bytes 4 to 7"}},
                    {"neighbouring bytes", neighbouring_bytes, {"bytes 31 to 31", "cudaMemset2DAsync"}},
                    {"many readers", many_readers},
+                   {"shared memory", shared_memory, {"bytes 0 to 15"}},
                    {"a constant", constant, {"add_step", "cudaMemcpyToSymbolAsync"}}});
 }

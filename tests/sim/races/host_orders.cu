@@ -80,6 +80,22 @@ void by_condition(bool waits) {
   lock.unlock();
 }
 
+void by_barrier(bool waits) {
+  const pinned_ints cell;
+  pthread_barrier_t barrier;
+  pthread_barrier_init(&barrier, nullptr, 2);
+  const std::jthread writer{[&] {
+    std::this_thread::sleep_for(5ms);  // the last to come is the first to go on
+    pthread_barrier_wait(&barrier);
+    cell[0] = 1;
+    pthread_barrier_wait(&barrier);
+  }};
+  pthread_barrier_wait(&barrier);
+  if (!waits) use(cell[0]);
+  pthread_barrier_wait(&barrier);
+  use(cell[0]);
+}
+
 // Both threads call CUDA, which orders nothing between them.
 void by_join(bool waits) {
   const device_ints cell;
@@ -129,6 +145,9 @@ void registered(bool waits) {
   }
 #pragma omp parallel for schedule(dynamic) num_threads(4)
   for (int i = 0; i < 5; ++i) ++cells[i];
+  cells[0] = 0;
+#pragma omp parallel for schedule(runtime) num_threads(4)
+  for (int i = 0; i < 5; ++i) ++cells[i];
   increment<<<1, 5>>>(cells);
 }
 
@@ -144,6 +163,7 @@ TEST_CASE("each way to order two threads is understood", "[alone]") {
                    {"call_once", by_once},
                    {"a static variable", by_static},
                    {"a condition variable", by_condition},
+                   {"a barrier", by_barrier},
                    {"a join", by_join}});
 }
 

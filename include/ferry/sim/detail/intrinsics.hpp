@@ -19,14 +19,14 @@ template <class A, class B>
   requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
 constexpr std::common_type_t<A, B> min(A a, B b) {
   const std::common_type_t<A, B> x = a, y = b;
-  return y < x ? y : x;
+  return y < x || x != x ? y : x;  // NOLINT(misc-redundant-expression): a NaN loses, as in fmin
 }
 
 template <class A, class B>
   requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>
 constexpr std::common_type_t<A, B> max(A a, B b) {
   const std::common_type_t<A, B> x = a, y = b;
-  return x < y ? y : x;
+  return x < y || x != x ? y : x;  // NOLINT(misc-redundant-expression)
 }
 
 inline long long clock64() { return ferry::sim::detail::device_cycles(); }

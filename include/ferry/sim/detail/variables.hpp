@@ -17,9 +17,8 @@ void* address_of_variable(T& variable) {
 
 /// Poisons the variable and counts it against the limit, the first time in each block.
 template <class T>
-bool use_shared(T& variable) {
+void use_shared(T& variable) {
   use_shared_bytes(address_of_variable(variable), sizeof(T));
-  return true;
 }
 
 /// Initialises the reference that stands for an `extern __shared__` array.
