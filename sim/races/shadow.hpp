@@ -26,7 +26,8 @@ class state_table {
 
   void hold(state_id id, std::size_t count = 1) { states_[id].holders += count; }
   void drop(state_id id, std::size_t count = 1) {
-    if ((states_[id].holders -= count) != 0 || id == 0) return;
+    states_[id].holders -= count;
+    if (states_[id].holders != 0 || id == 0) return;
     states_[id].accesses = {};
     unused_.push_back(id);
   }

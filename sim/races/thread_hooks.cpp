@@ -78,7 +78,8 @@ extern "C" {
 
 int pthread_create(pthread_t* id, const pthread_attr_t* attributes, void* (*routine)(void*), void* argument) noexcept {
   if (!is_checked()) return FERRY_SIM_ORIGINAL(pthread_create)(id, attributes, routine, argument);
-  auto* const start = new new_thread{routine, argument};
+  auto* const start = new (std::nothrow) new_thread{routine, argument};
+  if (start == nullptr) return EAGAIN;
   start->own.clock = session{}.publish();
   const int status = FERRY_SIM_ORIGINAL(pthread_create)(id, attributes, run_thread, start);
   if (status != 0) delete start;

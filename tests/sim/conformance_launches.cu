@@ -102,14 +102,16 @@ TEST_CASE("a launch may stand in a macro or any statement, and name its kernel b
   CHECK(read_int(cell) == 1);
 
   const std::array table{&store};
-  const auto* const holder = &table;
   // clang-format off
   store ONE_THREAD (cell, 2);
   CHECK(read_int(cell) == 2);
   if (read_int(cell) == 2) (*table[0])<<<1, 1>>>(cell, 3); else store<<<1, 1>>>(cell, 0);
   CHECK(read_int(cell) == 3);
+#ifndef __CUDA__  // nvcc allows spaces within the brackets; clang's CUDA mode does not
+  const auto* const holder = &table;
   holder->at(0) << < dim3{1, 1}, launches::one<std::vector<std::vector<int>>>(0), 8 >> 4 >> > (cell, 4);
   CHECK(read_int(cell) == 4);
+#endif
   for (const bool first : {true, false}) {
     first ? store<<<1, 1>>>(cell, 5) : store<<<1, 1>>>(cell, 6);
     CHECK(read_int(cell) == (first ? 5 : 6));

@@ -75,7 +75,7 @@ void stencil(waits_but wait) {
   });
   each_gpu([&](const strip& own, const strip&, const strip&, int* part) {
     wait.host("result", own.downloaded);
-    const int sum = std::accumulate(part, part + cells, 0U);
+    const long sum = std::accumulate(part, part + cells, 0L);
     check_ok(wait.left_out == "needless" && sum != 27 * cells);
   });
   each_gpu([](auto&&...) { cudaDeviceSynchronize(); });

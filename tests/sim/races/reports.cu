@@ -52,16 +52,16 @@ TEST_CASE("a report names both operations, their bytes and the missing wait, onc
                     launch = at(reports::first_line + 5);
   const ferry::test::process_result result = rerun();
   CHECK(result.exit_code == 66);
-  for (const std::string& words :
-       {std::string{"race on bytes 40 to 59 of the 400 bytes of device memory at 0x"},
-        " on GPU 1, allocated at " + allocation, std::string{"written by cudaMemsetAsync in stream "},
-        " of GPU 0, at " + memset,
-        "read by the kernel reports::read_some(int const*, int*) at " + at(reports::kernel_line) +
-            ", in the legacy stream of GPU 1, launched at " + launch,
-        std::string{"missing: the legacy stream of GPU 1 must wait for stream "},
-        "cudaEventRecord after " + memset + ", and cudaStreamWaitEvent before " + launch}) {
-    CHECK_THAT(result.output, ContainsSubstring(words));
-  }
+  const std::vector<std::string> expected{
+      std::string{"race on bytes 40 to 59 of the 400 bytes of device memory at 0x"},
+      " on GPU 1, allocated at " + allocation,
+      std::string{"written by cudaMemsetAsync in stream "},
+      " of GPU 0, at " + memset,
+      "read by the kernel reports::read_some(int const*, int*) at " + at(reports::kernel_line) +
+          ", in the legacy stream of GPU 1, launched at " + launch,
+      std::string{"missing: the legacy stream of GPU 1 must wait for stream "},
+      "cudaEventRecord after " + memset + ", and cudaStreamWaitEvent before " + launch};
+  for (const std::string& words : expected) CHECK_THAT(result.output, ContainsSubstring(words));
   // The next memset does not wait for the kernel either.
   CHECK_THAT(result.output, ContainsSubstring("after 2 race(s)"));
 }
