@@ -61,7 +61,7 @@ inline void rewrite_kernel(source& s, position marker) {
     if (name.empty()) s.insert_before(parameter.name.begin, name = " ferry_sim_parameter_" + std::to_string(i));
     const char* const dots = parameter.is_pack ? "..." : "";
     types.append(i == 0 ? "" : ", ").append("decltype(").append(name).append(")").append(dots);
-    arguments.append(", ").append(name).append(dots);
+    arguments.append(i == 0 ? "{" : ", {").append(name).append("}").append(dots);
   }
   // The runtime calls it through its address, so it must stay one function, with its own parameters.
 #ifdef __clang__
@@ -69,8 +69,9 @@ inline void rewrite_kernel(source& s, position marker) {
 #else
   s.insert_before(marker, "__attribute__((noipa)) ");
 #endif
-  s.insert_after(body, "if (" + shim + "configured_launch != nullptr) return" + shim + "launch_configured<" + types +
-                           ">(" + shim + "calling_function()" + arguments + ");");
+  // The empty asm keeps the call from becoming a jump, which would hide its caller.
+  s.insert_after(body, "if (" + shim + "configured_launch != nullptr) {" + shim + "launch_configured<" + types + ">(" +
+                           arguments + "); __asm__ volatile(\"\"); return; }");
   s.insert_before(s.partner(body), shim + "reach_end_of_kernel();");
 }
 

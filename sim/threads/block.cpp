@@ -29,7 +29,7 @@ struct block_state {
   thread_code code;
 
   gpu_thread threads[max_block_threads];
-  unsigned finished;
+  unsigned started, finished;
   meeting meetings[max_block_threads];
   unsigned meeting_count;
   unsigned ready[max_block_threads];  ///< A ring
@@ -111,6 +111,7 @@ void finish_thread() {
 void begin_to_cooperate() {
   this_block.cooperates = true;
   block.finished = this_block.running;
+  block.started = block.finished + 1;
   block.current = &block.first_stack;
   for (unsigned rank = 0; rank < this_block.threads; ++rank) {
     const progress ended = rank == this_block.last_at_end ? progress::reached_end : progress::returned;
@@ -131,17 +132,11 @@ void break_standstill() {
   fail_kernel(report.c_str());
 }
 
-[[gnu::always_inline]] inline void start_thread(const thread_code& code) {
-  this_block.running = this_block.started++;
-  threadIdx = this_block.indices[this_block.running];
-  code.run(code.arguments);
-}
-
 void serve_as_fiber();
 
 fiber& next_fiber() {
   if (block.finished == this_block.threads) return block.first_stack;
-  if (block.ready_count == 0 && this_block.started < this_block.threads) {
+  if (block.ready_count == 0 && block.started < this_block.threads) {
     if (block.idle_count > 0) return *block.idle[--block.idle_count];
     make_fiber(block.fibers[block.fiber_count], serve_as_fiber);
     return block.fibers[block.fiber_count++];
@@ -161,7 +156,8 @@ fiber& next_fiber() {
 
 FERRY_SIM_UNTRACED void serve_as_fiber() {
   while (true) {
-    start_thread(block.code);
+    this_block.running = block.started++;
+    block.code.run(block.code.arguments);
     finish_thread();
     block.idle[block.idle_count++] = block.current;
     let_next_run();
@@ -172,7 +168,7 @@ FERRY_SIM_UNTRACED void serve_as_fiber() {
 
 void run_block(const thread_code& code) {
   block.code = code;
-  while (!this_block.cooperates && this_block.started < this_block.threads) start_thread(code);
+  code.run(code.arguments);
   if (!this_block.cooperates) return;
   finish_thread();
   let_next_run();

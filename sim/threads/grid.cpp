@@ -63,7 +63,7 @@ void remark_on_kernel(const char* what) {
   if (immortal<std::set<const void*>>().insert(running_kernel->entry).second) note(about_kernel(what));
 }
 
-[[gnu::noinline]] const void* calling_function() { return _Unwind_FindEnclosingFunction(__builtin_return_address(0)); }
+void* function_around(void* return_address) { return _Unwind_FindEnclosingFunction(return_address); }
 
 launch_scope::launch_scope(const cudaLaunchConfig_t& given)
     : config{given}, outer{std::exchange(configured_launch, this)} {

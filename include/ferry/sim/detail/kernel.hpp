@@ -50,7 +50,6 @@ void* as_seen_by_kernel(const volatile void* pointer);
 struct block_progress {
   const uint3* indices;  ///< The threadIdx of each
   unsigned threads;
-  unsigned started;
   unsigned running;
   unsigned last_at_end;  ///< The latest to reach the kernel's closing brace
   bool cooperates;       ///< One has waited for others, so the runtime chooses who runs
@@ -58,7 +57,7 @@ struct block_progress {
 
 extern block_progress this_block;
 
-/// What each thread does: `run(arguments)`.
+/// `run(arguments)` starts the thread `this_block.running`, and those after it as long as none has waited for another.
 struct thread_code {
   void (*run)(const void*);
   const void* arguments;
@@ -71,8 +70,8 @@ void use_shared_bytes(void* start, std::size_t size);
 void* dynamic_shared_bytes();
 void add_variable_bytes(void* start, std::size_t size, bool writable);
 
-/// The start of the function that calls this.
-const void* calling_function();
+/// The start of the function that a call returns to.
+void* function_around(void* return_address);
 
 /// At the rate that cudaDevAttrClockRate gives.
 long long device_cycles();

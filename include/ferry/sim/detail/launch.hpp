@@ -37,6 +37,17 @@ struct kept_argument {
 
 inline void reach_end_of_kernel() { this_block.last_at_end = this_block.running; }
 
+// The loop is here, where the kernel's type is known, to spare each thread a second indirect call.
+template <class Thread>
+void start_threads(const void* thread) {
+  unsigned rank = this_block.running;
+  do {
+    threadIdx = this_block.indices[rank];
+    this_block.running = rank++;
+    (*static_cast<const Thread*>(thread))();
+  } while (!this_block.cooperates && rank < this_block.threads);
+}
+
 template <class Body>
 struct bound_body final : bound_kernel {
   explicit bound_body(const Body& code) : body(code) {}
@@ -59,7 +70,7 @@ cudaError_t launch_typed(const char* call, const cudaLaunchConfig_t& config, voi
   static_assert(parameter_bytes<Params...>() <= 32764, "a kernel's parameters may take at most 32,764 bytes");
   const auto body = [=](const bound_kernel& self) {
     const auto thread = [kernel, ... seen = kept_argument<Params>{arguments.for_kernel()}] { kernel(seen.value...); };
-    run_grid(self, {[](const void* erased) { (*static_cast<decltype(&thread)>(erased))(); }, &thread});
+    run_grid(self, {start_threads<decltype(thread)>, &thread});
   };
   bound_kernel* const bound = new bound_body{body};
   bound->config = config;
@@ -81,11 +92,12 @@ static inline launch_scope configure_launch(dim3 grid, dim3 block, std::size_t s
   return launch_scope{in_this_file({grid, block, shared_bytes, stream, nullptr, 0})};
 }
 
+/// Launches the kernel that calls it. A kernel with only this one call saves no registers when its threads run.
 template <class... Params>
-void launch_configured(const void* kernel, const std::type_identity_t<Params>&... arguments) {
+[[gnu::noinline]] void launch_configured(const kept_argument<std::type_identity_t<Params>>&... arguments) {
+  void* const kernel = function_around(__builtin_return_address(0));
   const launch_scope& taken = *std::exchange(configured_launch, configured_launch->outer);
-  launch_typed("cudaLaunchKernel", taken.config, reinterpret_cast<void (*)(Params...)>(const_cast<void*>(kernel)),
-               {arguments}...);
+  launch_typed("cudaLaunchKernel", taken.config, reinterpret_cast<void (*)(Params...)>(kernel), arguments...);
 }
 
 }  // namespace ferry::sim::detail
