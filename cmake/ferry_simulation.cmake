@@ -21,7 +21,8 @@ function(_ferry_add_simulator_folder library folder optimisation)
   set(whole "${CMAKE_BINARY_DIR}/ferry_simulated/${name}.cpp")
   file(CONFIGURE OUTPUT "${whole}" CONTENT "${text}" @ONLY)
   target_sources(${library} PRIVATE "${whole}")
-  set_property(SOURCE "${whole}" PROPERTY COMPILE_OPTIONS ${optimisation})
+  # Without the last flag, GCC inlines few functions in position-independent code.
+  set_property(SOURCE "${whole}" PROPERTY COMPILE_OPTIONS ${optimisation} -fno-semantic-interposition)
 endfunction()
 
 # The stand-in for the CUDA runtime, and the launcher that rewrites CUDA's syntax for the host compiler.

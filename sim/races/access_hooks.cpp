@@ -6,10 +6,6 @@
 namespace ferry::sim::detail {
 namespace {
 
-[[gnu::noinline]] void check_access(const void* start, std::size_t size, access_kind kind, const void* instruction) {
-  if (is_checked()) session{}.touch(start, size, kind, instruction);
-}
-
 [[gnu::always_inline]] inline void on_access(const void* start, std::size_t size, access_kind kind) {
   if (watched_pages.may_have(start)) check_access(start, size, kind, __builtin_return_address(0));
 }

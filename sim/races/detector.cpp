@@ -30,7 +30,7 @@ const call_stack* session::stack_here() {
   return &*all.stacks.emplace(frames, frames + backtrace(frames, deepest)).first;
 }
 
-access_site& session::site_for(access_kind kind, const void* instruction) {
+[[gnu::noinline]] access_site& session::site_for(access_kind kind, const void* instruction) {
   if (!me.open) {
     if (!me.self.source) me.self.order = ++all.order;
     if (me.self.name.empty()) me.self.name = gettid() == getpid() ? "the main thread" : text("thread ", gettid());
@@ -82,6 +82,11 @@ void session::touch(const void* start, std::size_t size, access_kind kind, const
   for (; !me.races.empty(); me.races.pop_back()) report(me.races.back());
 }
 
+// Most of a checked program's time is spent here.
+[[gnu::flatten]] void check_access(const void* start, std::size_t size, access_kind kind, const void* instruction) {
+  if (is_checked()) session{}.touch(start, size, kind, instruction);
+}
+
 void session::replace(shadow& memory) {
   access_site& site = site_for(access_kind::write, nullptr);
   memory.replace_all(
@@ -125,7 +130,7 @@ void session::acquire(const void* flag) {
   if (const auto found = all.flags.find(flag); found != all.flags.end() && is_flag(flag)) learn(found->second);
 }
 
-void session::await(const void* flag) {
+[[gnu::noinline]] void session::await(const void* flag) {
   acquire(flag);
   const auto* const found = shadow_at(flag);
   if (found == nullptr) return;

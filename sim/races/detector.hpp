@@ -87,6 +87,9 @@ class session {
   actor& me;
 };
 
+/// `touch`, in a session of its own, if this thread is checked.
+void check_access(const void* start, std::size_t size, access_kind kind, const void* instruction);
+
 /// Prints it, unless the same two lines have raced before, and makes the program's exit status non-zero.
 void report(const race& found);
 void watch_end_of_program();

@@ -60,7 +60,7 @@ class state_table {
     return (writes(a) || !writes(b)) && (!is_atomic(a) || is_atomic(b));
   }
 
-  access_site::outcome work_out(const access_ptr& now, state_id from, const vector_clock& clock) {
+  [[gnu::noinline]] access_site::outcome work_out(const access_ptr& now, state_id from, const vector_clock& clock) {
     std::vector<access_ptr> kept{now};
     bool races = false, adds_nothing = false;
     for (const access_ptr& old : states_[from].accesses) {

@@ -40,12 +40,13 @@ inline void reach_end_of_kernel() { this_block.last_at_end = this_block.running;
 // The loop is here, where the kernel's type is known, to spare each thread a second indirect call.
 template <class Thread>
 void start_threads(const void* thread) {
-  unsigned rank = this_block.running;
-  do {
-    threadIdx = this_block.indices[rank];
-    this_block.running = rank++;
+  const auto start = [thread](unsigned rank) {
+    threadIdx = this_block.indices[this_block.running = rank];
     (*static_cast<const Thread*>(thread))();
-  } while (!this_block.cooperates && rank < this_block.threads);
+  };
+  // On a fiber the call becomes a jump, since the CPU mispredicts each return there.
+  if (this_block.cooperates) return start(this_block.running);
+  for (unsigned rank = 0; rank < this_block.threads && !this_block.cooperates; ++rank) start(rank);
 }
 
 template <class Body>
