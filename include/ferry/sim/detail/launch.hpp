@@ -98,7 +98,7 @@ template <class... Params>
 [[gnu::noinline]] void launch_configured(const kept_argument<std::type_identity_t<Params>>&... arguments) {
   void* const kernel = function_around(__builtin_return_address(0));
   const launch_scope& taken = *std::exchange(configured_launch, configured_launch->outer);
-  launch_typed("cudaLaunchKernel", taken.config, reinterpret_cast<void (*)(Params...)>(kernel), arguments...);
+  launch_typed("cudaLaunchKernel", taken.config, reinterpret_cast<void (*)(Params...)>(kernel), {arguments.value}...);
 }
 
 }  // namespace ferry::sim::detail
