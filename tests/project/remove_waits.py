@@ -115,7 +115,8 @@ def main() -> int:
     arguments = parser.parse_args()
 
     work = ROOT / "build" / "remove_waits"
-    shutil.copytree(ROOT, work / "source", ignore=shutil.ignore_patterns("build", "include", ".*"), dirs_exist_ok=True)
+    left_out = shutil.ignore_patterns("build", "ferry", ".*")  # add_switches copies include/ferry
+    shutil.copytree(ROOT, work / "source", ignore=left_out, dirs_exist_ok=True)
     waits = add_switches(ROOT / "include" / "ferry", work / "source" / "include" / "ferry")
     tests = build_tests(work / "source", work / "build", arguments.cmake_options)
 
