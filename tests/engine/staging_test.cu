@@ -1,6 +1,7 @@
 #include <ferry/copy/detail/flat_leg.hpp>
 #include <ferry/ferry.cuh>
 
+#include <atomic>
 #include <deque>
 #include <functional>
 
@@ -324,6 +325,26 @@ TEST_CASE("a transfer that fails in another stream's lane leaves that stream's t
   let_others_run();
   for (std::size_t i = 0; i < 3; ++i) std::ranges::reverse(trips[i].sent);
   gates.clear();
+  trips[3].queue(e);
+  for (const round_trip& trip : trips) CHECK(trip.is_exact());
+}
+
+TEST_CASE("a transfer that can queue nothing at all waits for the one ahead of it in its lane") {
+  engine e{{.threads = 1, .staging_bytes = engine_options::min_staging_bytes}};
+  std::deque<round_trip> trips;
+  for (std::uint64_t i = 0; i < 4; ++i) trips.emplace_back(i, 400 * KiB);
+  std::deque<gate> gates;
+  for (std::size_t i = 0; i < 3; ++i) gates.emplace_back(trips[i].s), trips[i].queue(e);
+  for (const std::uint64_t nth : {1, 2}) sim::fail_call("cuStreamBatchMemOp", nth, cudaErrorUnknown);
+  std::atomic<bool> opening = false;
+  std::jthread opener{[&] {
+    for (int i = 0; i < 4; ++i) let_others_run();
+    opening = true;
+    gates.clear();
+  }};
+  CHECK_THROWS_AS(trips[3].queue(e), cuda_error);
+  CHECK(opening);
+  opener.join();
   trips[3].queue(e);
   for (const round_trip& trip : trips) CHECK(trip.is_exact());
 }
