@@ -133,6 +133,16 @@ TEST_CASE("host functions can pace every verb in place of value operations", "[a
 }
 
 #ifdef FERRY_SIMULATED
+TEST_CASE("with no thread to destroy its owner, keep_alive waits for the stream", "[alone]") {
+  if (ran_alone()) return;
+  const stream s{device{0}};
+  gate late{s};
+  const std::jthread opener = open_soon(late);
+  const thread_shortage shortage;
+  ferry::keep_alive(bytes(1), s);
+  CHECK(s.ready());
+}
+
 TEST_CASE("every verb works on a machine with no registration, pools, NUMA nodes or value operations", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=bare2"})) return;
   check_machine();
