@@ -314,12 +314,23 @@ TEST_CASE("with nothing pinned, each part has left the buffer before the next en
   CHECK(first_difference(received, sent) == nowhere);
 }
 
-TEST_CASE("a transfer that fails in another stream's lane leaves that stream's transfer alone") {
+namespace {
+
+/// Three round trips on stalled streams fill the staging memory, so the fourth must queue behind one of them.
+struct full_staging {
+  full_staging() {
+    for (std::uint64_t i = 0; i < 4; ++i) trips.emplace_back(i, 400 * KiB);
+    for (std::size_t i = 0; i < 3; ++i) gates.emplace_back(trips[i].s), trips[i].queue(e);
+  }
+
   engine e{{.threads = 1, .staging_bytes = engine_options::min_staging_bytes}};
   std::deque<round_trip> trips;
-  for (std::uint64_t i = 0; i < 4; ++i) trips.emplace_back(i, 400 * KiB);
   std::deque<gate> gates;
-  for (std::size_t i = 0; i < 3; ++i) gates.emplace_back(trips[i].s), trips[i].queue(e);
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(full_staging, "a transfer that fails in another stream's lane leaves that stream's transfer alone") {
   sim::fail_call("cuStreamBatchMemOp", 1, cudaErrorUnknown);
   CHECK_THROWS_AS(trips[3].queue(e), cuda_error);
   let_others_run();
@@ -329,12 +340,7 @@ TEST_CASE("a transfer that fails in another stream's lane leaves that stream's t
   for (const round_trip& trip : trips) CHECK(trip.is_exact());
 }
 
-TEST_CASE("a transfer that can queue nothing at all waits for the one ahead of it in its lane") {
-  engine e{{.threads = 1, .staging_bytes = engine_options::min_staging_bytes}};
-  std::deque<round_trip> trips;
-  for (std::uint64_t i = 0; i < 4; ++i) trips.emplace_back(i, 400 * KiB);
-  std::deque<gate> gates;
-  for (std::size_t i = 0; i < 3; ++i) gates.emplace_back(trips[i].s), trips[i].queue(e);
+TEST_CASE_METHOD(full_staging, "a transfer that can queue nothing at all waits for the one ahead of it in its lane") {
   for (const std::uint64_t nth : {1, 2}) sim::fail_call("cuStreamBatchMemOp", nth, cudaErrorUnknown);
   std::atomic<bool> opening = false;
   std::jthread opener{[&] {
