@@ -95,9 +95,6 @@ inline constexpr std::size_t largest_relay_slot = 4 * mebibyte;
 inline constexpr std::size_t helper_bytes = 256 * kibibyte;
 /// Helper streams for each member. A GPU of a four-GPU board has three links, which one stream would use in turn.
 inline constexpr std::size_t helpers_per_member = 3;
-/// Members that stage at the same time in a group that lists one GPU many times. With eight, their windows together
-/// fell out of the CPU's cache, and a gather was a sixth slower.
-inline constexpr std::size_t staging_members = 2;
 /// From this size on, the members of a broadcast pass parts on to each other. Below it, queueing a copy for each pair
 /// takes longer than the source's link would. Not measured.
 inline constexpr std::size_t passed_on_bytes = mebibyte;

@@ -43,12 +43,12 @@ class collective_streams {
     return number;
   }
 
-  /// The member that carries a staged copy for `member` while the caller waits. Idle members of one GPU share a few
-  /// streams, since they share a link anyway. One that is busy must hold up no other.
+  /// The member that carries a staged copy for `member` while the caller waits. Idle members on the first one's GPU
+  /// share its stream: they share a link anyway, and with eight streams their windows fell out of the CPU's cache,
+  /// which cost over a quarter more time. One that is busy must hold up no other.
   [[nodiscard]] std::size_t stager_for(std::size_t member) const {
-    const std::size_t shared = member % staging_members;
-    const bool shares = shared != member && stream(shared).handle == stream(member).handle;
-    return shares && stream(shared).idle() && stream(member).idle() ? shared : member;
+    const bool shares = member != 0 && stream(0).handle == stream(member).handle;
+    return shares && stream(0).idle() && stream(member).idle() ? 0 : member;
   }
 
   void tie(std::size_t carrier, std::size_t owner) {
