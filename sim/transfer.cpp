@@ -1,5 +1,7 @@
 #include "transfer.hpp"
 
+#include <ferry/engine/detail/staging/lead_in.hpp>
+
 #include <climits>
 #include <cstring>
 #include <ferry/sim/counters.hpp>
@@ -46,6 +48,13 @@ path path_between(const located& to, const located& from, int copier) {
       (!p.through_host && writes_are_lost(p.from, *to.memory)) ||
       (chosen().shape.pool_peer_copies_vanish && into != nullptr && into->access_was_set && !into->is_default);
   return p;
+}
+
+// It is a signal, as a value operation is.
+bool is_lead_in(const copy_request& request) {
+  namespace lead_in = ferry::detail::lead_in;
+  return request.size.width == lead_in::width && request.size.height == lead_in::rows &&
+         request.from.row_pitch == lead_in::src_pitch && request.to.row_pitch == lead_in::dst_pitch;
 }
 
 void count_traffic(const path& p, std::size_t bytes) {
@@ -98,7 +107,7 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
     if (!staged) report_rows(request.from, size, access_kind::read);
     report_rows(request.to, size, access_kind::write);
     if (!p.loses_data) copy_rows(call, target, source, size);
-    count_traffic(p, size.bytes());
+    if (!is_lead_in(request)) count_traffic(p, size.bytes());
   };
   const marker done = submit(s, std::move(task));
 

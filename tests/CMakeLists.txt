@@ -105,6 +105,8 @@ ferry_add_test(
   engine/shape_test.cpp
   engine/peer_test.cpp
   engine/failure_test.cpp
+  engine/control_test.cpp
+  engine/neighbour_test.cpp
   copy/copy_test.cpp
   copy/order_test.cpp
   copy/fill_test.cpp

@@ -107,7 +107,9 @@ TEST_CASE("an upload through the cache is exact, whichever CPU the host has", "[
     const detail::flat_leg upload{{reinterpret_cast<const std::byte*>(trip.sent.data()),
                                    reinterpret_cast<std::byte*>(trip.on_gpu.data()), trip.sent.size()},
                                   {}};
-    through.start_workers([&](detail::host_side& work) { upload.assign_to_cpu({detail::flow::upload}, work); });
+    through.arrive();
+    through.assign_workers([&](detail::host_side& work) { upload.assign_to_cpu({detail::flow::upload}, work); });
+    through.wake_workers();
     detail::queue_chunks(through, on, [&](const detail::packed_slot& slot) { upload.move_packed(slot); });
     through.close();
   }

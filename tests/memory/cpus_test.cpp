@@ -110,7 +110,7 @@ TEST_CASE("a first caller that is bound to one CPU does not confine the engine",
     }
     return count;
   };
-  const int usual = detail::default_thread_count(all.usable(), last_gpu() + 1);
+  const int usual = detail::default_thread_count(all.usable(), last_gpu() + 1) + 1;  // with the spare one
   {
     engine beside_others;
     std::jthread{[&] { bind_to_one(), ferry::copy(sent, dst, s, beside_others); }}.join();

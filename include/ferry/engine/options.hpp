@@ -21,6 +21,8 @@ struct engine_options {
   /// The most pinned memory that the engine keeps for each GPU that it stages for.
   std::size_t staging_bytes = std::size_t{128} << 20;
   peer_policy peer = peer_policy::automatic;
+  /// Whether its transfers give way to other work: on the link, on the GPU and on the CPU.
+  bool background = false;
 };
 
 namespace detail {

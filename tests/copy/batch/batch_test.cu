@@ -211,10 +211,18 @@ TEST_CASE("no other mapping can share an aligned 2 MiB with a GPU's memory") {
 
 TEST_CASE("a kernel takes no more multiprocessors than it is allowed") {
   const detail::table_part part{0, 64 * MiB, 0, 16384};
-  CHECK(detail::grid_for(part, true, 0).thread_blocks > 132);
-  CHECK(detail::grid_for(part, true, 5).thread_blocks == 5);
-  CHECK(detail::grid_for(part, false, 5).thread_blocks == 5);
-  CHECK(detail::grid_for({0, 64, 0, 2}, false, 5).thread_blocks == 1);
+  const location gpu{memory_kind::device, device{0}};
+  const detail::routing within{{route_kind::direct, gpu, gpu}};
+  const detail::routing up{{route_kind::direct, {memory_kind::pinned}, gpu}};
+  CHECK(detail::grid_for(part, within, 0).thread_blocks > 132);
+  CHECK(detail::grid_for(part, within, 5).thread_blocks == 5);
+  CHECK(detail::grid_for(part, up, 0).thread_blocks <= 12);
+  CHECK(detail::grid_for(part, up, 20).thread_blocks == 20);
+  CHECK(detail::grid_for({0, 64, 0, 2}, up, 5).thread_blocks == 1);
+  for (const detail::routing& usual : {within, up}) {
+    const detail::routing background{.path = usual.path, .background = true};
+    CHECK(detail::grid_for(part, background, 0).thread_blocks < detail::grid_for(part, usual, 0).thread_blocks);
+  }
 }
 
 TEST_CASE("offsets beyond 4 GiB reach the right bytes") {

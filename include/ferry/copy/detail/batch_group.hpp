@@ -24,7 +24,9 @@ class batch_group {
  public:
   void reset(const batch_route& chosen) {
     route_ = chosen;
-    large_bytes_ = !chosen.how.is_unstaged() ? SIZE_MAX : chosen.how.within_gpu() ? large_within_gpu : large_over_link;
+    large_bytes_ = !chosen.how.is_unstaged() || chosen.how.background ? SIZE_MAX
+                   : chosen.how.within_gpu()                          ? large_within_gpu
+                                                                      : large_over_link;
     large_runs_.clear();
     entries_.clear();
     table_ = {};

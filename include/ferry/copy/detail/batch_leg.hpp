@@ -19,16 +19,24 @@ struct piece_grid {
   unsigned int thread_blocks;
 };
 
+inline std::size_t most_thread_blocks(const table_part& part, const routing& how) {
+  if ((how.crosses_peer_link() || how.path.relay) && !how.background) return peer_link_thread_blocks;
+  // A warp that is finding its next piece has nothing under way.
+  constexpr std::size_t warp_step = piece_words_in_flight * piece_warp_threads * sizeof(uint4);
+  const std::size_t piece_bytes = std::max((part.end - part.begin) / part.pieces(), piece_line);
+  const std::size_t warp_bytes = warp_step * piece_bytes / (piece_bytes + warp_step);
+  return how.most_thread_blocks(warp_bytes * (piece_block_threads / piece_warp_threads));
+}
+
 /// A warp takes one piece of average size, or a few steps' worth of a larger one.
-inline piece_grid grid_for(const table_part& part, bool within_gpu, int max_sms) {
+inline piece_grid grid_for(const table_part& part, const routing& how, int max_sms) {
   constexpr std::size_t enough_warps = 1024;
-  constexpr std::size_t most_thread_blocks = std::size_t{1} << 30;
   const std::size_t positions = part.end - part.begin + part.pieces() * piece_cost;
   const std::size_t longest = std::clamp(positions / enough_warps, 2 * kibibyte, 8 * kibibyte + piece_cost);
   const std::size_t tile = std::min(divide_up(positions, part.pieces()), longest);
   const std::size_t wanted = divide_up(positions, tile * (piece_block_threads / piece_warp_threads));
-  const std::size_t usual = within_gpu ? most_thread_blocks : link_thread_blocks;
-  return {tile, static_cast<unsigned int>(std::min(wanted, max_sms != 0 ? static_cast<std::size_t>(max_sms) : usual))};
+  const std::size_t most = max_sms != 0 ? static_cast<std::size_t>(max_sms) : most_thread_blocks(part, how);
+  return {tile, static_cast<unsigned int>(std::min(wanted, most))};
 }
 
 /// The CPU cannot foresee where the next piece starts. This gained 5% for pieces of 4 KiB; more lines added nothing.
@@ -43,15 +51,18 @@ class batch_leg final : public leg {
   batch_leg(const batch_call& call, const batch_group& group)
       : leg{group.route().how, group.bytes()}, call_{call}, group_{group} {}
 
-  [[nodiscard]] trace_label label() const override {
+  [[nodiscard]] trace_label label() const override { return label_of("batch", how.path, all_bytes()); }
+
+  [[nodiscard]] std::size_t all_bytes() const override {
     std::size_t all = bytes;
     for (const piece& run : group_.large_runs()) all += run.bytes;
-    return label_of("batch", how.path, all);
+    return all;
   }
 
-  [[nodiscard]] std::size_t effort() const override {
-    const std::size_t few = how.direction() == flow::upload ? few_uploads : few_downloads;
-    return how.direction() == flow::on_host || group_.table().pieces <= few ? bytes : SIZE_MAX;
+  [[nodiscard]] std::size_t effort() const override { return bytes + (group_.table().pieces - 1) * row_cost_bytes; }
+
+  [[nodiscard]] bool suits_driver_staging() const override {
+    return group_.table().pieces <= (how.direction() == flow::upload ? few_uploads : few_downloads);
   }
 
   [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override {
@@ -86,7 +97,7 @@ class batch_leg final : public leg {
 
   /// Brings a long table to the GPU, and frees it again, in the order of the stream.
   void prepared_for(const bound_stream& order, function_ref<void(const leg&)> use) const override {
-    if (group_.table().pieces > 1) load_kernels(order);
+    if (needs_kernel()) load_kernels(order);
     // A graph could not keep a table alive.
     if (group_.table().pieces <= most_carried || order.capturing()) return use(*this);
     const device_block table = try_upload_table(order);
@@ -97,7 +108,7 @@ class batch_leg final : public leg {
 
   void move_on_gpu(const bound_stream& on) const override {
     const table_part all = group_.whole();
-    if (all.pieces() > 1) {
+    if (needs_kernel()) {
       launch({all, {group_.route().src_shift}, {group_.route().dst_shift}}, on);
     } else {
       for_each_piece(group_.table(), all, [&](const std::byte* src, std::byte* dst, std::size_t size, std::size_t) {
@@ -121,6 +132,9 @@ class batch_leg final : public leg {
   }
 
  private:
+  /// The driver's copy of a single run would not give way.
+  [[nodiscard]] bool needs_kernel() const { return group_.table().pieces > 1 || how.background; }
+
   /// Loading a kernel waits for stalled streams, so the first call does all of it.
   void load_kernels(const context& where) const {
     call_.lease.load_once(call_.kernels.listed.address(), where, [&] {
@@ -181,7 +195,7 @@ class batch_leg final : public leg {
 
   template <class Kernel, class... Table>
   void start(const Kernel& kernel, piece_job job, const bound_stream& on, const Table&... table) const {
-    const piece_grid grid = grid_for(job.part, how.within_gpu(), call_.max_sms);
+    const piece_grid grid = grid_for(job.part, how, call_.max_sms);
     job.tile = grid.tile;
     kernel.launch(grid.thread_blocks, piece_block_threads, on, table..., job);
   }

@@ -9,6 +9,8 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr unsigned int piece_warp_threads = 32;
 inline constexpr unsigned int piece_block_threads = 512;
+/// The 16-byte words that a thread loads before it stores the first.
+inline constexpr unsigned int piece_words_in_flight = 4;
 
 /// What a piece costs a warp beyond its bytes. Work is shared out by *position*, which is offset plus this for each
 /// earlier piece, so that neither a huge piece nor a crowd of tiny ones falls to a single warp.

@@ -62,7 +62,7 @@ class strided_leg final : public leg {
     }
     slot.for_kernel([&](std::uintptr_t address) {
       (packs ? part.dst : part.src).origin = address - slot.offset;
-      launch(part, slot.offset, slot.bytes, blocks_that_fill_pcie, slot.on);
+      launch(part, slot.offset, slot.bytes, slot.on);
     });
   }
 
@@ -93,25 +93,28 @@ class strided_leg final : public leg {
     return how.path.src.on_host() ? normalised(ends_, leader::src) : ends_;
   }
 
+  /// Its pitched copies cross no seam, and do not give way.
+  [[nodiscard]] bool driver_may_copy() const { return !how.seams && !how.background; }
+
   void move_between_gpus(const bound_stream& on) const {
     const bool over_link = how.crosses_peer_link();
     // Here the driver may refuse a valid pitch, which would end a capture.
-    if (driver_suits_gpus(ends_, over_link) && !how.seams && !on.capturing() && try_pitched_copy(ends_, on)) return;
+    if (driver_suits_gpus(ends_, over_link) && driver_may_copy() && !on.capturing() && try_pitched_copy(ends_, on))
+      return;
     const bool reads_peer = over_link && how.path.src.device != on.gpu;
-    launch(reads_peer ? normalised(ends_, leader::src) : ends_, 0, bytes, INT_MAX, on);
+    launch(reads_peer ? normalised(ends_, leader::src) : ends_, 0, bytes, on);
   }
 
   void move_over_pcie(const bound_stream& on) const {
     layout_pair ends = led_by_host();
-    if (driver_suits_pcie(ends, how.direction()) && !how.seams && try_pitched_copy(ends, on)) return;
+    if (driver_suits_pcie(ends, how.direction()) && driver_may_copy() && try_pitched_copy(ends, on)) return;
     layout& pinned = how.direction() == flow::upload ? ends.src : ends.dst;
     pinned.origin = address_at(device_address(pointer_to(pinned.origin), on));
-    launch(ends, 0, bytes, blocks_that_fill_pcie, on);
+    launch(ends, 0, bytes, on);
   }
 
   /// Queues bytes `[offset, offset + size)` of a copy whose addresses are all valid on the stream's GPU.
-  void launch(const layout_pair& ends, std::size_t offset, std::size_t size, std::size_t most_blocks,
-              const bound_stream& on) const {
+  void launch(const layout_pair& ends, std::size_t offset, std::size_t size, const bound_stream& on) const {
     const strided_job job{ends, unit_of(ends), offset, size};
     const auto has_words = [&](const layout& end) {
       return job.unit <= 2 && end.is_packed() && (end.origin + offset) % (job.unit * units_per_thread) == 0;
@@ -119,7 +122,8 @@ class strided_leg final : public leg {
     const word_end whole = has_words(ends.dst)   ? word_end::dst
                            : has_words(ends.src) ? word_end::src
                                                  : word_end::neither;
-    const auto grid = static_cast<unsigned int>(std::min(job.blocks(), most_blocks));
+    const auto grid =
+        static_cast<unsigned int>(std::min(job.blocks(), how.most_thread_blocks(units_per_block * job.unit)));
     strided_kernel_build::choose(kernel_, on)
         .launch(grid, strided_threads, on, job, ends.src.origin, ends.dst.origin, job.blocks(), whole);
   }

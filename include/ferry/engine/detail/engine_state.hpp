@@ -2,6 +2,7 @@
 
 #include <ferry/engine/detail/attachments.hpp>
 #include <ferry/engine/detail/peer/peer_links.hpp>
+#include <ferry/engine/detail/route_tally.hpp>
 #include <ferry/engine/detail/side_streams.hpp>
 #include <ferry/engine/detail/staging/stager.hpp>
 #include <ferry/engine/options.hpp>
@@ -13,6 +14,7 @@ struct engine_state : attachments {
   explicit engine_state(const engine_options& chosen) : options{validated(chosen)}, staging{options} {}
 
   engine_options options;
+  route_tally tally;
 
   peer_links links;
   side_streams sides;

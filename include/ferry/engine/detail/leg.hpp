@@ -83,8 +83,12 @@ class leg {
 
   /// Calls `use` with a leg that has what it needs on the GPU of `order`. Its moves must be joined to that stream.
   virtual void prepared_for(const bound_stream& /*order*/, function_ref<void(const leg&)> use) const { use(*this); }
+  /// More than `bytes`, if it has parts that are never packed.
+  [[nodiscard]] virtual std::size_t all_bytes() const { return bytes; }
   /// The size of a flat copy that would keep one thread as busy.
   [[nodiscard]] virtual std::size_t effort() const { return bytes; }
+  /// Whether the driver's own staging would need few calls for it.
+  [[nodiscard]] virtual bool suits_driver_staging() const { return true; }
   /// Has the driver stage it from or to pageable memory. Returns false if it cannot.
   [[nodiscard]] virtual bool try_driver_staging(const bound_stream& /*on*/) const { return false; }
   /// A run of a destination on the host, which shows whether that has pages yet.

@@ -30,7 +30,8 @@ inline routing plan_route(engine_state& engine, const used_ends& ends) {
   return {.path = choose_route(ends.src.where(), ends.dst.where(), engine.options.peer, link, relay),
           .seams = ends.seams(),
           .restricted = ends.restricted(),
-          .cpu_may_write = ends.dst.write.cpu};
+          .cpu_may_write = ends.dst.write.cpu,
+          .background = engine.options.background};
 }
 
 /// For a transfer that kernels make, on one of `streams` if possible. They must be able to address both ends, and peer
@@ -61,7 +62,8 @@ inline routing plan_kernel_route(engine_state& engine, const used_ends& ends, st
 inline routing plan_write(engine_state& engine, const allocation& found) {
   const allocation target = used_alone(found, access::write);
   require_proven_holders(engine, target);
-  return {.path = {target.on_host() ? route_kind::host : route_kind::direct, target.where(), target.where()},
+  return {.path = {target.on_host() ? route_kind::host : route_kind::direct, target.where(), target.where(),
+                   "a fill has no source"},
           .seams = target.seams};
 }
 

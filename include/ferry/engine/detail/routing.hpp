@@ -3,6 +3,8 @@
 #include <ferry/engine/detail/staging/staging_plan.hpp>
 #include <ferry/engine/route.hpp>
 
+#include <climits>
+
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr route no_route{.reason = "there is nothing to copy"};
@@ -14,6 +16,7 @@ struct routing {
   bool seams = false;         // the driver must be given an end in parts
   bool restricted = false;    // some GPU may not touch an end
   bool cpu_may_write = true;  // the destination, if that is on the host
+  bool background = false;    // it gives way to other work
 
   /// Whether one GPU reaches both ends, so that its stream does it all.
   [[nodiscard]] bool is_unstaged() const { return path.kind == route_kind::direct || path.kind == route_kind::peer; }
@@ -24,6 +27,15 @@ struct routing {
   /// Which way the bytes cross the host's link, for a route that touches the host.
   [[nodiscard]] flow direction() const {
     return !path.src.on_host() ? flow::download : path.dst.on_host() ? flow::on_host : flow::upload;
+  }
+
+  /// The most thread blocks for a kernel, each of which has `block_bytes` under way at a time. Over the host's link
+  /// more would be no faster, and their requests would hold up those of other kernels.
+  [[nodiscard]] std::size_t most_thread_blocks(std::size_t block_bytes) const {
+    if (!touches_host() && path.kind != route_kind::through_host)
+      return background ? background_thread_blocks : INT_MAX;
+    const std::size_t usual = path.dst.on_host() ? writes_in_flight : reads_in_flight;
+    return divide_up(background ? background_in_flight : usual, block_bytes);
   }
 
   /// The GPU that does the work for a stream of `stream_gpu`: that one if it can. Any GPU can touch managed memory.

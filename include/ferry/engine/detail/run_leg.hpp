@@ -3,7 +3,8 @@
 #include <ferry/engine/detail/planner.hpp>
 #include <ferry/engine/detail/staging/through_host.hpp>
 
-// Runs one leg on its route. This is the only place that switches on a route, takes a shortcut or traces a transfer.
+// Runs one leg on its route. This is the only place that switches on a route, takes a shortcut, or traces or counts a
+// transfer.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -34,6 +35,20 @@ inline void run_on_this_thread(const leg& what) {
 
 /// The driver reads a pageable source during the call, and blocks for a pageable destination. Both keep ferry's rules
 /// when the stream is idle, for it then reaches the copy at once. Returns whether the leg was moved in that way.
+inline bool try_driver_staging(const leg& what, const bound_stream& stream, completion returns) {
+  if (!what.suits_driver_staging() || what.how.seams || what.how.worker_for(stream.gpu) != stream.gpu) return false;
+  const bool blocks = returns == completion::finished;
+  const context_scope scope{stream};
+  // A download is in order anyway, and asking only spares the driver's spinning; for the smallest, it costs too much.
+  const bool in_order = what.how.direction() == flow::download ? what.effort() < tiny_bytes || stream.finished()
+                        : blocks                               ? stream.idle()
+                                                               : stream.reads_pageable_at_once();
+  if (!in_order || !what.try_driver_staging(stream)) return false;
+  if (blocks) stream.sync();
+  return true;
+}
+
+/// Returns whether this thread or the driver has moved the leg, as they do when workers would be slower.
 inline bool try_without_workers(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
   const flow direction = what.how.direction();
   const bool blocks = returns == completion::finished;
@@ -44,17 +59,13 @@ inline bool try_without_workers(engine_state& engine, const leg& what, const bou
     return true;
   }
   const bool uploads = direction == flow::upload;
-  // On one CPU the driver's smaller staging memory stays in the cache, which makes it the faster at any size.
-  const bool pays = blocks ? effort < small_blocking_bytes || (what.contiguous() && engine.staging.has_one_cpu())
-                           : uploads && effort < small_async_bytes;
-  if (!pays || what.how.seams || what.how.worker_for(stream.gpu) != stream.gpu) return false;
-  const context_scope scope{stream};
-  // A download is in order anyway, and asking only spares the driver's spinning; for the smallest, it costs too much.
-  const bool in_order = !uploads ? effort < tiny_bytes || stream.finished()
-                        : blocks ? stream.idle()
-                                 : stream.reads_pageable_at_once();
-  if (!in_order || !what.try_driver_staging(stream)) return false;
-  if (blocks) stream.sync();
+  if (effort < (blocks ? small_blocking_bytes : uploads ? small_async_bytes : 0)) {
+    return try_driver_staging(what, stream, returns);
+  }
+  if (!blocks || !what.contiguous() || !engine.staging.loses_to_driver(direction, effort)) return false;
+  const auto start = rhythm::clock::now();
+  if (!try_driver_staging(what, stream, returns)) return false;
+  engine.staging.note_copy_by_driver(effort, start);
   return true;
 }
 
@@ -65,7 +76,7 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
     const std::span<std::byte> sample = what.sample_of_destination();
     job.untouched = !sample.empty() && looks_untouched(sample.data(), sample.size());
   }
-  const staged_request request{job.direction, what.bytes, returns, job.untouched, &stream};
+  const staged_request request{job.direction, what.bytes, returns, job.untouched, &stream, what.effort()};
   const auto assign = [&](host_side& work) { assign_to_cpu(what, job, work); };
   if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
@@ -95,13 +106,30 @@ inline bool try_with_workers(engine_state& engine, const leg& what, const bound_
   return false;
 }
 
+/// A copy engine serves one stream for as long as that has copies ready, so a background copy changes streams after
+/// each chunk. A graph has no streams to change.
+inline void move_giving_way(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
+  const std::optional<byte_ends> ends = what.contiguous();
+  if (!ends || ends->bytes <= background_chunk || stream.capturing()) return move_on_gpu(what, stream);
+  const std::size_t fitting = round_up(ends->bytes / most_queued_chunks, background_chunk);
+  const std::size_t chunk = returns == completion::queued ? fitting : background_chunk;
+  for (std::size_t at = 0; at < ends->bytes; at += chunk) {
+    const auto queue = [&](const bound_stream& on) {
+      queue_copy(ends->dst + at, ends->src + at, std::min(chunk, ends->bytes - at), on, what.how.seams);
+    };
+    at / chunk % 2 == 0 ? queue(stream) : engine.sides.beside(stream, stream.gpu, queue);
+  }
+}
+
 inline void run_unstaged(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
   if (what.how.touches_host() && try_with_workers(engine, what, stream, returns)) return;
   device gpu = what.how.worker_for(stream.gpu);
   // A link is proven for the streams of its two GPUs. A graph has no such streams: the driver places its copies.
   if (gpu != stream.gpu && suits_any_stream(what) && (!what.how.crosses_peer_link() || stream.capturing()))
     gpu = stream.gpu;
-  engine.sides.on(stream, gpu, [&](const bound_stream& local) { move_on_gpu(what, local); });
+  engine.sides.on(stream, gpu, [&](const bound_stream& local) {
+    what.how.background ? move_giving_way(engine, what, local, returns) : move_on_gpu(what, local);
+  });
 }
 
 /// The short path, which adds a few tenths of a microsecond to the driver's own copy.
@@ -115,17 +143,14 @@ inline void run_direct(const byte_ends& ends, const bound_stream& stream, comple
   api.synchronize(stream.gpu.get(), stream.stream);
 }
 
-/// Runs a leg in the order of `stream`, which is being captured only if there is no `capture_obstacle`.
-/// Returns whether some of it may still be in the stream even though `returns` is `finished`.
-inline bool run_leg(engine_state& engine, const leg& given, const bound_stream& stream, completion returns) {
-  const leg& what = given.simplest();
+inline bool run_on_route(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
   const route& path = what.how.path;
-  const trace_range traced{[&] { return what.label(); }};
   switch (path.kind) {
     case route_kind::none:
       return false;
     case route_kind::direct:
-      if (const auto ends = what.contiguous(); ends && !what.how.seams && !what.how.restricted) {
+      if (const auto ends = what.contiguous();
+          ends && !what.how.seams && !what.how.restricted && !what.how.background) {
         run_direct(*ends, stream, returns);
         return false;
       }
@@ -147,6 +172,18 @@ inline bool run_leg(engine_state& engine, const leg& given, const bound_stream& 
       return true;
   }
   return true;
+}
+
+/// Runs a leg in the order of `stream`, which is being captured only if there is no `capture_obstacle`.
+/// Returns whether some of it may still be in the stream even though `returns` is `finished`.
+inline bool run_leg(engine_state& engine, const leg& given, const bound_stream& stream, completion returns) {
+  const leg& what = given.simplest();
+  const trace_range traced{[&] { return what.label(); }};
+  if (what.how.path.kind == route_kind::none) return false;
+  engine.tally.log(what.how.path);
+  const bool in_stream = run_on_route(engine, what, stream, returns);
+  engine.tally.count(what.how.path.kind, what.all_bytes());
+  return in_stream;
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -2,6 +2,8 @@
 
 #include <ferry/runtime/detail/units.hpp>
 
+#include <chrono>
+
 // Every value by which transfers are tuned. Unless it says otherwise, each is from sweeps on H100s with Sapphire and
 // Emerald Rapids hosts. docs/architecture.md explains the words.
 
@@ -11,6 +13,8 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// A blocking pageable copy below this size is left to the driver, whose own staging is quicker than waking workers.
 inline constexpr std::size_t small_blocking_bytes = mebibyte;
+/// So is a blocking download below this size, unless the workers are awake. With them it was up to a third slower.
+inline constexpr std::size_t small_lone_download_bytes = 2 * mebibyte;
 /// An async pageable upload below this size is left to the driver, which then holds the caller for under 50 µs.
 inline constexpr std::size_t small_async_bytes = 384 * kibibyte;
 /// A blocking download below this size goes to the driver without asking whether its stream is idle, since asking takes
@@ -33,9 +37,48 @@ inline constexpr std::size_t few_downloads = 2;
 inline constexpr std::size_t row_cost_bytes = 256;
 /// This many workers fill one PCIe 5 link.
 inline constexpr int workers_per_link = 12;
-/// A transfer from this size on wakes all workers when it is queued. A smaller one wakes one, which wakes the others
-/// 100 µs later.
-inline constexpr std::size_t wake_all_bytes = 16 * mebibyte;
+
+// How many workers are awake
+
+/// One worker is woken for each so many bytes that are ready: about 100 µs of copying. Waking it costs 20 µs of CPU,
+/// and it starts up to 60 µs later.
+inline constexpr std::size_t bytes_per_worker = mebibyte;
+/// The same while transfers come back to back, and the workers stay awake between them.
+inline constexpr std::size_t bytes_per_lingering_worker = 64 * kibibyte;
+/// Workers stay awake between transfers of at least this size. One thread moves smaller ones as fast.
+inline constexpr std::size_t least_lingering_bytes = 256 * kibibyte;
+/// They do not between transfers above this size, for which waking them costs under 1%.
+inline constexpr std::size_t most_lingering_bytes = 128 * mebibyte;
+/// They do from this transfer of a series on, and so not for one upload and one download.
+inline constexpr int least_streak = 3;
+/// Transfers are back to back if the workers' pause between them is no longer than this, plus the link's time for one.
+inline constexpr std::chrono::microseconds back_to_back_gap{100};
+/// The longest pause that counts, which is the link's time for the staging memory of one upload.
+inline constexpr std::chrono::microseconds longest_gap{800};
+/// A byte of a page that must be faulted in takes as long as this many others.
+inline constexpr std::size_t page_fault_effort = 4;
+/// How long a worker waits for the next chunk before it sleeps: about what sleeping and waking cost.
+inline constexpr std::chrono::microseconds worker_spin_time{20};
+/// A watcher whose naps are longer than this is woken for a new transfer.
+inline constexpr std::chrono::microseconds dozing_nap{40};
+/// The watcher's shortest nap while workers are awake, since they see new work themselves.
+inline constexpr std::chrono::microseconds nap_beside_workers{100};
+/// A worker has lost its core if another thread has had it for this long.
+inline constexpr std::chrono::microseconds lost_core_time{300};
+/// The cores count as crowded after so many losses in a row. One or two may only be threads that were put on one core.
+inline constexpr int losses_when_crowded = 4;
+/// They do for this long, which is also the longest between two losses in a row.
+inline constexpr std::chrono::microseconds least_crowded_time{10'000};
+/// Crowding that comes back within this time has never ended.
+inline constexpr std::chrono::microseconds crowding_memory{200'000};
+/// While that goes on, the time grows to this, since each new try costs some copy several milliseconds.
+inline constexpr std::chrono::microseconds most_crowded_time{1'000'000};
+/// On crowded cores, a blocking copy below this size is left to the driver.
+inline constexpr std::size_t small_crowded_bytes = 4 * mebibyte;
+/// The calling thread moves a transfer below this effort itself if its stream is idle, which spares waking a worker.
+inline constexpr std::size_t eager_bytes = 256 * kibibyte;
+/// An async call waits this long at most for the bytes of such a download.
+inline constexpr std::chrono::microseconds eager_time{30};
 
 // How a staged transfer is cut up
 
@@ -80,6 +123,19 @@ inline constexpr std::size_t preferred_chunk_count = 128;
 /// An async transfer has at most this many chunks if it can: each takes three of the 1,000 places in a stream's queue.
 inline constexpr std::size_t most_queued_chunks = 300;
 
+// Beside other work
+
+/// What a kernel that reads the host's memory has under way at a time.
+inline constexpr std::size_t reads_in_flight = 224 * kibibyte;
+/// The same for one that writes it.
+inline constexpr std::size_t writes_in_flight = 112 * kibibyte;
+/// A background transfer's kernel has this much, either way.
+inline constexpr std::size_t background_in_flight = 64 * kibibyte;
+/// Thread blocks of a background transfer's kernel between GPUs, or within one.
+inline constexpr std::size_t background_thread_blocks = 8;
+/// A background copy lets others have the copy engine after so many bytes: 0.3 ms on PCIe 5. Each pause costs 8 µs.
+inline constexpr std::size_t background_chunk = 16 * mebibyte;
+
 // Between GPUs
 
 /// The chunk of a copy through the host. It was 8% faster than 512 KiB, and than 4 MiB or more.
@@ -109,9 +165,8 @@ inline constexpr std::size_t large_within_gpu = 128 * mebibyte;
 /// One route of a batch gives the copy engine at most this many runs. Many more would fill a stalled stream's queue,
 /// and block the caller.
 inline constexpr std::size_t most_large_runs = 256;
-/// Thread blocks of a batch's kernel that crosses a link. 8 filled a PCIe 5 link with aligned pieces, and 64 with
-/// unaligned ones.
-inline constexpr std::size_t link_thread_blocks = 64;
+/// Thread blocks of a batch's kernel that crosses a peer link. Not measured.
+inline constexpr std::size_t peer_link_thread_blocks = 64;
 /// A batch's table of up to this size reaches an idle stream sooner by the driver's own staging than by workers.
 inline constexpr std::size_t small_table_bytes = mebibyte;
 
@@ -146,9 +201,6 @@ inline constexpr std::size_t streamed_row_bytes = 2 * kibibyte;
 /// The CPU fetches this many rows ahead, since its hardware follows no stride that leaves the page. That was up to
 /// twice as fast as none; 4 and 8 gained less, and 64 no more.
 inline constexpr std::size_t rows_prefetched = 16;
-/// Thread blocks of a strided kernel that crosses PCIe. From 64 to 256 ran alike, and more would only take
-/// multiprocessors from the program.
-inline constexpr std::size_t blocks_that_fill_pcie = 128;
 
 // Pipelines, measured from pageable memory. Bytes are those of all arrays together
 

@@ -70,7 +70,7 @@ class progress_loop {
       const std::chrono::nanoseconds waited = idle.waited();
       if (waited < busy_time) continue;
       drive_mpi();
-      waited < awake_time ? backoff::spin() : static_cast<void>(idle.pause());
+      waited < awake_time ? idle.spin() : static_cast<void>(idle.pause());
     }
   }
 

@@ -29,16 +29,17 @@ struct bound_stream : context {
     return check_finished(cudaStreamQuery(stream), "cudaStreamQuery", gpu.get());
   }
 
-  /// Whether work queued now would have nothing to wait for.
-  [[nodiscard]] bool idle() const {
-    if (absent()) return true;
-    const context_scope scope{*this};
-    unsigned int flags = cudaStreamNonBlocking;
-    if (stream != cudaStreamLegacy) check(cudaStreamGetFlags(stream, &flags), "cudaStreamGetFlags");
-    // A blocking stream also follows the legacy one, and asking that would spoil another thread's capture.
-    return (flags & cudaStreamNonBlocking) != 0 &&
-           check_finished(cudaStreamQuery(stream), "cudaStreamQuery", gpu.get());
+  /// Whether its work also waits for the legacy stream's. Asking that one would spoil another thread's capture.
+  [[nodiscard]] bool follows_legacy() const {
+    if (absent() || stream == cudaStreamLegacy) return false;
+    const pushed_context pushed{handle};
+    unsigned int flags = 0;
+    check(cudaStreamGetFlags(stream, &flags), "cudaStreamGetFlags");
+    return (flags & cudaStreamNonBlocking) == 0;
   }
+
+  /// Whether work queued now would have nothing to wait for.
+  [[nodiscard]] bool idle() const { return !follows_legacy() && finished(); }
 
   /// Whether the driver will have read a pageable source when its call returns, and the stream will have reached it.
   [[nodiscard]] bool reads_pageable_at_once() const { return !features_of(gpu).reads_pageable && idle(); }

@@ -3,8 +3,14 @@
 #include <ferry/runtime/detail/library.hpp>
 
 #include <pthread.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <cstdint>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -33,6 +39,48 @@ std::thread try_start_thread(const char* name, Body body) {
   } catch (const std::system_error&) {
     return {};
   }
+}
+
+/// How often the calling thread has had to leave its core to another.
+inline long times_interrupted() {
+  rusage used{};
+  getrusage(RUSAGE_THREAD, &used);
+  return used.ru_nivcsw;
+}
+
+/// The kernel's `sched_attr`, which glibc declares only from 2.41. Where a call is refused, the thread stays as it is.
+struct scheduling {
+  /// The calling thread's.
+  scheduling() { syscall(SYS_sched_getattr, 0, this, sizeof *this, 0); }
+  void apply() { syscall(SYS_sched_setattr, 0, this, 0); }
+
+  std::uint32_t size = 0;
+  std::uint32_t policy = SCHED_OTHER;
+  std::uint64_t flags = 0;
+  std::int32_t nice = 0;
+  std::uint32_t priority = 0;
+  std::uint64_t slice_ns = 0;
+  std::uint64_t deadline_ns = 0;
+  std::uint64_t period_ns = 0;
+};
+
+/// For a thread that works in short bursts. Its naps end on time, not 50 µs late, and from Linux 6.12 on its shorter
+/// time slice lets it go before a busy thread when it wakes. Its share of the CPU stays the same.
+inline void run_promptly() {
+  prctl(PR_SET_TIMERSLACK, 2000UL);
+  scheduling wanted;
+  wanted.slice_ns = 500'000;
+  if (wanted.policy == SCHED_OTHER) wanted.apply();
+}
+
+/// The calling thread interrupts no other, and gets a tenth of a core that another wants.
+inline void run_behind_others() {
+  constexpr int nicer_by = 10;
+  scheduling wanted;
+  wanted.policy = wanted.policy == SCHED_IDLE ? SCHED_IDLE : SCHED_BATCH;
+  wanted.priority = 0;
+  wanted.nice += nicer_by;
+  wanted.apply();
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -8,27 +8,33 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// Longer than the copy engine takes for a chunk, so that workers stay awake through a transfer.
+/// Longer than the copy engine takes for a chunk, so that a caller stays awake through its transfer.
 inline constexpr std::chrono::microseconds spin_time{400};
 
 inline void relax_cpu() {
+  constexpr int pauses = 16;
+  for (int i = 0; i < pauses; ++i) {
 #if defined(__x86_64__)
-  asm volatile("pause");
+    asm volatile("pause");
 #elif defined(__aarch64__)
-  asm volatile("yield");
+    asm volatile("yield");
 #endif
+  }
 }
 
 /// Paces a wait for a flag that a GPU sets, which can wake nobody: spins briefly, then polls ever more rarely.
 class backoff {
  public:
+  backoff() = default;
+  explicit backoff(std::chrono::steady_clock::time_point since) : since_{since} {}
+
   [[nodiscard]] bool spinning() const { return waited() < spin_time; }
 
-  /// Yields too, because the thread that is waited for may need this CPU.
-  static void spin() {
-    constexpr int pauses = 16;
-    for (int i = 0; i < pauses; ++i) relax_cpu();
-    std::this_thread::yield();
+  /// Before long it yields too, because the thread that is waited for may need this CPU. It does not at first, because
+  /// a busy thread would then keep the CPU for milliseconds.
+  void spin() const {
+    relax_cpu();
+    if (waited() > std::chrono::microseconds{50}) std::this_thread::yield();
   }
 
   /// Oversleeps by at most a thirty-second of the wait; a long wait costs about 1% of a core.

@@ -83,7 +83,6 @@ class gpu_staging {
   /// Lends a new lane for as long as the borrower likes, with a window of `least` to `wanted` bytes. If none can be had
   /// at once this returns null, and no lane has changed. Its counters never move, so no copy waits for it.
   lane_entry* try_open(std::size_t least, std::size_t wanted, const context& where) {
-    constexpr unsigned long long no_stream = ~0ULL;
     const std::unique_lock lock{admission_, std::try_to_lock};
     if (!lock) return nullptr;
     survey(where, true, no_stream);
@@ -107,6 +106,18 @@ class gpu_staging {
     chosen.lent = true;
     chosen.taken = true;
     return &chosen;
+  }
+
+  /// Memory on the GPU for the lead-in of a lane that the caller has taken. Null if there is none to be had.
+  std::byte* lead_in_target(const lane_entry& lane) {
+    const std::scoped_lock lock{admission_};
+    return memory_.lead_in_target(lane.index);
+  }
+
+  void warm_up(const context& where) {
+    const std::scoped_lock lock{admission_};
+    survey(where, true, no_stream);
+    memory_.lead_in_target(0);
   }
 
   /// What all loans together may have: half of the windows, which leaves copies the rest.
@@ -145,6 +156,7 @@ class gpu_staging {
   void do_without_stream_values() { has_stream_values_ = false; }
 
   [[nodiscard]] bool busy() const { return busy_.load() != 0; }
+  [[nodiscard]] int busy_lanes() const { return std::popcount(busy_.load()); }
   [[nodiscard]] std::size_t pinned_bytes() const { return memory_.pinned_bytes(); }
 
   /// Changes whenever a transfer makes progress.
@@ -177,6 +189,8 @@ class gpu_staging {
   }
 
  private:
+  static constexpr unsigned long long no_stream = ~0ULL;
+
   static bool is_finished(const lane_entry* lane) { return lane->finished(); }
 
   /// Brings the memory, `open_` and `summaries_` up to date.

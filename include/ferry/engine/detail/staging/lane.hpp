@@ -2,6 +2,7 @@
 
 #include <ferry/engine/detail/staging/host_copy.hpp>
 #include <ferry/engine/detail/staging/host_side.hpp>
+#include <ferry/engine/detail/staging/lead_in.hpp>
 #include <ferry/engine/detail/staging/staging_plan.hpp>
 #include <ferry/runtime/detail/function_ref.hpp>
 #include <ferry/runtime/detail/waiting.hpp>
@@ -22,6 +23,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 struct lane_flags {
   alignas(cache_line_bytes) std::atomic<std::uint32_t> stream{0};
   alignas(cache_line_bytes) std::atomic<std::uint32_t> host{0};
+  std::byte lead_in_source[lead_in::src_bytes]{};
 };
 
 constexpr std::uint32_t advanced(std::uint32_t counter, std::size_t steps) {
@@ -32,6 +34,13 @@ constexpr std::uint32_t advanced(std::uint32_t counter, std::size_t steps) {
 constexpr bool has_reached(std::uint32_t counter, std::uint32_t value) {
   return static_cast<std::int32_t>(counter - value) >= 0;
 }
+
+/// A task that a thread is about to move.
+struct claim {
+  bool first;          // of its transfer
+  bool last;           // likewise
+  std::size_t effort;  // of the whole transfer
+};
 
 /// The workers' view of a lane: its transfers in order, of which the first hands out tasks. Nothing here calls CUDA.
 /// Tasks are numbered through all transfers, and are claimed and completed without a lock: with one, twelve workers
@@ -60,13 +69,20 @@ class lane {
 
   [[nodiscard]] bool busy() const { return (busy_.load() & bit_) != 0; }
 
-  /// Whether a task seems to be there for the taking.
-  [[nodiscard]] bool ready() const {
+  // Others may be changing what these two read, so they can be wrong for a moment.
+
+  /// The effort of the tasks that are there for the taking.
+  [[nodiscard]] std::size_t backlog() const {
     const std::uint64_t limit = limit_;
-    return is_ready(next_, limit);
+    const std::uint64_t task = next_;
+    if (!is_ready(task, limit)) return 0;
+    const std::uint64_t allowed = first_ + lead_ + (flags_.stream - advanced(base_, 1));
+    return (std::clamp(allowed, task + 1, limit) - task) * task_effort_;
   }
 
-  /// Moves one task, if one is ready. Before that it tells `on_claim` how many of the transfer's are left.
+  [[nodiscard]] bool attended() const { return done_ != next_; }
+
+  /// Moves one task, if one is ready. Before that it tells `on_claim` of it.
   template <class OnClaim>
   bool work(OnClaim&& on_claim) {
     // If the claim succeeds, all that was read after the limit was of one transfer: the next starts only once this
@@ -80,7 +96,7 @@ class lane {
     const transfer& head = *head_;
     const std::uint64_t first = first_;
     const std::uint32_t base = head.base;
-    on_claim(static_cast<std::size_t>(limit - task - 1));
+    on_claim(claim{task == first, task + 1 == limit, (limit - first) * head.plan.task_effort});
     const std::size_t offset = (task - first) * head.plan.task_bytes;
     share_of_slot = head.plan.share_at(offset);
     head.move(offset, std::min(head.plan.task_bytes, head.plan.bytes - offset),
@@ -151,6 +167,7 @@ class lane {
     base_ = head_->base;
     flags_.host = head_->base;  // after many relays it may be too far behind to compare
     lead_ = head_->plan.lead();
+    task_effort_ = head_->plan.task_effort;
     first_ = limit_.load();
     limit_ += head_->plan.tasks();
   }
@@ -192,6 +209,7 @@ class lane {
   transfer* head_ = nullptr;
   std::atomic<std::uint32_t> base_{0};
   std::atomic<std::uint64_t> lead_{0};
+  std::atomic<std::size_t> task_effort_{0};
   std::atomic<std::uint64_t> first_{0};
   std::atomic<std::uint64_t> limit_{0};
 

@@ -21,6 +21,7 @@ struct staged_request {
   completion returns;
   bool page_faults = false;
   const bound_stream* callers = nullptr;  // if the transfer runs beside it, on a stream of ferry's
+  std::size_t effort = 0;                 // as of a `leg`
 };
 
 /// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
@@ -29,11 +30,13 @@ inline void open_submission(std::optional<staged_submission>& opened, engine_sta
   try {
     const staging_hints hints{.page_faults = request.page_faults,
                               .caller_waits = request.returns == completion::finished,
-                              .cache_pays = request.direction == flow::upload && engine.staging.cache_pays(stream)};
+                              .cache_pays = request.direction == flow::upload && engine.staging.cache_pays(stream),
+                              .effort = request.effort};
     opened.emplace(engine.staging, request.direction, request.bytes, stream, hints);
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;
   }
+  if (opened) opened->arrive();
 }
 
 /// Calls `step(offset, bytes, buffer)` for each part in turn, with a pageable buffer, once the stream is idle.
@@ -83,10 +86,17 @@ inline void stage(engine_state& engine, const staged_request& request, const bou
   std::optional<staged_submission> through;
   open_submission(through, engine, request, stream);
   if (!through) return stage_unpinned(request, stream, assign, gpu);
-  through->start_workers(assign);
+  through->assign_workers(assign);
+  const bool eager = through->is_eager();
+  const bool uploads = request.direction == flow::upload;
+  if (!eager || (uploads && !through->try_alone())) through->wake_workers();
   if (request.direction != flow::on_host) queue_chunks(*through, stream, gpu);
+  if (eager && !uploads) {
+    if (through->try_alone()) return through->close_on_host();
+    through->wake_workers();
+  }
   // A caller that blocks waits for the last tasks itself, and keeps the lane until then.
-  if (request.direction != flow::upload && !blocks) through->await_workers(request.bytes);
+  if (!uploads && !blocks) through->await_workers(request.bytes);
   through->close();
   if (blocks) through->help_until_done(request.callers != nullptr ? *request.callers : stream);
 }

@@ -18,11 +18,11 @@ class staged_submission {
         stream_{stream},
         staging_{workers.of(stream)},
         staffed_{direction == flow::relay || workers.staff(bytes) != 0},
+        found_{look_at_stream(direction, bytes, hints)},
         lane_{staging_.take(direction, bytes, stream, hints.caller_waits)},
         plan_{plan_staging(direction, bytes, lane_.window_bytes, as_placed(hints))},
         base_{lane_.base} {
     lane_.end = end();
-    announce_arrival();
   }
   staged_submission(const staged_submission&) = delete;
   staged_submission& operator=(const staged_submission&) = delete;
@@ -34,17 +34,51 @@ class staged_submission {
   [[nodiscard]] const staging_plan& plan() const { return plan_; }
   [[nodiscard]] std::byte* slot(std::size_t offset) const { return lane_.window + plan_.slot_of(offset); }
 
+  /// Comes first. It tells the lane when the stream reaches the transfer, which a download's first chunk does anyway.
+  void arrive() {
+    if (lane_.follows_other_stream) steps_.add(action::await_stream, base_);
+    if (starts_at_once()) return lane_.flags.stream.store(advanced(base_, 1));
+    if (plan_.direction == flow::download) return;
+    if (found_ == stream_state::busy && !lane_.follows_other_stream) queue_lead_in();
+    report(0);
+  }
+
   /// Gives the workers their part, which `assign` sets.
-  void start_workers(function_ref<void(host_side&)> assign) {
-    lane_.work.push(plan_, lane_.window, base_, assign);
-    workers_.announce(has_reached(lane_.flags.stream, base_) ? plan_.bytes : 0);
+  void assign_workers(function_ref<void(host_side&)> assign) { lane_.work.push(plan_, lane_.window, base_, assign); }
+
+  /// After that, and before the stream waits for them.
+  void wake_workers() { workers_.announce(lane_.work, effort(), has_reached(lane_.flags.stream, base_)); }
+
+  /// Whether the calling thread would have moved it before a worker woke.
+  [[nodiscard]] bool is_eager() const {
+    return effort() < eager_bytes && starts_at_once() && plan_.bytes <= plan_.ring_bytes;
+  }
+
+  /// Does the host's part of an eager transfer, unless the stream keeps it waiting, and says whether it is done.
+  bool try_alone() {
+    flush();
+    for (backoff wait; lane_.work.busy();) {
+      if (lane_.work.work([](const claim&) {})) {
+        wait = {};
+      } else if (wait.waited() > eager_time) {
+        return false;
+      }
+    }
+    return !lane_.work.last_was_cancelled();
+  }
+
+  /// In place of `close`, once the stream has reported all bytes.
+  void close_on_host() {
+    lane_.flags.stream = end();
+    closed_ = true;
   }
 
   // These two take effect at the next `flush`, so that neighbours share a driver call.
 
   /// The stream waits until the workers have moved the first `bytes`.
   void await_workers(std::size_t bytes) {
-    if (bytes != 0) steps_.add(action::await_workers, advanced(base_, plan_.tasks_in(bytes)));
+    const std::uint32_t moved = advanced(base_, plan_.tasks_in(bytes));
+    if (bytes != 0 && !has_reached(lane_.flags.host, moved)) steps_.add(action::await_workers, moved);
   }
   /// The stream tells the workers that it has moved the first `bytes`.
   void report(std::size_t bytes) { steps_.add(action::write, advanced(base_, 1 + plan_.tasks_in(bytes))); }
@@ -80,18 +114,33 @@ class staged_submission {
 
  private:
   using action = counter_step::action;
+  enum class stream_state { idle, busy, unknown };
 
   [[nodiscard]] staging_hints as_placed(staging_hints hints) const {
     hints.has_rival = lane_.has_rival;
-
     return hints;
   }
 
+  [[nodiscard]] std::size_t effort() const { return plan_.tasks() * plan_.task_effort; }
   [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.tasks() + 2); }
 
-  void announce_arrival() {
-    if (lane_.follows_other_stream) steps_.add(action::await_stream, base_);
-    report(0);
+  /// Asking takes 2 µs, so a download asks only if it may be eager.
+  [[nodiscard]] stream_state look_at_stream(flow direction, std::size_t bytes, staging_hints hints) const {
+    if (direction == flow::download && std::max(bytes, hints.effort) >= eager_bytes) return stream_state::unknown;
+    if (!stream_.finished()) return stream_state::busy;
+    return stream_.follows_legacy() ? stream_state::unknown : stream_state::idle;
+  }
+
+  [[nodiscard]] bool starts_at_once() const {
+    return found_ == stream_state::idle && !lane_.follows_other_stream && has_reached(lane_.flags.stream, base_);
+  }
+
+  void queue_lead_in() {
+    std::byte* const target = lane_.device_flags != 0 ? staging_.lead_in_target(lane_) : nullptr;
+    if (target == nullptr) return;
+    stream_.check(cudaMemcpy2DAsync(target, lead_in::dst_pitch, lane_.flags.lead_in_source, lead_in::src_pitch,
+                                    lead_in::width, lead_in::rows, cudaMemcpyDefault, stream_.stream),
+                  "cudaMemcpy2DAsync");
   }
 
   /// Chunks that are queued still use the window, so the lane is not free before the stream has passed them.
@@ -113,6 +162,7 @@ class staged_submission {
   bound_stream stream_;
   gpu_staging& staging_;
   bool staffed_;  // or no thread could be started
+  stream_state found_;
   gpu_staging::lane_entry& lane_;
   staging_plan plan_;
   std::uint32_t base_;

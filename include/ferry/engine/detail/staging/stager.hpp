@@ -41,13 +41,32 @@ class stager final : work_source {
   /// Starts the workers for a transfer of `bytes`, and says how many there are.
   int staff(std::size_t bytes) {
     count_.staff(bytes >= mebibyte);
-    return workers_.size();
+    return regular_workers();
+  }
+
+  void warm_up(const context& where) {
+    const context_scope scope{where};
+    of(where).warm_up(where);
+    count_.staff(true);
   }
 
   [[nodiscard]] int wanted_workers() { return count_.wanted(); }
 
-  /// With a single CPU, workers can only take turns with the caller.
-  [[nodiscard]] bool has_one_cpu() { return options_.threads == 0 && count_.cpus() == 1; }
+  /// Whether a blocking flat copy had better be left to the driver. On a single CPU workers can only take turns with
+  /// the caller, and on crowded ones the copy would wait for those that have lost theirs.
+  [[nodiscard]] bool loses_to_driver(flow direction, std::size_t bytes) {
+    if (options_.threads != 0) return false;
+    const int cpus = count_.cpus();
+    if (cpus == 1 || (bytes < small_crowded_bytes && rhythm_.crowded())) return true;
+    if (direction == flow::upload || bytes >= small_lone_download_bytes) return false;
+    return !rhythm_.expect(bytes, !options_.background && cpus > 2);
+  }
+
+  /// The driver has made such a copy since `start`. It counts toward a series, for which workers will stay awake.
+  void note_copy_by_driver(std::size_t bytes, rhythm::clock::time_point start) {
+    rhythm_.begin(bytes, false, start);
+    rhythm_.end();
+  }
 
   /// Whether an upload in `where` should go through the shared cache. The cache must also hold the sources on
   /// their way, and has no room for every GPU's ring.
@@ -57,18 +76,19 @@ class stager final : work_source {
     return shared_cache_feeds_gpus(4 * cached_ring) && staff(0) >= cached_ring_workers && !any_gpu(0, competes);
   }
 
-  /// Call it after giving a lane work: one worker must be there to see the stream reach it. `bytes_next_in_line`
-  /// is 0 if an earlier transfer stands in the way.
-  void announce(std::size_t bytes_next_in_line) {
+  /// Call it after giving `lane` a transfer of `effort`, and before the stream waits for the workers. `next_in_line` is
+  /// false if an earlier transfer stands in the way.
+  void announce(const lane& lane, std::size_t effort, bool next_in_line) {
     if (stopped_) fail(cudaErrorCudartUnloading, "a staged copy", no_gpu);
-    workers_.wake(bytes_next_in_line < wake_all_bytes ? 1 : workers_per_link);
+    if (next_in_line) recruit(rhythm_.expect(effort, may_linger()) ? effort : lane.backlog());
+    workers_.watch();
   }
 
   /// Moves one task of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.
   bool work_on(lane& lane) {
-    return lane.work([&](std::size_t tasks_left) {
-      const int most = options_.threads != 0 ? options_.threads : workers_per_link * busy_gpus();
-      workers_.wake(static_cast<int>(std::min(tasks_left / 2, static_cast<std::size_t>(most))));
+    return lane.work([&](const claim& task) {
+      if (task.first) rhythm_.begin(task.effort, may_linger());
+      task.last ? rhythm_.end() : recruit(lane.backlog());
     });
   }
 
@@ -187,25 +207,62 @@ class stager final : work_source {
     return count;
   }
 
+  [[nodiscard]] int regular_workers() const {
+    const int all = workers_.size();
+    return all > 1 ? all - count_.spare() : all;
+  }
+
+  /// A lone worker may be sharing the caller's core.
+  [[nodiscard]] bool may_linger() const { return !options_.background && regular_workers() > 1; }
+
+  [[nodiscard]] std::size_t workers_for(std::size_t backlog) const {
+    return divide_up(backlog, rhythm_.lingers() ? bytes_per_lingering_worker : bytes_per_worker);
+  }
+
+  [[nodiscard]] int within_limit(std::size_t workers) const {
+    const int most = options_.threads != 0 ? options_.threads : workers_per_link * busy_gpus();
+    return static_cast<int>(std::min(workers, static_cast<std::size_t>(std::min(most, regular_workers()))));
+  }
+
+  void recruit(std::size_t backlog) { workers_.wake(within_limit(workers_for(backlog))); }
+
+  template <class Visit>
+  bool any_busy_lane(unsigned int turn, Visit&& visit) const {
+    return any_gpu(turn, [&](gpu_staging& staging) { return staging.any_busy_lane(turn / entry_count_, visit); });
+  }
+
   bool work(unsigned int turn) override {
-    return any_gpu(turn, [&](gpu_staging& staging) {
-      return staging.any_busy_lane(turn / entry_count_, [&](lane& lane) { return work_on(lane); });
+    return any_busy_lane(turn, [&](lane& each) { return work_on(each); });
+  }
+
+  bool work_where_neglected(unsigned int turn) override {
+    return any_busy_lane(turn, [&](lane& each) { return !each.attended() && work_on(each); });
+  }
+
+  [[nodiscard]] demand present_demand() const override {
+    std::size_t workers = 0;
+    bool neglected = false;
+    any_busy_lane(0, [&](const lane& each) {
+      const std::size_t backlog = each.backlog();
+      workers += workers_for(backlog);
+      neglected = neglected || (backlog != 0 && !each.attended());
+      return false;
     });
+    return {within_limit(workers), neglected};
   }
 
-  [[nodiscard]] bool ready() const override {
-    const auto is_ready = [](const lane& each) { return each.ready(); };
-    return any_gpu(0, [&](gpu_staging& staging) { return staging.any_busy_lane(0, is_ready); });
+  [[nodiscard]] int busy_queues() const override {
+    int count = 0;
+    for_each_gpu([&](const gpu_staging& staging) { count += staging.busy_lanes(); });
+    return count;
   }
-
-  [[nodiscard]] bool pending() const override { return busy_gpus() != 0; }
 
   /// Static destructors are about to free what the workers copy. Transfers that are under way finish first; those
   /// behind a stalled stream are given up, with their gates open, so that the driver can shut down.
   void wind_down() {
     if (stopped_.exchange(true)) return;
     std::uint32_t seen = 0;
-    for (backoff wait; pending() && wait.waited() < exit_patience; wait.pause()) {
+    for (backoff wait; busy_gpus() != 0 && wait.waited() < exit_patience; wait.pause()) {
       std::uint32_t progress = 0;
       for_each_gpu([&](const gpu_staging& staging) { progress += staging.progress(); });
       if (std::exchange(seen, progress) != progress) wait = {};
@@ -225,7 +282,8 @@ class stager final : work_source {
   std::atomic<entry*> newest_{nullptr};
   std::atomic<unsigned int> entry_count_{0};  // never ahead of `newest_`
   std::atomic<bool> stopped_{false};
-  worker_pool workers_{*this};
+  rhythm rhythm_;
+  worker_pool workers_{*this, rhythm_, options_.background};
   worker_count count_{workers_, options_.threads};
 };
 

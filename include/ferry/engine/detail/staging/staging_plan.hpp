@@ -35,6 +35,7 @@ struct staging_plan {
   std::size_t ring_slot = 0;  // where in the window the ring lies
   cached_share in_ring = cached_share::none;
   cached_share beside_ring = cached_share::none;
+  std::size_t task_effort = task_bytes;  // the size of a flat task that would take a worker as long
 
   /// How many tasks it takes to hold the first `offset` bytes.
   [[nodiscard]] constexpr std::size_t tasks_in(std::size_t offset) const { return divide_up(offset, task_bytes); }
@@ -92,6 +93,7 @@ struct staging_hints {
   bool caller_waits = false;  // so it does no harm if the stream's queue fills up
   bool cache_pays = false;    // see `stager::cache_pays`
   bool has_rival = false;     // another stream is moving bytes in the same direction
+  std::size_t effort = 0;     // as of a `leg`, if that is more than the bytes
 };
 
 /// The chunk of which `parts` make up the ring; or fewer, if that lets an async call return without blocking.
@@ -115,9 +117,7 @@ constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
   return plan;
 }
 
-/// `window_bytes` is what the transfer was given.
-constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size_t window_bytes,
-                                    staging_hints hints = {}) {
+constexpr staging_plan cut_up(flow direction, std::size_t bytes, std::size_t window_bytes, staging_hints hints) {
   // Small tasks start the link sooner, but workers that fault within one page table queue up for its lock.
   const std::size_t enough_tasks = hints.page_faults ? 64 : 128;
   std::size_t task = hints.page_faults ? huge_page_bytes : largest_task;
@@ -138,6 +138,15 @@ constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size
     plan.largest_chunk = std::min(plan.largest_chunk, part_of_ring(plan, chunks_per_window, hints));
   }
   return direction == flow::upload && hints.cache_pays ? through_cache(plan, hints) : plan;
+}
+
+/// `window_bytes` is what the transfer was given.
+constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size_t window_bytes,
+                                    staging_hints hints = {}) {
+  staging_plan plan = cut_up(direction, bytes, window_bytes, hints);
+  const std::size_t effort = std::max(hints.effort, bytes * (hints.page_faults ? page_fault_effort : 1));
+  plan.task_effort = divide_up(effort, std::max<std::size_t>(plan.tasks(), 1));
+  return plan;
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

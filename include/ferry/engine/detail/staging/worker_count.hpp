@@ -29,15 +29,18 @@ class worker_count {
     return cpus_;
   }
 
-  /// The workers that there should be.
+  /// The workers that there should be, not counting the spare one.
   int wanted() { return asked_for_ != 0 ? asked_for_ : default_thread_count(cpus(), driver().gpu_count); }
+
+  /// Unless the program has set their number, or has a single CPU, there is one thread more than may be awake. It
+  /// serves other transfers while all the rest sit in the page faults of one.
+  [[nodiscard]] int spare() const { return asked_for_ != 0 ? 0 : 1; }
 
   /// Starts what is missing. Only for a large transfer is it worth a system call to see whether anything is.
   void staff(bool large) {
     if (!large && pool_.size() != 0) return;
-    const int count = wanted();
+    const int count = wanted() + (cpus() > 1 ? spare() : 0);
     const std::scoped_lock lock{mutex_};
-    if (asked_for_ != 0) look();
     if (placed_ && (pool_.size() >= count || !next_start_.has_passed())) return;
     pool_.grow(count, known_);
     placed_ = true;

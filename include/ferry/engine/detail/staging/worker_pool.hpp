@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/staging/rhythm.hpp>
 #include <ferry/memory/detail/cpus.hpp>
 #include <ferry/runtime/detail/thread.hpp>
 #include <ferry/runtime/detail/waiting.hpp>
@@ -11,23 +12,35 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// What a pool works on. All three are called from many threads at once.
+struct demand {
+  int workers = 0;         // that the work which is ready would keep busy
+  bool neglected = false;  // some of it is in a queue that nobody works on
+};
+
+/// What a pool works on: queues, whose work becomes ready without anyone saying so. Many threads call it at once.
 class work_source {
  public:
-  /// Does a little work, if any is ready. `turn` varies, so that no transfer is always served last.
+  /// Does a little work, if any is ready. `turn` varies, so that no queue is always served last.
   virtual bool work(unsigned int turn) = 0;
-  [[nodiscard]] virtual bool ready() const = 0;
-  /// Whether work may become ready without anyone saying so.
-  [[nodiscard]] virtual bool pending() const = 0;
+  /// The same, but only in a queue that nobody works on.
+  virtual bool work_where_neglected(unsigned int turn) = 0;
+  [[nodiscard]] virtual demand present_demand() const = 0;
+  /// How many queues have work, ready or not.
+  [[nodiscard]] virtual int busy_queues() const = 0;
 
  protected:
   ~work_source() = default;
 };
 
-/// Threads that spin briefly and then sleep. While work is pending, one of the sleepers polls for it.
+/// Threads that sleep unless there is work for them. While some may become ready, one of the sleepers is the *watcher*,
+/// which looks for it between naps. Only those that linger yield: where every core is taken, a thread that wakes from a
+/// nap runs at once, but one that has yielded waits for milliseconds.
 class worker_pool {
  public:
-  explicit worker_pool(work_source& source) : source_{source} {}
+  using clock = std::chrono::steady_clock;
+
+  worker_pool(work_source& source, rhythm& pace, bool background)
+      : source_{source}, rhythm_{pace}, background_{background} {}
   ~worker_pool() { stop(); }
 
   /// Starts threads until there are `count`, or the system has no more, and lets all of them run on `cpus`.
@@ -50,14 +63,15 @@ class worker_pool {
     if (!patience.wait_for([&] { return lock.try_lock(); })) return;
     std::vector<std::thread> ending = std::move(threads_);
     lock.unlock();
-    woken_.notify_all();
+    sleepers_.notify_all();
+    watcher_.notify_one();
     const bool ended = patience.wait_for([&] { return ended_ == size_; });
     for (std::thread& thread : ending) ended ? thread.join() : thread.detach();
   }
 
   [[nodiscard]] int size() const { return size_; }
 
-  /// Sees to it that `wanted` workers are awake. Call it after making work pending.
+  /// Sees to it that `wanted` workers are awake.
   void wake(int wanted) {
     wanted = std::min(wanted, size_.load(std::memory_order_relaxed));
     if (awake_ >= wanted) return;
@@ -66,57 +80,124 @@ class worker_pool {
     if (missing <= 0) return;
     awake_ += missing;
     wake_ups_ += missing;
+    const bool needs_watcher = wake_ups_ > sleeping_;
+    const bool needs_all = wake_ups_ >= sleeping_;
     lock.unlock();
-    if (missing == 1) {
-      woken_.notify_one();
-    } else {
-      woken_.notify_all();
-    }
+    if (needs_all) sleepers_.notify_all();
+    for (int i = 0; i < missing && !needs_all; ++i) sleepers_.notify_one();
+    if (needs_watcher) watcher_.notify_one();
+  }
+
+  /// Call it after adding work to a queue. A thread will then see it become ready, and soon.
+  void watch() {
+    last_news_ = clock::now();
+    // A worker that is awake watches when it has finished, unless another queue keeps it.
+    if ((awake_ != 0 && source_.busy_queues() <= 1) || (watched_ && !dozing_)) return;
+    std::unique_lock lock{mutex_};
+    std::condition_variable& whom = watched_ ? watcher_ : sleepers_;
+    lock.unlock();
+    whom.notify_one();
   }
 
  private:
   void run(unsigned int turn) {
+    background_ ? run_behind_others() : run_promptly();
     while (!stopping_) {
-      for (backoff wait; wait.spinning() && !stopping_;) {
-        if (source_.work(turn++)) {
-          wait = {};
-        } else {
-          backoff::spin();
-        }
-      }
-      rest();
+      work_while_ready(turn);
+      rest(turn);
     }
     ++ended_;
   }
 
-  void rest() {
+  void work_while_ready(unsigned int& turn) {
+    long interruptions = times_interrupted();
+    for (clock::time_point now = clock::now(), worked = now; !stopping_;) {
+      const bool works = source_.work(turn++);
+      if (!works && !wait_for_more(now - worked)) return;
+      const clock::time_point before = std::exchange(now, clock::now());
+      if (works) worked = now;
+      // The time may also have gone to page faults, or to a hypervisor.
+      if (now - before < lost_core_time) continue;
+      const long earlier = std::exchange(interruptions, times_interrupted());
+      if (interruptions != earlier) rhythm_.lose_core(now);
+    }
+  }
+
+  /// Pauses for a moment, or returns false if a worker that has been `idle` for so long should rest.
+  [[nodiscard]] bool wait_for_more(clock::duration idle) const {
+    relax_cpu();
+    if (idle < worker_spin_time && !background_ && source_.busy_queues() != 0) return true;
+    if (idle >= rhythm_.linger_time()) return false;
+    std::this_thread::yield();
+    return true;
+  }
+
+  /// Returns when this thread counts as awake again. It and `watch` each write before they read what the other writes,
+  /// so at least one of them sees the other.
+  void rest(unsigned int& turn) {
     std::unique_lock lock{mutex_};
-    --awake_;  // before looking at the source: `wake` does the two in the opposite order, so one sees the other
-    for (const backoff wait; !stopping_ && wake_ups_ == 0;) {
-      if (watched_ || !source_.pending()) {
-        woken_.wait(lock);
-      } else if (source_.ready()) {
-        ++awake_;
-        return;
-      } else {
-        watched_ = true;
-        woken_.wait_for(lock, wait.nap());
-        watched_ = false;
+    --awake_;
+    last_news_ = clock::now();
+    if (awake_ == 0 && watched_ && dozing_) watcher_.notify_one();
+    while (!stopping_ && wake_ups_ == 0) {
+      if (watched_ || source_.busy_queues() == 0) {
+        ++sleeping_;
+        sleepers_.wait(lock);
+        --sleeping_;
+        continue;
       }
+      const demand seen = watch_until_needed(lock);
+      const bool joins = wake_ups_ == 0 && seen.workers > awake_;
+      if (!joins && !seen.neglected) continue;
+      if (joins) ++awake_;
+      lock.unlock();
+      if (joins) wake(seen.workers);
+      if (source_.busy_queues() > 1) watch();
+      if (joins) return;
+      // Those that are awake are enough in number, but are held up elsewhere, as by page faults.
+      while (!stopping_ && source_.work_where_neglected(turn++)) {
+      }
+      lock.lock();
     }
     if (wake_ups_ > 0) --wake_ups_;
   }
 
+  /// The result is empty if the watch ends for another reason than work.
+  demand watch_until_needed(std::unique_lock<std::mutex>& lock) {
+    watched_ = true;
+    demand seen;
+    for (; !stopping_ && wake_ups_ == 0 && source_.busy_queues() != 0; seen = {}) {
+      seen = source_.present_demand();
+      if (seen.workers > awake_ || seen.neglected) break;
+      dozing_ = true;
+      clock::duration nap = backoff{last_news_.load()}.nap();
+      if (awake_ != 0) nap = std::max<clock::duration>(nap, nap_beside_workers);
+      dozing_ = nap > dozing_nap;
+      watcher_.wait_for(lock, nap);
+    }
+    watched_ = false;
+    if (wake_ups_ > 0 && source_.busy_queues() > 1) sleepers_.notify_one();
+    return seen;
+  }
+
   work_source& source_;
+  rhythm& rhythm_;
+  bool background_;
   std::mutex mutex_;
-  std::condition_variable woken_;
+  std::condition_variable sleepers_;
+  std::condition_variable watcher_;
   std::vector<std::thread> threads_;
-  std::atomic<int> size_{0};
-  std::atomic<int> awake_{0};  // counts those that have been told to wake, too
-  std::atomic<int> ended_{0};
-  std::atomic<bool> stopping_{false};
+  int sleeping_ = 0;  // not counting the watcher
   int wake_ups_ = 0;
-  bool watched_ = false;
+  std::atomic<int> ended_{0};
+  std::atomic<bool> watched_{false};
+  std::atomic<bool> dozing_{false};  // the watcher's nap is so long that news must end it
+  std::atomic<clock::time_point> last_news_{};
+
+  // Workers read these for every task.
+  alignas(cache_line_bytes) std::atomic<int> size_{0};
+  std::atomic<int> awake_{0};  // counts those that have been told to wake, too
+  std::atomic<bool> stopping_{false};
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
