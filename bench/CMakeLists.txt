@@ -7,14 +7,15 @@ if(NOT benchmark_FOUND)
   FetchContent_MakeAvailable(benchmark)
 endif()
 
-add_library(bench_support STATIC support/comparison.cpp support/table.cpp)
+add_library(bench_support STATIC support/comparison.cpp support/processes.cpp support/table.cpp)
 target_include_directories(bench_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 # What is measured is the default form. A debug build only checks that they compile, so it takes the quicker one.
 target_link_libraries(bench_support PUBLIC $<IF:$<CONFIG:Debug>,ferry::compiled,ferry::ferry> benchmark::benchmark)
 
 file(GLOB cases CONFIGURE_DEPENDS *.cpp *.cu)
 add_executable(ferry_bench ${cases})
-target_link_libraries(ferry_bench PRIVATE bench_support)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+target_link_libraries(ferry_bench PRIVATE bench_support OpenMP::OpenMP_CXX)
 
 add_custom_target(
   run_bench

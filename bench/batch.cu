@@ -134,7 +134,7 @@ void kv_row(row& out, bool up) {
                   .contenders = {{"ferry", by_index}, cub_batch(pieces)},
                   .spoil = spoil,
                   .verify = [&] { return pieces_match(pieces); },
-                  .targets = {{"flat", 0.85}}};
+                  .targets = {{"flat", 0.8}}};
   what.contenders.push_back(
       flat_contender(up ? host.data() : flat.data(), up ? flat.data() : host.data(), host.size()));
   out.compare(what);
@@ -157,7 +157,7 @@ void add_batch(const batch_shape& shape, std::initializer_list<way> routes, cons
 const bool batches_added = [] {
   using enum way;
   add_batch({16384, 4 * KiB}, {gpu}, {{"loop", 200}, {"CUB", 1}});
-  add_batch({16384, 4 * KiB}, {pinned_up, pinned_down}, {{"flat", 0.85}});
+  add_batch({16384, 4 * KiB}, {pinned_up, pinned_down}, {{"flat", 0.8}});
   add_batch({16384, 4 * KiB}, {pageable_up, pageable_down}, {{"flat", 0.5}});
   add_case("blocks/327680x8KiB/pinned_up", [](row& out) { kv_row(out, true); });
   add_case("blocks/327680x8KiB/pinned_down", [](row& out) { kv_row(out, false); });

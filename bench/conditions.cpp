@@ -1,41 +1,16 @@
 // Pageable copies off the happy path: cold pages, few cores, many threads, and sleeping workers.
 
-#include <sched.h>
-#include <sys/mman.h>
-
 #include <barrier>
-#include <cstdio>
-#include <memory>
 #include <thread>
 
 #include "support/flat_comparison.hpp"
+#include "support/host.hpp"
 
 namespace ferry::bench {
 namespace {
 
-/// A GiB that is mapped anew, at the same address, before each run.
-class fresh_mapping {
- public:
-  fresh_mapping(int protection, int file) : protection_{protection}, file_{file} { renew(); }
-  fresh_mapping(const fresh_mapping&) = delete;
-  fresh_mapping& operator=(const fresh_mapping&) = delete;
-  ~fresh_mapping() { munmap(data_, GiB); }
-
-  void renew() {
-    const int flags = MAP_PRIVATE | (file_ < 0 ? MAP_ANONYMOUS : 0) | (data_ != nullptr ? MAP_FIXED : 0);
-    data_ = mmap(data_, GiB, protection_, flags, file_, 0);
-    if (data_ == MAP_FAILED) throw std::runtime_error{"mmap failed"};
-  }
-  [[nodiscard]] byte_span bytes() const { return {static_cast<std::uint8_t*>(data_), GiB}; }
-
- private:
-  int protection_;
-  int file_;
-  void* data_ = nullptr;
-};
-
 void untouched_pages(row& out) {
-  fresh_mapping dst{PROT_READ | PROT_WRITE, -1};
+  fresh_mapping dst{PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS};
   comparison what = flat_comparison(first(workspace::get().device_src, GiB), dst.bytes());
   what.spoil = [] {};  // new pages are zero
   what.before_each = [&] { dst.renew(); };
@@ -45,11 +20,11 @@ void untouched_pages(row& out) {
 
 void cached_file(row& out) {
   workspace& w = workspace::get();
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::tmpfile(), std::fclose};
+  const auto file = temporary_file();
   if (!file || std::fwrite(w.pageable_src.data(), 1, GiB, file.get()) != GiB || std::fflush(file.get()) != 0) {
     return out.skip("no room for a temporary file");
   }
-  fresh_mapping src{PROT_READ, fileno(file.get())};
+  fresh_mapping src{PROT_READ, MAP_PRIVATE, fileno(file.get())};
   comparison what = flat_comparison(src.bytes(), first(w.device_dst, GiB));
   what.before_each = [&] { src.renew(); };
   what.targets = {{"driver", 4}};
@@ -59,20 +34,12 @@ void cached_file(row& out) {
 /// The program has only this thread, so that binds the process, and with it a new engine's workers.
 void few_cores(row& out, way direction, int cores, double ratio) {
   workspace::get();
-  cpu_set_t all;
-  cpu_set_t few;
-  CPU_ZERO(&few);
-  sched_getaffinity(0, sizeof all, &all);
-  for (int cpu = 0; cpu < CPU_SETSIZE && CPU_COUNT(&few) < cores; ++cpu) {
-    if (CPU_ISSET(cpu, &all)) CPU_SET(cpu, &few);
-  }
-  if (CPU_COUNT(&few) < cores) return out.skip("too few cores");
-  sched_setaffinity(0, sizeof few, &few);
+  const confinement bound{cores};
+  if (!bound.holds()) return out.skip("too few cores");
   engine confined;
   comparison what = pageable_comparison(direction, GiB, confined);
   what.targets = {{"driver", ratio}};
   out.compare(what);
-  sched_setaffinity(0, sizeof all, &all);
 }
 
 void eight_threads(row& out, way direction) {
@@ -136,6 +103,12 @@ void first_call(row& out) {
   out.figure("first", seconds_of(what.contenders[0].run) * 1e3, "ms");
   out.require(what.verify(), "ferry");
   out.figure("second", seconds_of(what.contenders[0].run) * 1e3, "ms");
+
+  engine warmed;
+  warmed.warm_up(workspace::get().gpu);
+  what.spoil();
+  out.figure("after_warm_up", seconds_of(pageable_comparison(way::up, 64 * MiB, warmed).contenders[0].run) * 1e3, "ms");
+  out.require(what.verify(), "ferry");
 }
 
 const bool registered = [] {

@@ -3,9 +3,10 @@
 
 #include <iostream>
 
-#include "support/comparison.hpp"
+#include "support/processes.hpp"
 
 int main(int argc, char** argv) try {
+  if (ferry::bench::serve_parent(argc, argv)) return 0;
   const std::size_t gpus = ferry::devices().size();
   if (gpus == 0) {
     std::cerr << "ferry_bench: no CUDA GPU or driver was found\n";

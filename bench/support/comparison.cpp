@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <ctime>
+#include <numeric>
+#include <thread>
 
 namespace ferry::bench {
 namespace {
@@ -16,9 +19,20 @@ std::string formatted(const char* format, Values... values) {
   return text;
 }
 
-double time_once(const comparison& what, const contender& who) {
+struct samples {
+  std::vector<double> seconds;
+  std::vector<double> cpu_seconds;
+};
+
+/// Returns the time that it took, with the pause.
+double time_once(const comparison& what, const contender& who, samples& taken) {
   if (what.before_each) what.before_each();
-  return seconds_of(who.run);
+  if (what.pause.count() == 0) return taken.seconds.emplace_back(seconds_of(who.run));
+  const std::clock_t start = std::clock();
+  taken.seconds.push_back(seconds_of(who.run));
+  std::this_thread::sleep_for(what.pause);
+  taken.cpu_seconds.push_back(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+  return taken.seconds.back() + std::chrono::duration<double>{what.pause}.count();
 }
 
 bool copies_right(const comparison& what, const contender& who, double& seconds) {
@@ -63,22 +77,26 @@ void row::compare(const comparison& what) {
 
   // Short turns, so that a drift in the machine's speed reaches all alike.
   const int turns = std::clamp(static_cast<int>(what.seconds_each / verify_all() / 4), 3, 30);
-  std::vector<std::vector<double>> times(count);
+  std::vector<samples> times(count);
   for (int turn = 0; turn < turns; ++turn) {
     for (std::size_t i = 0; i < count; ++i) {
       double spent = 0;
-      while (spent < what.seconds_each / turns) spent += times[i].emplace_back(time_once(what, what.contenders[i]));
+      while (spent < what.seconds_each / turns) spent += time_once(what, what.contenders[i], times[i]);
     }
   }
   verify_all();
 
-  ferry_seconds = median(times.front());
+  ferry_seconds = median(times.front().seconds);
   const double ferry_us = ferry_seconds * microseconds_per_second;
   counters["bytes"] = static_cast<double>(what.bytes);
   text += formatted("%11.2f us %7.2f GB/s", ferry_us, static_cast<double>(what.bytes) / ferry_seconds / 1e9);
   for (std::size_t i = 0; i < count; ++i) {
     const std::string& name = what.contenders[i].name;
-    const double us = counters[name + "_us"] = median(times[i]) * microseconds_per_second;
+    const auto& [seconds, cpu_seconds] = times[i];
+    const double us = counters[name + "_us"] = median(seconds) * microseconds_per_second;
+    counters[name + "_mean_us"] =
+        std::reduce(seconds.begin(), seconds.end()) / static_cast<double>(seconds.size()) * microseconds_per_second;
+    if (!cpu_seconds.empty()) counters[name + "_cpu_us"] = median(cpu_seconds) * microseconds_per_second;
     if (i != 0) text += formatted("  %6.2fx %s", us / ferry_us, name.c_str());
   }
   for (const target& goal : what.targets) {
@@ -98,6 +116,15 @@ void row::figure(const std::string& name, double value, const std::string& unit,
   if (at_most == 0) return;
   missed += value <= at_most ? 0 : 1;
   text += formatted("  [%s at most %g]", value <= at_most ? "met:" : "MISSED:", at_most);
+}
+
+void row::append(const std::string& name, const row& part) {
+  text += formatted("\n  %-32s", name.c_str()) + part.text;
+  const std::string prefix = name + "/";
+  for (const auto& [counter, value] : part.counters) counters[prefix + counter] = value;
+  ferry_seconds += part.ferry_seconds;
+  missed += part.missed;
+  wrong = wrong || part.wrong;
 }
 
 void row::skip(const std::string& reason) { text += "  skipped: " + reason; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -38,15 +39,20 @@ struct comparison {
   std::function<void()> before_each;  ///< Not timed. Optional.
   std::vector<target> targets;
   double seconds_each = 0.06;  ///< Each contender runs for about this long, and at least three times.
+  /// A sleep after each run. With one, the process's CPU time is counted too, over the run and the sleep.
+  std::chrono::milliseconds pause{0};
 };
 
 /// What a case reports: any number of these calls make one line of the table, and one entry of the JSON.
 class row {
  public:
   /// The contenders take turns, and each one's median counts. Each is verified before and after it is timed.
+  /// It sets the counters NAME_us, NAME_mean_us and, with a pause, NAME_cpu_us.
   void compare(const comparison& what);
   /// A figure that is no ratio, with the most that it may be; 0 for no limit.
   void figure(const std::string& name, double value, const std::string& unit, double at_most = 0);
+  /// Adds a row as a further line of this one. Its counters get the prefix NAME/.
+  void append(const std::string& name, const row& part);
   void skip(const std::string& reason);
   /// Fails the run unless `right`.
   void require(bool right, const std::string& what);

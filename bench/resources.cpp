@@ -1,7 +1,5 @@
 // What ferry costs besides time: pinned memory and CPU.
 
-#include <ferry/ferry.cuh>
-
 #include <cmath>
 #include <ctime>
 #include <filesystem>
@@ -11,18 +9,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "kernels.hpp"
 #include "support/flat_comparison.hpp"
 
 namespace ferry::bench {
 namespace {
-
-__global__ void keep_busy(long long cycles) {
-  const long long start = clock64();
-  while (clock64() - start < cycles) {
-  }
-}
-
-constexpr long long about_a_second = 2'000'000'000;
 
 /// The CPU time of the whole process during `work`, in percent of one core.
 double cpu_percent(const std::function<void()>& work) {
@@ -96,14 +87,14 @@ void waiting(row& out) {
   ferry::copy(src, dst, w.on);
 
   w.spoil(dst);
-  ferry::launch(keep_busy, 1, 1, w.on, about_a_second);
+  keep_busy(w.on, std::chrono::seconds{1});
   ferry::copy_async(src, dst, w.on);
   out.figure("async", cpu_percent(sleep), "%", 5);
   w.on.sync();
   out.require(w.holds_source(dst), "ferry");
 
   w.spoil(dst);
-  ferry::launch(keep_busy, 1, 1, w.on, about_a_second);
+  keep_busy(w.on, std::chrono::seconds{1});
   out.figure("blocking", cpu_percent([&] { ferry::copy(src, dst, w.on); }), "%", 5);
   out.require(w.holds_source(dst), "ferry");
 

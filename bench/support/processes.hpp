@@ -1,0 +1,23 @@
+#pragma once
+
+#include "support/comparison.hpp"
+
+// Cases that need processes of their own: for their environment, their threads, or to compete with each other.
+
+namespace ferry::bench {
+
+struct isolation {
+  int processes = 1;
+  std::string variable;  ///< NAME=value, for their environment. Optional.
+};
+
+/// Like `add_case`, but new processes run `body`. The row is the first one's, and is wrong if any one's is.
+void add_isolated_case(const std::string& name, const isolation& how, std::function<void(row&)> body);
+
+/// Returns when all processes of the case have called it.
+void meet_siblings();
+
+/// If this process was started for such a case, runs it and returns true.
+bool serve_parent(int argc, char** argv);
+
+}  // namespace ferry::bench
