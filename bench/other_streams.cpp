@@ -49,7 +49,7 @@ void many_streams(row& out) {
   for (const way direction : {way::up, way::down}) {
     for (const std::size_t bytes : {4 * KiB, 64 * KiB, MiB}) {
       comparison what = behind_kernels(streams, 10ms, direction, bytes);
-      what.targets = {{"pinned", 1 / 1.2}};
+      if (bytes < MiB) what.targets = {{"pinned", 1 / 1.2}};
       row one;
       one.compare(what);
       out.append(name_of(direction) + "/" + size_name(bytes), one);

@@ -29,7 +29,9 @@ TEST_CASE("random transfers from many threads match a model on the CPU", "[stres
   const std::chrono::milliseconds duration = std::chrono::seconds{setting("FERRY_STRESS_SECONDS", 0)};
   engine small{cramped};
   engine staged{{.threads = 3, .staging_bytes = 2 * MiB, .peer = peer_policy::staged}};
-  engine* const engines[] = {&small, &staged, simulated ? &small : &default_engine()};
+  engine background{{.threads = 1, .staging_bytes = MiB, .background = true}};
+  engine usual_workers{{.staging_bytes = 4 * MiB}};
+  engine* const engines[] = {&small, &staged, &background, simulated ? &usual_workers : &default_engine()};
   std::deque<stress_driver> drivers;
   for (std::uint64_t i = 0; i < threads; ++i) drivers.emplace_back(seed * threads + i, engines);
 

@@ -27,6 +27,30 @@ TEST_CASE("the default engine can be configured until its first use", "[alone]")
   CHECK(default_engine().options().threads == 2);
 }
 
+TEST_CASE("the guide's set-up, background copy and statistics work", "[alone]") {
+  if (ran_alone()) return;
+  need_gpus();
+  ferry::configure_default_engine({.threads = 2});  // before its first use; later, std::logic_error
+  ferry::default_engine().warm_up(ferry::device{0});
+
+  const stream s{device{0}};
+  const bytes sent = pattern(staged_size, 1);
+  device_buffer<std::uint8_t> weights(staged_size, s.device());
+  bytes checkpoint(staged_size);
+  ferry::copy(sent, weights, s);
+
+  ferry::engine bulk{{.background = true}};
+  ferry::copy_async(weights, checkpoint, s, bulk);
+  s.sync();
+  CHECK(first_difference(checkpoint, sent) == nowhere);
+
+  const ferry::engine_stats seen = ferry::default_engine().stats();
+  const std::uint64_t staged_bytes = seen.bytes(ferry::route_kind::staged);
+  const bool detoured = seen.transfers(ferry::route_kind::through_host) != 0;
+  CHECK(staged_bytes == staged_size);
+  CHECK_FALSE(detoured);
+}
+
 TEST_CASE("the environment sets the default engine's options, and no other's", "[alone]") {
   if (ran_alone({"FERRY_THREADS=3", "FERRY_STAGING_MIB=2"})) return;
   CHECK(default_engine().options().threads == 3);

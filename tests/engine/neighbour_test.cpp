@@ -123,7 +123,10 @@ TEST_CASE("a transfer goes on while another holds all the workers that may be aw
   e.warm_up(other.device());
   std::latch faulted{1};
   std::atomic<int> stuck{0};
+  std::atomic<int> begun{0};
+  // The first tasks are only slow, since the spare thread rightly takes one while no other has woken.
   queue_host_work(e, 256 * MiB, slow, [&] {
+    if (++begun < 50) return std::this_thread::sleep_for(1ms);
     ++stuck;
     faulted.wait();
   });
@@ -223,23 +226,27 @@ TEST_CASE("a busy stream enters an upload by a copy, which is not counted as dat
     s.sync();
     CHECK(sim::read_counters().calls("cudaMemcpy2DAsync") == (busy ? 1 : 0));
     CHECK(sim::read_counters().link_bytes(sim::host, 0) == staged_size);
+    CHECK(first_difference(dst.read(), sent) == nowhere);
   }
-}
-
-TEST_CASE("an upload does without its lead-in when the GPU's memory is full") {
-  engine e{cramped};
-  const stream s{device{0}};
-  const memory dst{{storage::plain}, staged_size};
-  const bytes sent = pattern(staged_size, 5);
-  {
-    const gate stalled{s};
-    sim::cap_device_memory(0, 0);
-    CHECK_NOTHROW(ferry::copy_async(sent, dst, s, e));
-    sim::cap_device_memory(0, SIZE_MAX);
-  }
-  s.sync();
-  CHECK(first_difference(dst.read(), sent) == nowhere);
 }
 #endif
+
+TEST_CASE("a lead-in writes nothing beyond the smallest uploads") {
+  need_gpus();
+  engine e{cramped};
+  const stream s{device{0}};
+  const bytes sent{7, 8, 9};
+  for (std::size_t size = 1; size <= sent.size(); ++size) {
+    bytes expected(8, 1);
+    const memory dst{{storage::plain}, expected};
+    {
+      const gate stalled{s};
+      ferry::copy_async(std::span{sent}.first(size), dst.subspan(1, size), s, e);
+    }
+    s.sync();
+    std::copy_n(sent.begin(), size, expected.begin() + 1);
+    CHECK(dst.read() == expected);
+  }
+}
 
 }  // namespace ferry::test

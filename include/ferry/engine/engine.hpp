@@ -98,7 +98,9 @@ FERRY_DETAIL_API engine_stats engine::stats() const noexcept { return state_->ta
 FERRY_DETAIL_API void engine::warm_up(std::span<const device> gpus) {
   for (const device gpu : gpus) detail::require_exists(gpu);
   for (const device gpu : gpus) {
-    state_->staging.warm_up(detail::context_of(gpu));
+    const detail::context where = detail::context_of(gpu);
+    state_->staging.warm_up(where);
+    if (options().background) state_->sides.warm_up(where);
     for (const device other : gpus) {
       if (other != gpu && options().peer == peer_policy::automatic) state_->links.between(gpu, other);
     }

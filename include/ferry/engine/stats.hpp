@@ -15,7 +15,8 @@ inline constexpr std::size_t route_kinds = static_cast<std::size_t>(route_kind::
 /// What an engine had been given by some moment, for each kind of route.
 class engine_stats {
  public:
-  /// A batch counts once for each of its routes. A collective, a pipeline or a message counts each of its parts.
+  /// A batch counts once for each of its routes. A collective, a pipeline or a halo step counts each of its
+  /// parts, and a captured copy counts once. What MPI carries does not count.
   [[nodiscard]] std::uint64_t transfers(route_kind kind) const { return transfers_.at(static_cast<std::size_t>(kind)); }
   [[nodiscard]] std::uint64_t bytes(route_kind kind) const { return bytes_.at(static_cast<std::size_t>(kind)); }
 

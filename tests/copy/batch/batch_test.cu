@@ -41,6 +41,7 @@ TEST_CASE("random batches over all kinds of memory match a plain loop") {
   }
   engine usual{cramped};
   engine staged{cramped_and_staged};
+  engine background{{.threads = 2, .staging_bytes = cramped.staging_bytes, .background = true}};
   const stream near{device{0}};
   const stream far{device{last_gpu()}};
   for (int round = 0; round < (simulated ? 8 : 300); ++round) {
@@ -53,7 +54,7 @@ TEST_CASE("random batches over all kinds of memory match a plain loop") {
     };
     const std::vector<memory*> read = some(sources);
     const std::vector<piece> pieces = random_batch(read, some(destinations), random);
-    engine& via = random() % 4 == 0 ? staged : usual;
+    engine& via = random() % 4 == 0 ? staged : round % 4 == 1 ? background : usual;
     const stream& s = random() % 2 == 0 ? near : far;
     const batch_options options{.max_sms = static_cast<int>(random() % 3)};
     if (round % 3 == 0) {
@@ -66,6 +67,26 @@ TEST_CASE("random batches over all kinds of memory match a plain loop") {
     }
     all.expect(pieces);
     REQUIRE(all.as_expected());
+  }
+}
+
+TEST_CASE("a batch counts once for each route, with its large runs, in the background too") {
+  need_gpus();
+  constexpr std::size_t large = detail::large_over_link + 5;
+  const bytes sent = pattern(large + 300, 1);
+  const memory pinned{{storage::pinned}, sent};
+  for (const bool background : {false, true}) {
+    engine e{{.threads = 2, .background = background}};
+    const memory dst{{storage::plain}, sent.size()};
+    const std::vector<piece> pieces{{pinned.data(), dst.data(), large},
+                                    {&sent[large], dst.data() + large, 100},
+                                    {pinned.data() + large + 100, dst.data() + large + 100, 200}};
+    ferry::copy_batch(pieces, e);
+    CHECK(first_difference(dst.read(), sent) == nowhere);
+    CHECK(e.stats().transfers(route_kind::direct) == 1);
+    CHECK(e.stats().bytes(route_kind::direct) == large + 200);
+    CHECK(e.stats().transfers(route_kind::staged) == 1);
+    CHECK(e.stats().bytes(route_kind::staged) == 100);
   }
 }
 

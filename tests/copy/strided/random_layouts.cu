@@ -43,13 +43,15 @@ TEST_CASE("random layouts are copied between any two places as a plain loop woul
   need_gpus();
   engine automatic{small_engine()};
   engine staged{small_engine(peer_policy::staged)};
+  engine background{{.threads = 2, .staging_bytes = 256 * KiB, .background = true}};
+  const std::array engines{&automatic, &automatic, &staged, &background};
   const std::array checks{check_random_copy<std::uint8_t, 2>, check_random_copy<std::uint16_t, 3>,
                           check_random_copy<three_bytes, 3>,  check_random_copy<float, 2>,
                           check_random_copy<double, 5>,       check_random_copy<std::uint8_t, 8>};
   dice roll{1};
   for (int round = 0; round < (simulated ? 2 : 30); ++round) {
     for (const place src : all_places()) {
-      for (const place dst : all_places()) roll.pick(checks)(roll, src, dst, roll.one_in(3) ? staged : automatic);
+      for (const place dst : all_places()) roll.pick(checks)(roll, src, dst, *roll.pick(engines));
     }
   }
   CHECK(cudaGetLastError() == cudaSuccess);

@@ -133,7 +133,7 @@ class batch_leg final : public leg {
 
  private:
   /// The driver's copy of a single run would not give way.
-  [[nodiscard]] bool needs_kernel() const { return group_.table().pieces > 1 || how.background; }
+  [[nodiscard]] bool needs_kernel() const { return group_.table().pieces > 1 || (how.background && how.is_unstaged()); }
 
   /// Loading a kernel waits for stalled streams, so the first call does all of it.
   void load_kernels(const context& where) const {

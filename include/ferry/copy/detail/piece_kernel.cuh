@@ -27,27 +27,24 @@ __device__ inline uint4 straddle(uint4 low, uint4 high, unsigned int skew) {
   return {join(low.x, low.y), join(low.y, low.z), join(low.z, low.w), join(low.w, high.x)};
 }
 
-/// Stores `words` from `src`, or with `Skewed` from `skew` bytes further on. Nothing uses a loaded word before all of a
-/// step's loads are under way.
-template <bool Skewed>
-__device__ void store_words(uint4* dst, const uint4* src, unsigned int skew, unsigned int words, unsigned int lane) {
+/// Stores `load(i)` in each of `words`, with several loads in flight before the first store waits for its own. A `load`
+/// that computes would wait within its branch, so it is `Branchless`: lanes beyond the end load the last word.
+template <bool Branchless, class Load>
+__device__ void store_words(uint4* dst, unsigned int words, unsigned int lane, Load load) {
   constexpr unsigned int in_flight = piece_words_in_flight;
   // Each step writes whole lines, for a host is slow to take parts of them. Lanes before the start wrap past the end.
   const auto lead = static_cast<unsigned int>(reinterpret_cast<std::uintptr_t>(dst) % piece_line / sizeof(uint4));
   for (unsigned int step = 0; step < lead + words; step += in_flight * piece_warp_threads) {
     const unsigned int i = step + lane - lead;
-    uint4 low[in_flight];
-    uint4 high[in_flight];
+    uint4 held[in_flight];
 #pragma unroll
     for (unsigned int k = 0; k < in_flight; ++k) {
       const unsigned int at = i + k * piece_warp_threads;
-      if (at < words) low[k] = src[at];
-      if (Skewed && at < words) high[k] = src[at + 1];
+      if (Branchless || at < words) held[k] = load(at < words ? at : words - 1);
     }
 #pragma unroll
     for (unsigned int k = 0; k < in_flight; ++k) {
-      const unsigned int at = i + k * piece_warp_threads;
-      if (at < words) dst[at] = Skewed ? straddle(low[k], high[k], skew) : low[k];
+      if (i + k * piece_warp_threads < words) dst[i + k * piece_warp_threads] = held[k];
     }
   }
 }
@@ -71,7 +68,11 @@ __device__ inline void warp_copy(std::uintptr_t dst, std::uintptr_t src, unsigne
 
   const auto* const source = reinterpret_cast<const uint4*>(src + head - skew);
   auto* const body = reinterpret_cast<uint4*>(dst + head);
-  skew == 0 ? store_words<false>(body, source, skew, words, lane) : store_words<true>(body, source, skew, words, lane);
+  if (skew == 0) {
+    store_words<false>(body, words, lane, [&](unsigned int i) { return source[i]; });
+  } else if (words != 0) {
+    store_words<true>(body, words, lane, [&](unsigned int i) { return straddle(source[i], source[i + 1], skew); });
+  }
 
   auto* const to = reinterpret_cast<unsigned char*>(dst);
   if (in_head) to[lane] = head_byte;

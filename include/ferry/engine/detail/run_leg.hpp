@@ -69,6 +69,13 @@ inline bool try_without_workers(engine_state& engine, const leg& what, const bou
   return true;
 }
 
+/// Null if the leg has no lead-in. Other shapes than flat ones queue kernels, which hold a queue anyway.
+inline std::byte* lead_in_target(const leg& what) {
+  const std::optional<byte_ends> ends = what.contiguous();
+  if (!ends || what.how.direction() != flow::upload || what.how.seams) return nullptr;
+  return ends->bytes >= lead_in::dst_bytes && ends->bytes <= most_led_in_bytes ? ends->dst : nullptr;
+}
+
 /// The workers take the end that is on the host, or both.
 inline void run_on_workers(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
   host_job job{what.how.direction(), what.bytes >= cached_download_bytes};
@@ -76,7 +83,8 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
     const std::span<std::byte> sample = what.sample_of_destination();
     job.untouched = !sample.empty() && looks_untouched(sample.data(), sample.size());
   }
-  const staged_request request{job.direction, what.bytes, returns, job.untouched, &stream, what.effort()};
+  const staged_request request{job.direction, what.bytes,          returns, job.untouched, &stream,
+                               what.effort(), lead_in_target(what)};
   const auto assign = [&](host_side& work) { assign_to_cpu(what, job, work); };
   if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {

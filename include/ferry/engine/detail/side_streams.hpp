@@ -30,6 +30,9 @@ class side_streams {
     beside(trunk, gpu, queue);
   }
 
+  /// Sees to it that there is a stream in that context.
+  void warm_up(const context& where) { give_back{}(&borrow(owning_context::of(where), 0)); }
+
  private:
   struct entry {
     explicit entry(const context& where) : bound{where} {}

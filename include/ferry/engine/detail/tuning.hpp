@@ -47,18 +47,24 @@ inline constexpr std::size_t bytes_per_worker = mebibyte;
 inline constexpr std::size_t bytes_per_lingering_worker = 64 * kibibyte;
 /// Workers stay awake between transfers of at least this size. One thread moves smaller ones as fast.
 inline constexpr std::size_t least_lingering_bytes = 256 * kibibyte;
-/// They do not between transfers above this size, for which waking them costs under 1%.
-inline constexpr std::size_t most_lingering_bytes = 128 * mebibyte;
+/// They do not between transfers above this size, beside which waking them takes no time.
+inline constexpr std::size_t most_lingering_bytes = 256 * mebibyte;
 /// They do from this transfer of a series on, and so not for one upload and one download.
 inline constexpr int least_streak = 3;
 /// Transfers are back to back if the workers' pause between them is no longer than this, plus the link's time for one.
 inline constexpr std::chrono::microseconds back_to_back_gap{100};
-/// The longest pause that counts, which is the link's time for the staging memory of one upload.
-inline constexpr std::chrono::microseconds longest_gap{800};
+/// The longest pause that counts, which is the time that PCIe 4 takes for the staging memory of one upload.
+inline constexpr std::chrono::microseconds longest_gap{1600};
 /// A byte of a page that must be faulted in takes as long as this many others.
 inline constexpr std::size_t page_fault_effort = 4;
+/// Rows and pieces add at most this much to a transfer's effort. It wakes all workers, and lets them linger.
+inline constexpr std::size_t most_extra_effort = 32 * mebibyte;
 /// How long a worker waits for the next chunk before it sleeps: about what sleeping and waking cost.
 inline constexpr std::chrono::microseconds worker_spin_time{20};
+/// In an upload from this size on, some workers stay awake between chunks. Without them it was up to a tenth slower.
+inline constexpr std::size_t least_steady_bytes = 64 * mebibyte;
+/// So many do. Others join them whenever they fall behind.
+inline constexpr int steady_crew = 9;
 /// A watcher whose naps are longer than this is woken for a new transfer.
 inline constexpr std::chrono::microseconds dozing_nap{40};
 /// The watcher's shortest nap while workers are awake, since they see new work themselves.
@@ -125,6 +131,9 @@ inline constexpr std::size_t most_queued_chunks = 300;
 
 // Beside other work
 
+/// A larger upload has no lead-in, which would keep its workers from filling the ring while another upload has the
+/// link. With one, a pipeline was a tenth slower.
+inline constexpr std::size_t most_led_in_bytes = 2 * mebibyte;
 /// What a kernel that reads the host's memory has under way at a time.
 inline constexpr std::size_t reads_in_flight = 224 * kibibyte;
 /// The same for one that writes it.

@@ -19,7 +19,7 @@ class halo_exchange {
                 const halo_kernel_handle& kernel, engine_state& engine)
       : engine_{engine}, members_{std::move(members)}, arrays_{fields, grid.rank, members_} {
     origins_.resize(arrays_.all().size());
-    for (const bound_stream& member : members_) sites_.try_emplace(member.gpu, member);
+    for (const bound_stream& member : members_) sites_.try_emplace(member.gpu, member, engine.options.background);
     for (std::size_t field = 0; field < fields.size(); ++field) {
       for_each_ghost_box(
           grid, arrays_.of(field), field,
@@ -61,7 +61,8 @@ class halo_exchange {
   /// One GPU's part, for all the members that it holds.
   struct site {
     // Its kernels go ahead of the blocks that the interior's kernel has yet to start, or nothing would overlap.
-    explicit site(const context& where) : stream{where, stream_priority::highest} {}
+    site(const context& where, bool background)
+        : stream{where, background ? stream_priority::normal : stream_priority::highest} {}
     internal_stream stream;
     marker packed{stream};
     marker received{stream};
@@ -120,7 +121,7 @@ class halo_exchange {
       origins_[each.origin] = address_at(each.outbox.get());
       origins_[each.origin + 1] = address_at(each.inbox.get());
       each.copy = {engine_, {pointer_to(origins_[each.origin]), pointer_to(origins_[each.origin + 1]), each.bytes}};
-      run_leg(engine_, each.copy, each.to.stream, completion::queued);
+      run_on_route(engine_, each.copy, each.to.stream, completion::queued);
       each.to.stream.sync();
     }
   }
@@ -160,8 +161,11 @@ class halo_exchange {
   void queue_local(const site& at) const {
     if (at.local_bytes == 0) return;
     const location here{memory_kind::device, at.stream.gpu};
-    const trace_range traced{[&] { return label_of("halo", {route_kind::direct, here, here}, at.local_bytes); }};
+    const route path{route_kind::direct, here, here, "a halo within one GPU"};
+    const trace_range traced{[&] { return label_of("halo", path, at.local_bytes); }};
+    engine_.tally.log(path);
     at.local.queue(origins_, at.stream);
+    engine_.tally.count(path.kind, at.local_bytes);
   }
 
   void rejoin(const bound_stream& member) const { wait_for(member, sites_.at(member.gpu).stream); }

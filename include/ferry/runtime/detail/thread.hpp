@@ -9,8 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdint>
+#include <ctime>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -41,12 +43,33 @@ std::thread try_start_thread(const char* name, Body body) {
   }
 }
 
-/// How often the calling thread has had to leave its core to another.
-inline long times_interrupted() {
-  rusage used{};
-  getrusage(RUSAGE_THREAD, &used);
-  return used.ru_nivcsw;
-}
+/// Tells whether other threads have been taking the calling thread's core.
+class core_watch {
+ public:
+  /// Whether it has been preempted, and has not run for `time` in all, since the last call. Page faults and a
+  /// hypervisor cost time too, but do not preempt.
+  bool was_taken_for(std::chrono::nanoseconds time) {
+    const core_watch before = std::exchange(*this, {});
+    return preemptions_ != before.preemptions_ && away_ - before.away_ >= time;
+  }
+
+ private:
+  static long preemptions() {
+    rusage used{};
+    getrusage(RUSAGE_THREAD, &used);
+    return used.ru_nivcsw;
+  }
+
+  static std::chrono::nanoseconds time_away() {
+    timespec ran{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ran);
+    return std::chrono::steady_clock::now().time_since_epoch() - std::chrono::seconds{ran.tv_sec} -
+           std::chrono::nanoseconds{ran.tv_nsec};
+  }
+
+  long preemptions_ = preemptions();
+  std::chrono::nanoseconds away_ = time_away();
+};
 
 /// The kernel's `sched_attr`, which glibc declares only from 2.41. Where a call is refused, the thread stays as it is.
 struct scheduling {

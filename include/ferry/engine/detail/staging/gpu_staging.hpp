@@ -23,7 +23,7 @@ class gpu_staging {
     lane work;
     std::size_t index;
     CUdeviceptr device_flags = 0;  // 0 if host functions pace it
-    std::optional<marker> passed;  // by the last transfer, if they do
+    std::optional<marker> passed;  // by the last transfer, if host functions pace it
     std::size_t offset = 0;
     std::byte* window = nullptr;
     std::size_t window_bytes = 0;
@@ -108,16 +108,9 @@ class gpu_staging {
     return &chosen;
   }
 
-  /// Memory on the GPU for the lead-in of a lane that the caller has taken. Null if there is none to be had.
-  std::byte* lead_in_target(const lane_entry& lane) {
-    const std::scoped_lock lock{admission_};
-    return memory_.lead_in_target(lane.index);
-  }
-
   void warm_up(const context& where) {
     const std::scoped_lock lock{admission_};
     survey(where, true, no_stream);
-    memory_.lead_in_target(0);
   }
 
   /// What all loans together may have: half of the windows, which leaves copies the rest.

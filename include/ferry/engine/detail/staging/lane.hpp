@@ -40,6 +40,7 @@ struct claim {
   bool first;          // of its transfer
   bool last;           // likewise
   std::size_t effort;  // of the whole transfer
+  flow direction;
 };
 
 /// The workers' view of a lane: its transfers in order, of which the first hands out tasks. Nothing here calls CUDA.
@@ -96,7 +97,7 @@ class lane {
     const transfer& head = *head_;
     const std::uint64_t first = first_;
     const std::uint32_t base = head.base;
-    on_claim(claim{task == first, task + 1 == limit, (limit - first) * head.plan.task_effort});
+    on_claim(claim{task == first, task + 1 == limit, (limit - first) * head.plan.task_effort, head.plan.direction});
     const std::size_t offset = (task - first) * head.plan.task_bytes;
     share_of_slot = head.plan.share_at(offset);
     head.move(offset, std::min(head.plan.task_bytes, head.plan.bytes - offset),

@@ -30,6 +30,10 @@ class rhythm {
   /// Its last task is begun.
   void end(clock::time_point now = clock::now()) { last_end_.store(now, relaxed); }
 
+  /// Whether a crew should stay awake between the chunks of the transfer that has begun.
+  void hold_crew(bool wanted) { holds_crew_.store(wanted && !crowded(), relaxed); }
+  [[nodiscard]] bool holds_crew() const { return holds_crew_.load(relaxed); }
+
   /// A worker has had to wait for its core. The longer that has been going on, the longer it is expected to.
   void lose_core(clock::time_point now) {
     const bool in_a_row = now - last_loss_.exchange(now, relaxed) < least_crowded_time;
@@ -40,6 +44,7 @@ class rhythm {
     const clock::duration so_far = now - crowded_since_.load(relaxed);
     crowded_until_.store(now + std::clamp<clock::duration>(so_far, least_crowded_time, most_crowded_time), relaxed);
     linger_.store({}, relaxed);
+    holds_crew_.store(false, relaxed);
   }
 
   [[nodiscard]] bool crowded(clock::time_point now = clock::now()) const { return now < crowded_until_.load(relaxed); }
@@ -52,7 +57,7 @@ class rhythm {
 
   /// The longest that workers pause between transfers of `effort` that come back to back.
   static clock::duration gap_between(std::size_t effort) {
-    constexpr std::size_t link_bytes_per_ns = 40;
+    constexpr std::size_t link_bytes_per_ns = 25;
     const std::chrono::nanoseconds on_link{effort / link_bytes_per_ns};
     return std::min<clock::duration>(back_to_back_gap + on_link, longest_gap);
   }
@@ -72,7 +77,10 @@ class rhythm {
   std::atomic<clock::time_point> last_loss_{};
   std::atomic<clock::time_point> crowded_since_{};
   std::atomic<clock::time_point> crowded_until_{};
-  alignas(cache_line_bytes) std::atomic<clock::duration> linger_{};  // spinning workers read it
+
+  // Spinning workers read these.
+  alignas(cache_line_bytes) std::atomic<clock::duration> linger_{};
+  std::atomic<bool> holds_crew_{false};
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

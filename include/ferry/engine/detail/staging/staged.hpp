@@ -22,6 +22,7 @@ struct staged_request {
   bool page_faults = false;
   const bound_stream* callers = nullptr;  // if the transfer runs beside it, on a stream of ferry's
   std::size_t effort = 0;                 // as of a `leg`
+  std::byte* lead_in_target = nullptr;
 };
 
 /// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
@@ -36,7 +37,7 @@ inline void open_submission(std::optional<staged_submission>& opened, engine_sta
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;
   }
-  if (opened) opened->arrive();
+  if (opened) opened->arrive(request.lead_in_target);
 }
 
 /// Calls `step(offset, bytes, buffer)` for each part in turn, with a pageable buffer, once the stream is idle.

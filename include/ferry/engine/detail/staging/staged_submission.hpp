@@ -18,7 +18,6 @@ class staged_submission {
         stream_{stream},
         staging_{workers.of(stream)},
         staffed_{direction == flow::relay || workers.staff(bytes) != 0},
-        found_{look_at_stream(direction, bytes, hints)},
         lane_{staging_.take(direction, bytes, stream, hints.caller_waits)},
         plan_{plan_staging(direction, bytes, lane_.window_bytes, as_placed(hints))},
         base_{lane_.base} {
@@ -35,12 +34,18 @@ class staged_submission {
   [[nodiscard]] std::byte* slot(std::size_t offset) const { return lane_.window + plan_.slot_of(offset); }
 
   /// Comes first. It tells the lane when the stream reaches the transfer, which a download's first chunk does anyway.
-  void arrive() {
-    if (lane_.follows_other_stream) steps_.add(action::await_stream, base_);
-    if (starts_at_once()) return lane_.flags.stream.store(advanced(base_, 1));
-    if (plan_.direction == flow::download) return;
-    if (found_ == stream_state::busy && !lane_.follows_other_stream) queue_lead_in();
-    report(0);
+  /// `lead_in_target` may be null.
+  void arrive(std::byte* lead_in_target = nullptr) {
+    const bool downloads = plan_.direction == flow::download;
+    if (lane_.follows_other_stream) {
+      steps_.add(action::await_stream, base_);
+    } else if (!downloads || effort() < eager_bytes) {  // asking the stream takes 2 µs
+      const bool finished = stream_.finished();
+      starts_at_once_ = finished && !stream_.follows_legacy() && has_reached(lane_.flags.stream, base_);
+      if (!finished && lead_in_target != nullptr && lane_.device_flags != 0) queue_lead_in(lead_in_target);
+    }
+    if (starts_at_once_) return lane_.flags.stream.store(advanced(base_, 1));
+    if (!downloads) report(0);
   }
 
   /// Gives the workers their part, which `assign` sets.
@@ -51,7 +56,7 @@ class staged_submission {
 
   /// Whether the calling thread would have moved it before a worker woke.
   [[nodiscard]] bool is_eager() const {
-    return effort() < eager_bytes && starts_at_once() && plan_.bytes <= plan_.ring_bytes;
+    return effort() < eager_bytes && starts_at_once_ && plan_.bytes <= plan_.ring_bytes;
   }
 
   /// Does the host's part of an eager transfer, unless the stream keeps it waiting, and says whether it is done.
@@ -114,7 +119,6 @@ class staged_submission {
 
  private:
   using action = counter_step::action;
-  enum class stream_state { idle, busy, unknown };
 
   [[nodiscard]] staging_hints as_placed(staging_hints hints) const {
     hints.has_rival = lane_.has_rival;
@@ -124,20 +128,7 @@ class staged_submission {
   [[nodiscard]] std::size_t effort() const { return plan_.tasks() * plan_.task_effort; }
   [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.tasks() + 2); }
 
-  /// Asking takes 2 µs, so a download asks only if it may be eager.
-  [[nodiscard]] stream_state look_at_stream(flow direction, std::size_t bytes, staging_hints hints) const {
-    if (direction == flow::download && std::max(bytes, hints.effort) >= eager_bytes) return stream_state::unknown;
-    if (!stream_.finished()) return stream_state::busy;
-    return stream_.follows_legacy() ? stream_state::unknown : stream_state::idle;
-  }
-
-  [[nodiscard]] bool starts_at_once() const {
-    return found_ == stream_state::idle && !lane_.follows_other_stream && has_reached(lane_.flags.stream, base_);
-  }
-
-  void queue_lead_in() {
-    std::byte* const target = lane_.device_flags != 0 ? staging_.lead_in_target(lane_) : nullptr;
-    if (target == nullptr) return;
+  void queue_lead_in(std::byte* target) {
     stream_.check(cudaMemcpy2DAsync(target, lead_in::dst_pitch, lane_.flags.lead_in_source, lead_in::src_pitch,
                                     lead_in::width, lead_in::rows, cudaMemcpyDefault, stream_.stream),
                   "cudaMemcpy2DAsync");
@@ -162,11 +153,11 @@ class staged_submission {
   bound_stream stream_;
   gpu_staging& staging_;
   bool staffed_;  // or no thread could be started
-  stream_state found_;
   gpu_staging::lane_entry& lane_;
   staging_plan plan_;
   std::uint32_t base_;
   pacing steps_{workers_, staging_, lane_, stream_, staffed_};
+  bool starts_at_once_ = false;
   bool closed_ = false;
 };
 

@@ -87,7 +87,10 @@ class stager final : work_source {
   /// Moves one task of `lane`, if one is ready, and wakes as many workers as the rest can keep busy.
   bool work_on(lane& lane) {
     return lane.work([&](const claim& task) {
-      if (task.first) rhythm_.begin(task.effort, may_linger());
+      if (task.first) {
+        rhythm_.begin(task.effort, may_linger());
+        rhythm_.hold_crew(may_linger() && task.direction == flow::upload && task.effort >= least_steady_bytes);
+      }
       task.last ? rhythm_.end() : recruit(lane.backlog());
     });
   }

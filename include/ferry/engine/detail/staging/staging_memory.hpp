@@ -4,7 +4,6 @@
 #include <ferry/engine/detail/staging/lane.hpp>
 #include <ferry/engine/detail/staging/placement.hpp>
 #include <ferry/memory/detail/allocation.hpp>
-#include <ferry/memory/detail/device_block.hpp>
 #include <ferry/memory/detail/pinning.hpp>
 
 #include <array>
@@ -14,8 +13,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// One context's staging memory: the flags and the windows, which are pinned, and the lead-ins' targets on the GPU.
-/// All come on demand. Not thread-safe, except as noted.
+/// One context's pinned memory: the flags and the windows. Both are pinned on demand. Not thread-safe, except as noted.
 class staging_memory {
  public:
   // Absent in a child, because a write after a fork must not move them.
@@ -52,24 +50,11 @@ class staging_memory {
       grow(owning_context::of(where));
   }
 
-  /// After `pin`. Null if the GPU's memory was full at the first call.
-  std::byte* lead_in_target(std::size_t lane) {
-    if (!lead_ins_ && owner_) {
-      try {
-        lead_ins_ = allocate_plain(lane_count * lead_in::dst_bytes, *owner_);
-      } catch (const out_of_memory&) {
-        lead_ins_.emplace();
-      }
-    }
-    return lead_ins_ && *lead_ins_ ? static_cast<std::byte*>(lead_ins_->get()) + lane * lead_in::dst_bytes : nullptr;
-  }
-
   /// Waits for the GPU, so no transfer may call it.
   void unpin() {
     blocks_.clear();
     starts_.clear();
     flag_pin_.reset();
-    lead_ins_.reset();
     owner_.reset();
     pinned_bytes_ = capacity_ = 0;
   }
@@ -119,7 +104,6 @@ class staging_memory {
   CUdeviceptr device_flags_ = 0;
   std::vector<pinned_block> blocks_;
   std::vector<std::size_t> starts_;
-  std::optional<plain_memory> lead_ins_;
   std::size_t capacity_ = 0;
   deadline next_growth_;
   std::optional<owning_context> owner_;

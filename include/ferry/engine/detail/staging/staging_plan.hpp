@@ -144,7 +144,8 @@ constexpr staging_plan cut_up(flow direction, std::size_t bytes, std::size_t win
 constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size_t window_bytes,
                                     staging_hints hints = {}) {
   staging_plan plan = cut_up(direction, bytes, window_bytes, hints);
-  const std::size_t effort = std::max(hints.effort, bytes * (hints.page_faults ? page_fault_effort : 1));
+  const std::size_t effort =
+      std::max(std::min(hints.effort, bytes + most_extra_effort), bytes * (hints.page_faults ? page_fault_effort : 1));
   plan.task_effort = divide_up(effort, std::max<std::size_t>(plan.tasks(), 1));
   return plan;
 }

@@ -33,8 +33,8 @@ class work_source {
 };
 
 /// Threads that sleep unless there is work for them. While some may become ready, one of the sleepers is the *watcher*,
-/// which looks for it between naps. Only those that linger yield: where every core is taken, a thread that wakes from a
-/// nap runs at once, but one that has yielded waits for milliseconds.
+/// which looks for it between naps. Only those that spin for long yield: where every core is taken, a thread that wakes
+/// from a nap runs at once, but one that has yielded waits for milliseconds.
 class worker_pool {
  public:
   using clock = std::chrono::steady_clock;
@@ -102,32 +102,28 @@ class worker_pool {
  private:
   void run(unsigned int turn) {
     background_ ? run_behind_others() : run_promptly();
-    while (!stopping_) {
-      work_while_ready(turn);
-      rest(turn);
-    }
+    for (rest(turn); !stopping_; rest(turn)) work_while_ready(turn);
     ++ended_;
   }
 
   void work_while_ready(unsigned int& turn) {
-    long interruptions = times_interrupted();
+    core_watch core;
     for (clock::time_point now = clock::now(), worked = now; !stopping_;) {
       const bool works = source_.work(turn++);
       if (!works && !wait_for_more(now - worked)) return;
       const clock::time_point before = std::exchange(now, clock::now());
       if (works) worked = now;
-      // The time may also have gone to page faults, or to a hypervisor.
-      if (now - before < lost_core_time) continue;
-      const long earlier = std::exchange(interruptions, times_interrupted());
-      if (interruptions != earlier) rhythm_.lose_core(now);
+      if (now - before >= lost_core_time && core.was_taken_for(lost_core_time)) rhythm_.lose_core(now);
     }
   }
 
   /// Pauses for a moment, or returns false if a worker that has been `idle` for so long should rest.
   [[nodiscard]] bool wait_for_more(clock::duration idle) const {
     relax_cpu();
-    if (idle < worker_spin_time && !background_ && source_.busy_queues() != 0) return true;
-    if (idle >= rhythm_.linger_time()) return false;
+    const int queues = source_.busy_queues();
+    if (idle < worker_spin_time && !background_ && queues != 0) return true;
+    const bool in_crew = idle < spin_time && rhythm_.holds_crew() && awake_ <= steady_crew * queues;
+    if (!in_crew && idle >= rhythm_.linger_time()) return false;
     std::this_thread::yield();
     return true;
   }
@@ -166,12 +162,15 @@ class worker_pool {
   demand watch_until_needed(std::unique_lock<std::mutex>& lock) {
     watched_ = true;
     demand seen;
-    for (; !stopping_ && wake_ups_ == 0 && source_.busy_queues() != 0; seen = {}) {
+    for (bool was_neglected = false; !stopping_ && wake_ups_ == 0 && source_.busy_queues() != 0; seen = {}) {
       seen = source_.present_demand();
-      if (seen.workers > awake_ || seen.neglected) break;
+      // At the first look, a worker may only be between two tasks.
+      if (seen.workers > awake_ || (seen.neglected && was_neglected)) break;
+      was_neglected = seen.neglected;
       dozing_ = true;
       clock::duration nap = backoff{last_news_.load()}.nap();
       if (awake_ != 0) nap = std::max<clock::duration>(nap, nap_beside_workers);
+      if (was_neglected) nap = nap_beside_workers;
       dozing_ = nap > dozing_nap;
       watcher_.wait_for(lock, nap);
     }
