@@ -119,9 +119,10 @@ engine& background_engine() {
 }
 
 void add_ways(const std::string& name, const shape& copy, bool pinned, bool in_background, limits goal) {
+  const std::string prefix =
+      (in_background ? "background/" : "foreground/") + name + (pinned ? "/pinned_" : "/pageable_");
   for (const way direction : {way::up, way::down}) {
-    const std::string route = (pinned ? "/pinned_" : "/pageable_") + name_of(direction);
-    add_case((in_background ? "background/" : "foreground/") + name + route, [=](row& out) {
+    add_case(prefix + name_of(direction), [=](row& out) {
       workspace& w = workspace::get();
       const bool up = direction == way::up;
       const byte_span host = pinned ? (up ? w.pinned_src : w.pinned_dst) : up ? w.pageable_src : w.pageable_dst;
