@@ -6,6 +6,7 @@ if(NOT TARGET ferry_bodies)
   file(CONFIGURE OUTPUT "${_ferry_source}" CONTENT [[
 #define FERRY_DETAIL_BUILDS_LIBRARY
 #include <ferry/copy/detail/batch_calls.hpp>
+#include <ferry/copy/detail/convert_calls.hpp>
 #include <ferry/copy/detail/strided_calls.hpp>
 #include <ferry/ferry.hpp>
 #include <ferry/multi/detail/halo_calls.hpp>

@@ -4,6 +4,7 @@
 
 #include <ferry/copy/batch.cuh>
 #include <ferry/copy/blocks.cuh>
+#include <ferry/copy/convert.cuh>
 #include <ferry/copy/strided.cuh>
 #include <ferry/ferry.hpp>
 #include <ferry/multi/halo.cuh>

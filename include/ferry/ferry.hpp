@@ -8,6 +8,7 @@
 #include <ferry/engine/engine.hpp>
 #include <ferry/engine/route.hpp>
 #include <ferry/memory/device_buffer.hpp>
+#include <ferry/memory/file.hpp>
 #include <ferry/memory/location.hpp>
 #include <ferry/memory/managed_buffer.hpp>
 #include <ferry/memory/pin_guard.hpp>

@@ -11,3 +11,16 @@ ferry_add_test(
   ../multi/sharded_array_test.cu
   ../multi/halo/random_halos.cu
   ../multi/halo/halo_steps.cu)
+
+ferry_add_test(
+  files_and_types
+  ../memory/file_test.cpp
+  files/storage.cpp
+  files/transfer_test.cu
+  files/failure_test.cu
+  convert/number_test.cu
+  convert/route_test.cu)
+# The tests stand between ferry and these calls, to make storage fail or stall.
+foreach(program IN LISTS ferry_programs)
+  target_link_options(${program} PRIVATE LINKER:--wrap=pread,--wrap=preadv,--wrap=pwrite,--wrap=openat,--wrap=fsync,--wrap=mincore)
+endforeach()

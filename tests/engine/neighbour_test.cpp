@@ -130,7 +130,7 @@ TEST_CASE("a transfer goes on while another holds all the workers that may be aw
     ++stuck;
     faulted.wait();
   });
-  const int regular = std::min(detail::workers_per_link, detail::state_of(e).staging.wanted_workers());
+  const int regular = std::min(detail::workers_per_link, detail::state_of(e).staging.team().wanted());
   CHECK(eventually([&] { return stuck >= regular; }));
   ferry::copy_async(sent, dst, other, e);
   CHECK(eventually([&] { return other.ready(); }));

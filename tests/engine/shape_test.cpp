@@ -1,4 +1,4 @@
-// A shape that is new to the engine, in one class, and whose workers can fail.
+// A shape that is new to the engine, in one class.
 
 #include <ferry/copy/detail/flat_leg.hpp>
 
@@ -7,20 +7,17 @@
 namespace ferry::test {
 namespace {
 
-/// Uploads the bytes 0, 1, 2 and so on, as if it read them from a file, and cannot read the one at `bad`.
+/// Uploads the bytes 0, 1, 2 and so on.
 class counting_leg final : public detail::leg {
  public:
-  counting_leg(engine& via, std::span<std::uint8_t> dst, std::size_t bad)
+  counting_leg(engine& via, std::span<std::uint8_t> dst)
       : leg{detail::plan_route(detail::state_of(via), {{}, detail::allocation_of(dst.data(), dst.size())}), dst.size()},
-        dst_{dst.data()},
-        bad_{bad} {}
+        dst_{dst.data()} {}
 
   [[nodiscard]] detail::trace_label label() const override { return detail::label_of("count", how.path, bytes); }
-  [[nodiscard]] std::shared_ptr<detail::first_failure> failures() const override { return failures_; }
 
   void assign_to_cpu(const detail::host_job&, detail::host_side& work) const override {
-    work.assign([bad = bad_](std::size_t offset, std::size_t size, std::byte* slot) {
-      if (bad - offset < size) throw std::runtime_error{"cannot read"};
+    work.assign([](std::size_t offset, std::size_t size, std::byte* slot) {
       for (std::size_t i = 0; i < size; ++i) slot[i] = static_cast<std::byte>((offset + i) % 251);
     });
   }
@@ -33,43 +30,23 @@ class counting_leg final : public detail::leg {
 
  private:
   std::uint8_t* dst_;
-  std::size_t bad_;
-  std::shared_ptr<detail::first_failure> failures_ = std::make_shared<detail::first_failure>();
 };
 
 }  // namespace
 
-TEST_CASE("a worker's failure is reported by its transfer, and the stream goes on") {
+TEST_CASE("a new shape is staged in stream order, blocking or not") {
   need_gpus();
-  constexpr std::size_t bad = staged_size - 100 * KiB;
   engine via{cramped};
   const stream s{device{0}};
-  const memory dst{{storage::plain}, staged_size};
-  const auto run = [&](const counting_leg& upload, detail::completion returns) {
-    detail::execute(detail::state_of(via), upload, detail::bound_order{{s, returns}});
-  };
-  const auto count_spoilt = [&] {
-    const bytes seen = dst.read();
-    std::size_t wrong = 0;
-    for (std::size_t at = 0; at < seen.size(); ++at) wrong += seen[at] != at % 251 && seen[at] != 0xff;
-    CHECK(wrong == 0);
-    return static_cast<std::size_t>(std::ranges::count(seen, 0xff));
-  };
+  bytes expected(staged_size);
+  for (std::size_t at = 0; at < expected.size(); ++at) expected[at] = at % 251;
   for (const detail::completion returns : {detail::completion::finished, detail::completion::queued}) {
-    const counting_leg failing{via, dst.subspan(0, dst.size()), bad};
-    const auto run_and_ask = [&] {
-      run(failing, returns);
-      REQUIRE(returns == detail::completion::queued);
-      s.sync();
-      failing.failures()->rethrow();
-    };
-    check_throws_saying<std::runtime_error>(run_and_ask, {"cannot read"});
-    CHECK(dst.read()[bad] == 0xff);
-    CHECK(count_spoilt() <= detail::largest_task);
-
-    run({via, dst.subspan(0, dst.size()), SIZE_MAX}, returns);
-    s.sync();
-    CHECK(count_spoilt() == 0);
+    memory dst{{storage::plain}, staged_size};
+    dst.set_in_order(0, s);
+    detail::execute(detail::state_of(via), counting_leg{via, dst.subspan(0, dst.size())},
+                    detail::bound_order{{s, returns}});
+    if (returns == detail::completion::queued) s.sync();
+    CHECK(first_difference(dst.read(), expected) == nowhere);
   }
 }
 

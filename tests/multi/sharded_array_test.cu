@@ -194,4 +194,35 @@ TEST_CASE("a split rejects what does not fit") {
 }
 
 }  // namespace
+TEST_CASE("an mdspan is split into the caller's own shards, whose extents show the axis") {
+  need_gpus();
+  using ints = cuda::std::mdspan<int, cuda::std::dextents<std::size_t, 2>>;
+  const group gpus{device{0}, device{last_gpu()}, device{0}};
+  std::array whole{1, 2, 3, 4, 5, 6};
+  const ints matrix{whole.data(), 2, 3};
+  device_buffer<int> left(4, gpus.device(0));
+  device_buffer<int> right(4, gpus.device(1));
+  const auto split = [&](const ints& first, const ints& second, const ints& third) {
+    ferry::scatter(matrix, std::array{first, second, third}, gpus);
+  };
+  const std::array shards{ints{left.data(), 2, 2}, ints{right.data(), 2, 1}, ints{nullptr, 2, 0}};
+  ferry::scatter(matrix, shards, gpus);
+  std::array<int, 4> seen{};
+  ferry::copy(left, seen);
+  CHECK(seen == std::array{1, 2, 4, 5});
+  std::array<int, 6> joined{};
+  ferry::gather(shards, ints{joined.data(), 2, 3}, gpus);
+  CHECK(joined == whole);
+
+  using std::invalid_argument;
+  check_throws_saying<invalid_argument>([&] { split(shards[0], ints{right.data(), 2, 2}, shards[2]); },
+                                        {"axis 1", "together 4"});
+  check_throws_saying<invalid_argument>([&] { split(shards[0], ints{right.data(), 1, 1}, shards[2]); },
+                                        {"axis 0", "shard 1"});
+  check_throws_saying<invalid_argument>([&] { split(shards[0], shards[2], ints{left.data(), 2, 1}); },
+                                        {"shards 0 and 2 overlap"});
+  if (last_gpu() > 0)
+    check_throws_saying<invalid_argument>([&] { split(shards[0], shards[2], shards[1]); }, {"shard 2 is on GPU"});
+}
+
 }  // namespace ferry::test

@@ -11,13 +11,16 @@ void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
 #ifdef MISUSE
   std::vector<int> ints;
   std::vector<std::string> strings;
-  ferry::copy(ints, floats);                                        // error: must have the same element type
+  ferry::copy(ints, floats);                                        // error: same element type, or use ferry::convert
   ferry::copy(strings, strings);                                    // error: must be trivially copyable
   ferry::copy(floats, std::as_const(host));                         // error: must not be const
   ferry::copy_async(std::vector<float>(3), floats, s);              // error: an owning temporary
   ferry::copy_async(floats, ferry::pinned_buffer<float>(3), s, s);  // error: an owning temporary
   ferry::fill_async(std::vector<char>(3), 0, s);                    // error: an owning temporary
   const ferry::pin_guard pin{std::vector<float>(3)};                // error: an owning temporary
+  ferry::convert(strings, floats);                                  // error: convert takes double, float
+  ferry::convert(ints, std::as_const(host));                        // error: must not be const
+  ferry::convert_async(std::vector<int>(3), floats, s);             // error: an owning temporary
   ferry::keep_alive(host, s);                                       // error: pass it with std::move
 #endif
 }
@@ -28,8 +31,9 @@ using view = cuda::std::mdspan<float, cuda::std::dextents<int, Rank>>;
 void beyond_limits(ferry::stream_ref s) {
   ferry::copy_async(view<8>{}, view<8>{}, s);
 #ifdef MISUSE
-  ferry::copy_async(view<9>{}, view<9>{}, s);  // error: rank must be 8 at most
-  ferry::copy_async(view<2>{}, view<3>{}, s);  // error: must have the same rank
-  const ferry::halo_shape<4> shape;            // error: a halo has 1 to 3 dimensions
+  ferry::copy_async(view<9>{}, view<9>{}, s);   // error: rank must be 8 at most
+  ferry::copy_async(view<2>{}, view<3>{}, s);   // error: must have the same rank
+  ferry::convert(view<1>{}, std::span<int>{});  // error: two ranges or two mdspans
+  const ferry::halo_shape<4> shape;             // error: a halo has 1 to 3 dimensions
 #endif
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.hpp>
+#include <ferry/copy/detail/element_change.hpp>
 
 #include <deque>
 
@@ -32,6 +33,12 @@ class modelled_memory {
     for (const piece& each : pieces) {
       if (each.bytes != 0) std::memcpy(model_at(each.dst), model_at(each.src), each.bytes);
     }
+  }
+
+  /// `each.bytes` are those of the source.
+  void expect(const piece& each, const detail::element_change& change) {
+    change.run(reinterpret_cast<std::byte*>(model_at(each.src)), reinterpret_cast<std::byte*>(model_at(each.dst)),
+               each.bytes / change.src_bytes);
   }
 
   void expect(std::span<const block_layer> layers, std::span<const std::size_t> from, std::span<const std::size_t> to,

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <ferry/memory/device_buffer.hpp>
+#include <ferry/memory/file.hpp>
 #include <ferry/memory/managed_buffer.hpp>
 #include <ferry/memory/pin_guard.hpp>
 #include <ferry/memory/pinned_buffer.hpp>
 #include <ferry/runtime/device_guard.hpp>
 #include <ferry/runtime/stream.hpp>
 
+#include <unistd.h>
+
+#include <cstdio>
 #include <memory>
 #include <optional>
 #include <ostream>
@@ -16,7 +20,7 @@
 
 namespace ferry::test {
 
-enum class storage { pageable, pinned, registered, managed, plain, pool };
+enum class storage { pageable, pinned, registered, file, managed, plain, pool };
 
 struct place {
   storage kind = storage::pageable;
@@ -25,7 +29,7 @@ struct place {
   [[nodiscard]] bool on_host() const { return kind < storage::managed; }
 
   friend std::ostream& operator<<(std::ostream& out, const place& where) {
-    constexpr const char* names[] = {"pageable", "pinned", "registered", "managed", "plain", "pool"};
+    constexpr const char* names[] = {"pageable", "pinned", "registered", "file", "managed", "plain", "pool"};
     out << names[static_cast<int>(where.kind)];
     return where.on_host() ? out : out << " on GPU " << where.gpu;
   }
@@ -66,6 +70,12 @@ class memory {
     } else if (where.kind == storage::pool) {
       hold(device_buffer<std::uint8_t>(size, own_stream_));
       own_stream_.sync();
+    } else if (where.kind == storage::file) {
+      file_.reset(std::tmpfile(), std::fclose);
+      REQUIRE(ftruncate(fileno(file_.get()), static_cast<off_t>(file_offset + size)) == 0);
+      const auto opened = std::make_shared<file>(fileno(file_.get()));
+      span_ = {opened->range<std::uint8_t>(file_offset, size).data(), size};
+      owner_ = opened;
     } else {
       hold(bytes(size));
       if (where.kind == storage::registered) pin_.emplace(span_);
@@ -84,11 +94,13 @@ class memory {
 
   /// Neither waits for any stream of the test's.
   void write(const bytes& content) {
+    if (file_) return on_host().write(content.data());
     for_each_door(
         [&](std::span<std::uint8_t> door, std::size_t at) { move_now(door.data(), &content[at], door.size()); });
   }
   [[nodiscard]] bytes read() const {
     bytes content(size());
+    if (file_) return on_host().read(content.data()), content;
     for_each_door(
         [&](std::span<std::uint8_t> door, std::size_t at) { move_now(&content[at], door.data(), door.size()); });
     return content;
@@ -98,12 +110,7 @@ class memory {
   void set_in_order(std::uint8_t value, stream_ref stream) {
     const device_guard guard{stream.device()};
     if (!where_.on_host()) return check_cuda(cudaMemsetAsync(data(), value, size(), stream.get()), "cudaMemsetAsync");
-    using order = std::pair<std::span<std::uint8_t>, std::uint8_t>;
-    const auto set = [](void* pointer) {
-      const std::unique_ptr<order> given{static_cast<order*>(pointer)};
-      std::memset(given->first.data(), given->second, given->first.size());
-    };
-    check_cuda(cudaLaunchHostFunc(stream.get(), set, new order{span_, value}), "cudaLaunchHostFunc");
+    in_order(stream, [host = on_host(), content = bytes(size(), value)] { host.write(content.data()); });
   }
 
   /// Copies every byte to `seen` when `stream` gets there.
@@ -113,15 +120,35 @@ class memory {
       return check_cuda(cudaMemcpyAsync(seen.data(), data(), size(), cudaMemcpyDefault, stream.get()),
                         "cudaMemcpyAsync");
     }
-    using order = std::pair<std::span<std::uint8_t>, std::uint8_t*>;
-    const auto get = [](void* pointer) {
-      const std::unique_ptr<order> given{static_cast<order*>(pointer)};
-      std::memcpy(given->second, given->first.data(), given->first.size());
-    };
-    check_cuda(cudaLaunchHostFunc(stream.get(), get, new order{span_, seen.data()}), "cudaLaunchHostFunc");
+    in_order(stream, [host = on_host(), to = seen.data()] { host.read(to); });
   }
 
  private:
+  static constexpr std::size_t file_offset = 4;
+
+  /// All of a range on the host. A file that fails shows as wrong bytes.
+  struct host_range {
+    void write(const std::uint8_t* from) const {
+      if (!file) return void(std::memcpy(memory.data(), from, memory.size()));
+      [[maybe_unused]] const ssize_t written = pwrite(fileno(file.get()), from, memory.size(), file_offset);
+    }
+    void read(std::uint8_t* to) const {
+      if (!file) return void(std::memcpy(to, memory.data(), memory.size()));
+      [[maybe_unused]] const ssize_t got = pread(fileno(file.get()), to, memory.size(), file_offset);
+    }
+
+    std::span<std::uint8_t> memory;
+    std::shared_ptr<std::FILE> file;
+  };
+
+  [[nodiscard]] host_range on_host() const { return {span_, file_}; }
+
+  template <class Work>
+  static void in_order(stream_ref stream, Work work) {
+    const auto run = [](void* pointer) { (*std::unique_ptr<Work>{static_cast<Work*>(pointer)})(); };
+    check_cuda(cudaLaunchHostFunc(stream.get(), run, new Work{std::move(work)}), "cudaLaunchHostFunc");
+  }
+
   template <class Buffer>
   void hold(Buffer buffer) {
     span_ = {buffer.data(), buffer.size()};
@@ -146,6 +173,7 @@ class memory {
 
   place where_;
   stream own_stream_;
+  std::shared_ptr<std::FILE> file_;
   std::shared_ptr<void> owner_;
   std::span<std::uint8_t> span_;
   std::vector<std::span<std::uint8_t>> doors_;

@@ -62,7 +62,7 @@ pid_t fork_with_time_limit() {
 
 TEST_CASE("exit is clean and quiet with every async verb pending on global groups and buffers", "[alone]") {
   check_leaves_quietly([] {
-    for (const route_case& route : route_cases()) check_every_verb(global_fixtures.emplace_back(route));
+    for (const route_case& route : routes_and_files()) check_every_verb(global_fixtures.emplace_back(route));
     stall_for_a_while(global_fixtures.front().s());
     for (fixture& r : global_fixtures) {
       r.s().wait(global_fixtures.front().s());
@@ -118,7 +118,7 @@ TEST_CASE("exit is clean and quiet from a thread that holds a piece and its lane
 TEST_CASE("a forked child gets an exception from every verb, and can destroy what it inherited", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   need_gpus();
-  for (const route_case& route : route_cases()) {
+  for (const route_case& route : routes_and_files()) {
     CAPTURE(route);
     auto r = std::make_unique<fixture>(route);
     check_every_verb(*r);

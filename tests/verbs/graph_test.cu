@@ -13,8 +13,8 @@ bool should_replay(const any_verb& verb, fixture& r) {
   std::vector<piece> moves = verb.moves(r);
   moves.resize(std::min<std::size_t>(moves.size(), 4));  // the rest take the same routes
   return std::ranges::all_of(moves, [&](const piece& each) {
-    const std::span from{static_cast<const std::byte*>(each.src), each.bytes};
-    const route_kind kind = route_of(from, std::span{static_cast<std::byte*>(each.dst), each.bytes}, r.via).kind;
+    const std::span from{static_cast<const std::byte*>(each.src), 1};
+    const route_kind kind = route_of(from, std::span{static_cast<std::byte*>(each.dst), 1}, r.via).kind;
     return kind == route_kind::direct || kind == route_kind::peer;
   });
 }
@@ -55,7 +55,7 @@ __global__ void number_threads(int* values) { values[threadIdx.x] += static_cast
 TEST_CASE("every verb that is captured cold replays with new data, or throws with nothing queued", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   need_gpus();
-  for (const route_case& route : route_cases()) {
+  for (const route_case& route : routes_and_files()) {
     for (const any_verb& verb : every_verb()) {
       CAPTURE(route, verb.name);
       if (verb.how != form::no_stream) check_cold_capture(verb, route);
@@ -68,7 +68,7 @@ TEST_CASE("no verb spoils another thread's capture", "[alone]") {
   need_gpus();
   const stream captured{device{0}};
   device_buffer<std::uint8_t> marker(1, captured.device());
-  for (const route_case& route : route_cases()) {
+  for (const route_case& route : routes_and_files()) {
     CAPTURE(route);
     fixture r{route};
     graph_capture capture{captured};

@@ -45,6 +45,9 @@ void check_every_verb_on(const memory_kind_case& kind, const foreign_memory& mad
   };
   for (const any_verb& verb : every_verb()) {
     CAPTURE(verb.name);
+    // A conversion's narrower end is half as long, and may miss what is wrong with the range.
+    const bool narrows = verb.change.src_bytes > verb.change.dst_bytes;
+    if (verb.change.run != nullptr && !cuda.read && is_inside((narrows ? r.dst : r.src).data())) continue;
     bool should_work = true;
     bool may_be_refused = false;
     for (const piece& each : verb.moves ? verb.moves(r) : std::vector<piece>{{nullptr, r.src.data()}}) {

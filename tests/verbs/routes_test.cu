@@ -32,6 +32,19 @@ TEST_CASE("a batch and a block copy tell their routes, each once, and move nothi
   CHECK(all.as_expected());
 }
 
+TEST_CASE("every verb takes a file beside any place") {
+  need_gpus();
+  std::vector<place> others = all_places();
+  others.push_back({storage::file});
+  for (const place& other : others) {
+    for (const route_case& route : {route_case{{storage::file}, other}, route_case{other, {storage::file}}}) {
+      CAPTURE(route);
+      fixture r{route};
+      check_every_verb(r);
+    }
+  }
+}
+
 TEST_CASE("a batch on two streams waits for both, and both wait for it") {
   need_gpus();
   for (const route_case& route : route_cases()) {

@@ -2,6 +2,8 @@
 
 // Every verb that moves data, in each of its forms. A new one that is listed here is held to all tests of this folder.
 
+#include <cuda_bf16.h>
+
 #include <functional>
 
 #include "fixture.cuh"
@@ -21,13 +23,17 @@ struct any_verb {
   /// What it should do, as plain copies. Null for a fill.
   std::function<std::vector<piece>(fixture&)> moves;
   bool on_group = false;
+  detail::element_change change{};  // of a conversion, which has one move
 
   static constexpr std::uint8_t fill_value = 0x5A;
 
   [[nodiscard]] bool blocks() const { return how != form::queued; }
 
   /// Does to the model what the verb does to the memory.
-  void expect(fixture& r) const { moves ? r.all.expect(moves(r)) : r.all.expect_filled(r.src, fill_value); }
+  void expect(fixture& r) const {
+    if (change.run != nullptr) return r.all.expect(moves(r).front(), change);
+    moves ? r.all.expect(moves(r)) : r.all.expect_filled(r.src, fill_value);
+  }
 
   /// Runs it to its end on fresh bytes. That also loads its kernels, pins its staging memory and proves its links.
   [[nodiscard]] bool works(fixture& r) const {
@@ -48,6 +54,8 @@ class verb_list : public std::vector<any_verb> {
     add_blocks();
     add_strided("narrow rows", fixture::narrow_pitch);
     add_strided("wide rows", fixture::wide_pitch);
+    add_conversion<float, __nv_bfloat16>("narrowing", false);
+    add_conversion<__nv_bfloat16, float>("widening", true);
     const std::size_t between_two_ends = size();
     add_fans();
     add_exchanges();
@@ -158,6 +166,32 @@ class verb_list : public std::vector<any_verb> {
         [=](fixture& r) { ferry::copy(view(r.src), view(r.dst), r.via); });
     add(of + " with two streams", moves,
         [=](fixture& r) { ferry::copy_async(view(r.src), view(r.dst), r.s(), r.gpus.stream(1), r.via); }, {});
+  }
+
+  /// As many aligned numbers as there is room for floats, at the end of the memory.
+  template <class T>
+  static std::span<T> numbers_in(const memory& of) {
+    const std::size_t count = of.size() / sizeof(float) - 1;
+    return {reinterpret_cast<T*>(detail::round_down(detail::address_at(of.data() + of.size()), sizeof(T))) - count,
+            count};
+  }
+
+  template <class From, class To>
+  void add_conversion(const std::string& name, bool on_two_streams) {
+    const auto from = [](fixture& r) { return numbers_in<From>(r.src); };
+    const auto to = [](fixture& r) { return numbers_in<To>(r.dst); };
+    const effect moves = [=](fixture& r) { return pieces{{from(r).data(), to(r).data(), from(r).size_bytes()}}; };
+    if (on_two_streams) {
+      add(
+          name, moves, [=](fixture& r) { ferry::convert_async(from(r), to(r), r.s(), r.gpus.stream(1), r.via); }, {},
+          [=](fixture& r) { ferry::convert(from(r), to(r), r.via); });
+    } else {
+      add(
+          name, moves, [=](fixture& r) { ferry::convert_async(from(r), to(r), r.s(), r.via); },
+          [=](fixture& r) { ferry::convert(from(r), to(r), r.s(), r.via); });
+    }
+    for (any_verb& verb : std::span{*this}.last(2))
+      verb.change = detail::change_on_cpu<detail::format_of<From>, detail::format_of<To>>();
   }
 
   static std::vector<range> senders(fixture& r) { return {half(r.src, 0), half(r.by_dst, 0)}; }
@@ -293,9 +327,16 @@ inline void check_every_verb(fixture& r, const std::function<void()>& after = []
   }
 }
 
-/// Routes that need only `gpu`.
-inline std::vector<route_case> routes_on(int gpu) {
+/// One of each route, and a file at either end.
+inline std::vector<route_case> routes_and_files() {
   std::vector<route_case> routes = route_cases();
+  routes.insert(routes.end(), {{{storage::file}, {storage::plain}}, {{storage::plain}, {storage::file}}});
+  return routes;
+}
+
+/// Those that need only `gpu`.
+inline std::vector<route_case> routes_on(int gpu) {
+  std::vector<route_case> routes = routes_and_files();
   std::erase_if(routes, [](const route_case& each) { return each.from.gpu != each.to.gpu; });
   for (route_case& each : routes) each.from.gpu = each.to.gpu = gpu;
   return routes;

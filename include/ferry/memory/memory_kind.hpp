@@ -12,6 +12,7 @@ enum class memory_kind {
   pinned,    ///< Host memory that CUDA allocated or registered.
   device,    ///< Memory of one GPU: plain, from a pool, or mapped with the virtual-memory calls.
   managed,
+  file,  ///< A range of a `file`. It counts as on the host.
 };
 
 /// Where a range lives.
@@ -20,7 +21,7 @@ struct location {
   std::optional<ferry::device> device;  ///< The GPU that holds it, or that allocated it if managed; none on the host.
 
   [[nodiscard]] constexpr bool on_host() const noexcept {
-    return kind == memory_kind::pageable || kind == memory_kind::pinned;
+    return kind == memory_kind::pageable || kind == memory_kind::pinned || kind == memory_kind::file;
   }
 
   friend bool operator==(const location&, const location&) = default;
@@ -28,6 +29,7 @@ struct location {
   friend std::ostream& operator<<(std::ostream& out, const location& where) {
     if (where.kind == memory_kind::device && where.device) return out << *where.device;
     if (where.kind == memory_kind::managed) return out << "managed memory";
+    if (where.kind == memory_kind::file) return out << "a file";
     return out << (where.kind == memory_kind::pinned ? "pinned" : "pageable") << " host memory";
   }
 };

@@ -52,7 +52,8 @@ FERRY_DETAIL_API opaque<pin_share> pin_bytes(std::span<const std::byte> bytes, b
   driver();  // turns a forked child away from the lock
   const auto is_pinned = [&] {
     const location where = location_of(bytes);
-    if (!where.on_host()) reject("only host memory can be pinned, and this range is in ", where);
+    if (!where.on_host() || where.kind == memory_kind::file)
+      reject("only host memory can be pinned, and this range is in ", where);
     return where.kind == memory_kind::pinned;
   };
   const auto register_part = [&](std::uintptr_t begin, std::size_t size) {

@@ -74,6 +74,14 @@ inline std::size_t byte_count(std::size_t count, std::size_t size_of_each) {
   return count * size_of_each;
 }
 
+/// The size of a `subspan` of `size` elements.
+inline std::size_t checked_count(std::size_t size, std::size_t offset, std::size_t count) {
+  if (offset > size) reject("offset ", offset, " is outside a buffer of ", size, " elements");
+  if (count == std::dynamic_extent) return size - offset;
+  if (count > size - offset) reject(count, " elements from offset ", offset, " do not fit a buffer of ", size);
+  return count;
+}
+
 inline void require_addressable(const void* data, std::size_t bytes, const char* role) {
   if (data == nullptr && bytes != 0) reject(role, " is null but has ", bytes, " bytes");
   if (reinterpret_cast<std::uintptr_t>(data) + bytes < bytes) {

@@ -53,7 +53,8 @@ void broadcast_async(Src&& src, Dst&& dst, stream_ref src_stream, const group& g
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// Members that all have links to each other form an *island*. Each member fetches one slice of the source and passes
-/// it on to the others, so the source's link carries each byte once for an island, not once for a member.
+/// it on to the others, so the source's link carries each byte once for an island, not once for a member. A file is
+/// read only once, so all members then form one island, by whatever routes.
 class islands {
  public:
   explicit islands(const std::vector<bound_stream>& members) { members_.reserve(members.size()); }
@@ -62,11 +63,12 @@ class islands {
     const location origin = allocation_of(src.data(), src.size()).where();
     const auto gains = [&](std::size_t i) {
       const location here = allocation_of(dst[i].data(), src.size()).where();
+      if (origin.kind == memory_kind::file) return here.kind != memory_kind::file;
       return src.size() >= passed_on_bytes && here.kind == memory_kind::device && here != origin;
     };
     const auto are_linked = [&](std::size_t i, std::size_t j) {
-      return detail::are_linked(engine, allocation_of(dst[i].data(), src.size()),
-                                allocation_of(dst[j].data(), src.size()));
+      return origin.kind == memory_kind::file || detail::are_linked(engine, allocation_of(dst[i].data(), src.size()),
+                                                                    allocation_of(dst[j].data(), src.size()));
     };
     members_.clear();
     ends_.clear();

@@ -7,7 +7,8 @@
 #include <array>
 #include <tuple>
 
-// An mdspan, split along one axis over a group. `scatter` and `gather` are ordered as those of flat ranges are.
+// An mdspan, split along one axis over a group: into a `sharded_array`, or into a vector or array of your own mdspans,
+// whose extents show the axis. `scatter` and `gather` are ordered as those of flat ranges are.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
@@ -76,62 +77,95 @@ class sharded_array {
 
 namespace detail {
 
-template <sharding Way, class Target, class Whole, class Sharded>
-void move_split(const Whole& view, Sharded& shards, const collective_call& call) {
+template <class Shards>
+concept lists_mdspans = requires(Shards& shards) {
+  { shards[std::size_t{}] } -> mdspan_like;
+  { std::size(shards) } -> std::convertible_to<std::size_t>;
+};
+
+template <class T, std::size_t Rank>
+void binds_to_sharded_array(const sharded_array<T, Rank>&);
+
+/// A `sharded_array`, or a list of the caller's own mdspans.
+template <class Shards>
+concept mdspan_shards = lists_mdspans<Shards> || requires(Shards& shards) { detail::binds_to_sharded_array(shards); };
+
+/// A temporary list of mdspans owns no elements.
+template <class Shards>
+constexpr void check_shards_outlive_call() {
+  if constexpr (!lists_mdspans<Shards>) check_outlive_call<Shards>();
+}
+
+template <class Shards>
+auto mdspan_at(Shards& shards, std::size_t index) {
+  if constexpr (lists_mdspans<Shards>) {
+    return shards[index];
+  } else {
+    return shards.shard(index);
+  }
+}
+
+template <sharding Way, class Target, class Whole, class Shards>
+void move_split(const Whole& view, Shards& shards, const collective_call& call) {
   constexpr bool scatters = Way == sharding::scatter;
-  using shard = decltype(shards.shard(0));
+  using shard = decltype(detail::mdspan_at(shards, 0));
   if constexpr (check_views<std::conditional_t<scatters, Whole, shard>, std::conditional_t<scatters, shard, Whole>>()) {
-    std::array<std::size_t, Whole::rank()> extents{};
-    for (std::size_t r = 0; r != extents.size(); ++r) extents[r] = shards.extents().extent(r);
-    const auto shard_at = [&](std::size_t i) {
-      return sharded_layout::shard{shards.device(i), detail::layout_of(shards.shard(i), "a shard"), shards.offset(i)};
-    };
-    move_slabs(Way, detail::layout_of(view, scatters ? "the source" : "the destination"),
-               {extents, shards.axis(), shards.shard_count(), shard_at}, strided_kernel_for<Target>(), call);
+    const auto shard_at = [&](std::size_t i) { return detail::layout_of(detail::mdspan_at(shards, i), "a shard"); };
+    sharded_layout parts{0, shard_at};
+    if constexpr (lists_mdspans<Shards>) {
+      parts.count = std::size(shards);
+    } else {
+      parts.count = shards.shard_count();
+      parts.axis = shards.axis();
+    }
+    move_slabs(Way, detail::layout_of(view, scatters ? "the source" : "the destination"), parts,
+               strided_kernel_for<Target>(), call);
   }
 }
 
 }  // namespace detail
 
 /// Cuts `src`, which may be anywhere, into the shards of `dst`, and returns when the elements have arrived.
-template <detail::mdspan_like Src, class T, std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
-void scatter(const Src& src, sharded_array<T, Rank>& dst, const group& gpus, engine& via = default_engine()) {
+template <detail::mdspan_like Src, detail::mdspan_shards Dst, class Target = FERRY_DETAIL_TARGET>
+void scatter(const Src& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
+  detail::check_shards_outlive_call<Dst>();
   detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::finished});
 }
 
 /// Cuts `src` into the shards of `dst`, in the order of the group's streams.
 /// Both ends must stay valid until all of them have passed it.
-template <detail::mdspan_like Src, class T, std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
-void scatter_async(const Src& src, sharded_array<T, Rank>& dst, const group& gpus, engine& via = default_engine()) {
+template <detail::mdspan_like Src, detail::mdspan_shards Dst, class Target = FERRY_DETAIL_TARGET>
+void scatter_async(const Src& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
+  detail::check_shards_outlive_call<Dst>();
   detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::queued});
 }
 
 /// Cuts `src` into the shards of `dst`, in the order of the group's streams.
 /// It also reads `src` after earlier work on `src_stream`, and before its later work.
-template <detail::mdspan_like Src, class T, std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
-void scatter_async(const Src& src, sharded_array<T, Rank>& dst, stream_ref src_stream, const group& gpus,
+template <detail::mdspan_like Src, detail::mdspan_shards Dst, class Target = FERRY_DETAIL_TARGET>
+void scatter_async(const Src& src, Dst&& dst, stream_ref src_stream, const group& gpus,
                    engine& via = default_engine()) {
+  detail::check_shards_outlive_call<Dst>();
   detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::queued, src_stream});
 }
 
 /// Joins the shards of `src` in `dst`, which may be anywhere, and returns when the elements have arrived.
-template <class T, std::size_t Rank, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
-void gather(const sharded_array<T, Rank>& src, const Dst& dst, const group& gpus, engine& via = default_engine()) {
+template <detail::mdspan_shards Src, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
+void gather(const Src& src, const Dst& dst, const group& gpus, engine& via = default_engine()) {
   detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::finished});
 }
 
 /// Joins the shards of `src` in `dst`, in the order of the group's streams.
 /// Both ends must stay valid until all of them have passed it.
-template <class T, std::size_t Rank, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
-void gather_async(const sharded_array<T, Rank>& src, const Dst& dst, const group& gpus,
-                  engine& via = default_engine()) {
+template <detail::mdspan_shards Src, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
+void gather_async(const Src& src, const Dst& dst, const group& gpus, engine& via = default_engine()) {
   detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::queued});
 }
 
 /// Joins the shards of `src` in `dst`, in the order of the group's streams.
 /// It also writes `dst` after earlier work on `dst_stream`, and before its later work.
-template <class T, std::size_t Rank, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
-void gather_async(const sharded_array<T, Rank>& src, const Dst& dst, const group& gpus, stream_ref dst_stream,
+template <detail::mdspan_shards Src, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
+void gather_async(const Src& src, const Dst& dst, const group& gpus, stream_ref dst_stream,
                   engine& via = default_engine()) {
   detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::queued, dst_stream});
 }

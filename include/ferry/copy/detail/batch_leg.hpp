@@ -77,6 +77,16 @@ class batch_leg final : public leg {
     return {reinterpret_cast<std::byte*>(group_.table()[group_.table().pieces / 2].dst), 1};
   }
 
+  [[nodiscard]] footprint footprint_of(access use) const override {
+    footprint all{UINTPTR_MAX};
+    for_each_piece(group_.table(), group_.whole(), [&](const std::byte* src, std::byte* dst, std::size_t size, auto) {
+      const auto begin = reinterpret_cast<std::uintptr_t>(use == access::read ? src : dst);
+      all = {std::min(all.begin, begin), std::max(all.end, begin + size)};
+    });
+    all.dense = all.end - all.begin == bytes;
+    return all;
+  }
+
   void assign_to_cpu(const host_job& job, host_side& work) const override {
     work.assign(
         [lease = call_.lease, table = group_.table(), job](std::size_t offset, std::size_t size, std::byte* slot) {

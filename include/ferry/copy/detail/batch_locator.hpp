@@ -74,6 +74,7 @@ class batch_locator {
     if (found.made == origin::unknown) {
       return pageable_blocks_[block] = {std::max<std::uintptr_t>(block, 1), block + block_bytes, &pageable_};
     }
+    if (address >= found.end) return {.memory = kind_of(found)};  // past the end of a file
     entry& added = known_.emplace(found.end, entry{found})->second;
     return added.extent = {found.begin, found.end, found.made == origin::mapping ? kind_of(found) : &added.memory};
   }
@@ -84,7 +85,7 @@ class batch_locator {
     for (const allocation& known : kinds_) {
       if (known.kind == found.kind && known.gpu == found.gpu && known.read == found.read &&
           known.write == found.write && known.holders == found.holders && known.made == found.made &&
-          known.seams == found.seams)
+          known.seams == found.seams && known.file == found.file && known.past_end == found.past_end)
         return &known;
     }
     return &kinds_.emplace_back(found);

@@ -13,7 +13,7 @@ consteval bool check_elements() {
   constexpr bool untyped = std::is_void_v<From> || std::is_void_v<To>;
   constexpr bool same = untyped || std::is_same_v<std::remove_cv_t<From>, std::remove_cv_t<To>>;
   constexpr bool trivial = transferable<From> && transferable<To>;
-  static_assert(same, "ferry: source and destination must have the same element type");
+  static_assert(same, "ferry: source and destination must have the same element type, or use ferry::convert");
   static_assert(!same || trivial, "ferry: the element type must be trivially copyable");
   static_assert(!std::is_const_v<To>, "ferry: the destination must not be const");
   return same && trivial && !std::is_const_v<To>;

@@ -16,9 +16,8 @@ inline std::size_t period_of(std::span<const std::byte> value) {
   return value.size();
 }
 
-/// Fills `bytes` at `offset` into a range, either of which may cut an element in two.
-inline void fill_part(std::byte* range, std::size_t offset, std::size_t bytes, std::span<const std::byte> value) {
-  std::byte* const part = range + offset;
+/// Gives `part` the `bytes` from `offset` on of a filled range. Either number may cut an element in two.
+inline void fill_part(std::byte* part, std::size_t offset, std::size_t bytes, std::span<const std::byte> value) {
   std::size_t done = std::min(bytes, value.size());
   for (std::size_t i = 0; i < done; ++i) part[i] = value[(offset + i) % value.size()];
   for (; done < bytes; done *= 2) std::memcpy(part + done, part, std::min(done, bytes - done));
@@ -34,13 +33,21 @@ class fill_leg final : public leg {
         value_{value} {}
 
   [[nodiscard]] trace_label label() const override { return {"fill", bytes, how.path.dst}; }
+  [[nodiscard]] footprint footprint_of(access) const override {
+    const auto begin = reinterpret_cast<std::uintptr_t>(range_.data());
+    return {begin, begin + bytes, true};
+  }
 
-  void assign_to_cpu(const host_job&, host_side& work) const override {
+  void assign_to_cpu(const host_job& job, host_side& work) const override {
     const auto assign = [&](auto kept) {
       std::copy(value_.begin(), value_.end(), kept.begin());
-      work.assign([range = range_.data(), kept = std::move(kept), size = value_.size()](std::size_t offset,
-                                                                                        std::size_t count, std::byte*) {
-        fill_part(range, offset, count, {kept.data(), size});
+      work.assign([range = range_.data(), kept = std::move(kept), size = value_.size(), job](
+                      std::size_t offset, std::size_t count, std::byte*) {
+        if (!job.files) return fill_part(range + offset, offset, count, {kept.data(), size});
+        through_bounce_buffer(count, [&](std::size_t done, std::span<std::byte> buffer) {
+          fill_part(buffer.data(), offset + done, buffer.size(), {kept.data(), size});
+          job.write_file(range + offset + done, buffer.data(), buffer.size());
+        });
       });
     };
     using without_allocating = std::array<std::byte, 256>;

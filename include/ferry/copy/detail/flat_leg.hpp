@@ -22,6 +22,11 @@ class flat_leg final : public leg {
   [[nodiscard]] std::optional<byte_ends> contiguous() const override { return byte_ends{src_, dst_, bytes}; }
   [[nodiscard]] std::span<std::byte> sample_of_destination() const override { return {dst_, bytes}; }
 
+  [[nodiscard]] footprint footprint_of(access use) const override {
+    const auto begin = reinterpret_cast<std::uintptr_t>(use == access::read ? src_ : dst_);
+    return {begin, begin + bytes, true};
+  }
+
   void assign_to_cpu(const host_job& job, host_side& work) const override {
     work.assign([job, src = src_, dst = dst_](std::size_t offset, std::size_t size, std::byte* slot) {
       job.move(dst + offset, src + offset, size, slot);

@@ -24,16 +24,21 @@ inline void require_no_aliasing(const layout& view, const char* role) {
   if (aliases_itself(view)) reject(role, " (", describe(view), ") has two indices that lead to the same element");
 }
 
-/// The ends of a copy, which have one rank, checked and normalised. If there is nothing to copy, their width is 0.
-inline layout_pair checked_pair(const layout& src, const layout& dst) {
+/// Checks the ends of a transfer, which have one rank, and says whether there is anything to move.
+inline bool check_layouts(const layout& src, const layout& dst) {
   for (std::size_t r = 0; r < src.rank; ++r) {
     if (src.axes()[r].extent == dst.axes()[r].extent) continue;
     reject("extents differ between the source (", describe(src), ") and the destination (", describe(dst), ")");
   }
-  if (is_empty(src)) return {};
+  if (is_empty(src)) return false;
   require_no_aliasing(dst, "the destination");
   if (overlap(src, dst)) reject("source (", describe(src), ") and destination (", describe(dst), ") overlap");
-  return normalised({src, dst}, leader::dst);
+  return true;
+}
+
+/// The ends of a copy, checked and normalised. If there is nothing to copy, their width is 0.
+inline layout_pair checked_pair(const layout& src, const layout& dst) {
+  return check_layouts(src, dst) ? normalised({src, dst}, leader::dst) : layout_pair{};
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/layout.hpp>
+#include <ferry/engine/detail/file_ends.hpp>
 #include <ferry/memory/detail/extent.hpp>
 
 // Where the memory of a strided array lives.
@@ -35,6 +36,10 @@ inline allocation allocation_of_any_gpus(const layout& view) {
   if (found.made == origin::unknown && range.begin / mapping_granule == (range.end - 1) / mapping_granule)
     require_end_on_cpu(range);
   return found;
+}
+
+inline footprint footprint_of(const layout& view) {
+  return {view.begin(), view.end(), view.end() - view.begin() == view.bytes()};
 }
 
 /// For a layout that one kernel is to move.

@@ -30,10 +30,14 @@ consteval bool check_view() {
 }
 
 template <class Src, class Dst>
-consteval bool check_views() {
+consteval bool check_shapes() {
   static_assert(Src::rank() == Dst::rank(), "ferry: source and destination must have the same rank");
-  return Src::rank() == Dst::rank() && check_view<Src>() && check_view<Dst>() &&
-         check_elements<typename Src::element_type, typename Dst::element_type>();
+  return Src::rank() == Dst::rank() && check_view<Src>() && check_view<Dst>();
+}
+
+template <class Src, class Dst>
+consteval bool check_views() {
+  return check_shapes<Src, Dst>() && check_elements<typename Src::element_type, typename Dst::element_type>();
 }
 
 /// Turns the strides from elements into bytes, and makes sure that no arithmetic on the layout can overflow.

@@ -62,11 +62,29 @@ inline void move_on_host(const layout_pair& ends, std::size_t offset, std::size_
   walk_rows(ends, offset, bytes, [](std::byte* to, const std::byte* from, std::size_t n) { copy_row(to, from, n); });
 }
 
+/// Packs bytes `[offset, offset + bytes)` of a source into `buffer`. `rows` are as `packing` gave them.
+inline void read_rows(layout_pair rows, std::size_t offset, std::size_t bytes, std::byte* buffer, const host_job& job) {
+  rows.dst.origin = address_at(buffer) - offset;
+  if (job.files.src == nullptr) return move_on_host(rows, offset, bytes);
+  walk_rows(rows, offset, bytes,
+            [&](std::byte* to, const std::byte* from, std::size_t n) { job.read_file(to, from, n); });
+}
+
+/// Unpacks them from `buffer`, which is of no use afterwards. `rows` are as `unpacking` gave them.
+inline void write_rows(layout_pair rows, std::size_t offset, std::size_t bytes, std::byte* buffer,
+                       const host_job& job) {
+  rows.src.origin = address_at(buffer) - offset;
+  if (job.files.dst == nullptr) return move_on_host(rows, offset, bytes, job);
+  walk_rows(rows, offset, bytes,
+            [&](std::byte* to, const std::byte* from, std::size_t n) { job.write_file(to, from, n); });
+}
+
 /// The host side of an upload from `src`.
-inline auto pack_on_host(const layout& src) {
-  return [ends = packing(src)](std::size_t offset, std::size_t bytes, std::byte* slot) {
-    layout_pair part = ends;
+inline auto pack_on_host(const layout& src, const host_job& job) {
+  return [ends = packing(src), job](std::size_t offset, std::size_t bytes, std::byte* slot) {
+    if (job.files) return read_rows(ends, offset, bytes, slot, job);
     if (ends.src.width >= streamed_row_bytes) {
+      layout_pair part = ends;
       part.dst.origin = address_at(slot) - offset;
       return walk_rows(part, offset, bytes, copy_to_slot);
     }
@@ -74,8 +92,7 @@ inline auto pack_on_host(const layout& src) {
     std::array<std::byte, 4 * kibibyte> collected;
     for (std::size_t done = 0; done < bytes; done += collected.size()) {
       const std::size_t size = std::min(collected.size(), bytes - done);
-      part.dst.origin = address_at(collected.data()) - (offset + done);
-      move_on_host(part, offset + done, size);
+      read_rows(ends, offset + done, size, collected.data(), job);
       copy_to_slot(slot + done, collected.data(), size);
     }
   };
@@ -83,10 +100,8 @@ inline auto pack_on_host(const layout& src) {
 
 /// The host side of a download to `dst`.
 inline auto unpack_on_host(const layout& dst, const host_job& job) {
-  return [ends = unpacking(dst), job](std::size_t offset, std::size_t bytes, const std::byte* slot) {
-    layout_pair part = ends;
-    part.src.origin = address_at(slot) - offset;
-    move_on_host(part, offset, bytes, job);
+  return [ends = unpacking(dst), job](std::size_t offset, std::size_t bytes, std::byte* slot) {
+    write_rows(ends, offset, bytes, slot, job);
   };
 }
 

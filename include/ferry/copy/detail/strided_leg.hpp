@@ -1,11 +1,11 @@
 #pragma once
 
+#include <ferry/copy/detail/buffered_move.hpp>
 #include <ferry/copy/detail/flat_leg.hpp>
 #include <ferry/copy/detail/layout_checks.hpp>
 #include <ferry/copy/detail/layout_extent.hpp>
 #include <ferry/copy/detail/strided_choice.hpp>
-#include <ferry/copy/detail/strided_host.hpp>
-#include <ferry/copy/detail/strided_job.hpp>
+#include <ferry/copy/detail/strided_launch.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -41,11 +41,17 @@ class strided_leg final : public leg {
     return {pointer_to(ends_.dst.origin), ends_.dst.width};
   }
 
+  [[nodiscard]] footprint footprint_of(access use) const override {
+    return detail::footprint_of(use == access::read ? ends_.src : ends_.dst);
+  }
+
   void assign_to_cpu(const host_job& job, host_side& work) const override {
-    if (job.direction == flow::upload) return work.assign(pack_on_host(led_by_host().src));
+    if (job.direction == flow::upload) return work.assign(pack_on_host(led_by_host().src, job));
     if (job.direction == flow::download) return work.assign(unpack_on_host(ends_.dst, job));
-    work.assign([ends = ends_, job](std::size_t offset, std::size_t size, std::byte*) {
-      move_on_host(ends, offset, size, job);
+    // Each row of a file takes a system call, so a file leads.
+    const layout_pair led = job.files.src != nullptr && job.files.dst == nullptr ? led_by_host() : ends_;
+    work.assign([led, job](std::size_t offset, std::size_t size, std::byte*) {
+      job.files ? move_buffered(led, {}, offset, size, nullptr, job) : move_on_host(led, offset, size, job);
     });
   }
 
@@ -54,16 +60,7 @@ class strided_leg final : public leg {
   }
 
   void move_packed(const packed_slot& slot) const override {
-    const bool packs = slot.direction == flow::download;
-    layout_pair part = packs ? packing(ends_.src) : unpacking(led_by_host().dst);
-    if (part.src.rank == 0) {
-      std::byte* const run = pointer_to((packs ? part.src : part.dst).origin + slot.offset);
-      return slot.copy(run, run, slot.bytes, 0, how.seams);
-    }
-    slot.for_kernel([&](std::uintptr_t address) {
-      (packs ? part.dst : part.src).origin = address - slot.offset;
-      launch(part, slot.offset, slot.bytes, slot.on);
-    });
+    move_packed_rows(slot.direction == flow::download ? ends_.src : led_by_host().dst, slot, {how, kernel_});
   }
 
   [[nodiscard]] bool offer_to_workers(function_ref<bool(const leg&, const leg*)> share) const override {
@@ -102,7 +99,7 @@ class strided_leg final : public leg {
     if (driver_suits_gpus(ends_, over_link) && driver_may_copy() && !on.capturing() && try_pitched_copy(ends_, on))
       return;
     const bool reads_peer = over_link && how.path.src.device != on.gpu;
-    launch(reads_peer ? normalised(ends_, leader::src) : ends_, 0, bytes, on);
+    launch(reads_peer ? normalised(ends_, leader::src) : ends_, on);
   }
 
   void move_over_pcie(const bound_stream& on) const {
@@ -110,22 +107,11 @@ class strided_leg final : public leg {
     if (driver_suits_pcie(ends, how.direction()) && driver_may_copy() && try_pitched_copy(ends, on)) return;
     layout& pinned = how.direction() == flow::upload ? ends.src : ends.dst;
     pinned.origin = address_at(device_address(pointer_to(pinned.origin), on));
-    launch(ends, 0, bytes, on);
+    launch(ends, on);
   }
 
-  /// Queues bytes `[offset, offset + size)` of a copy whose addresses are all valid on the stream's GPU.
-  void launch(const layout_pair& ends, std::size_t offset, std::size_t size, const bound_stream& on) const {
-    const strided_job job{ends, unit_of(ends), offset, size};
-    const auto has_words = [&](const layout& end) {
-      return job.unit <= 2 && end.is_packed() && (end.origin + offset) % (job.unit * units_per_thread) == 0;
-    };
-    const word_end whole = has_words(ends.dst)   ? word_end::dst
-                           : has_words(ends.src) ? word_end::src
-                                                 : word_end::neither;
-    const auto grid =
-        static_cast<unsigned int>(std::min(job.blocks(), how.most_thread_blocks(units_per_block * job.unit)));
-    strided_kernel_build::choose(kernel_, on)
-        .launch(grid, strided_threads, on, job, ends.src.origin, ends.dst.origin, job.blocks(), whole);
+  void launch(const layout_pair& ends, const bound_stream& on) const {
+    launch_rows(ends, 0, bytes, {how, kernel_}, on);
   }
 
   layout_pair ends_;

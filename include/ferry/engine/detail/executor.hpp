@@ -69,15 +69,13 @@ inline bool second_carries(leg_list legs, const bound_stream& first, const bound
 inline void run_legs(engine_state& engine, leg_list legs, const bound_stream& stream, completion returns) {
   bool in_stream = false;
   legs([&](const leg& each) { in_stream = run_leg(engine, each, stream, returns) || in_stream; });
-  if (returns != completion::finished) return;
+  if (returns != completion::finished) return legs([&](const leg& each) { each.how.files.wait_at_sync_for(stream); });
   if (in_stream) stream.sync();
-  legs([](const leg& each) {
-    if (const auto failures = each.failures()) failures->rethrow();
-  });
+  legs([](const leg& each) { each.how.files.throw_failure(); });
 }
 
 /// Runs the legs of one transfer, one after another. If a stream is being captured and the graph would not replay them
-/// all, this throws with nothing queued.
+/// all, or if a file has a failure to report, this throws with nothing queued.
 inline void execute(engine_state& engine, leg_list legs, const bound_order& order) {
   const std::span<const bound_stream> streams = order.streams();
   const bool swaps = streams.size() == 2 && second_carries(legs, streams[0], streams[1]);
@@ -91,6 +89,7 @@ inline void execute(engine_state& engine, leg_list legs, const bound_order& orde
     for (const bound_stream& each : streams) each.refuse_capture("a copy whose other stream is outside the capture");
   }
   if (obstacle != nullptr) carrier.refuse_capture(obstacle);
+  legs([](const leg& each) { each.how.files.throw_failure(); });
   if (streams.size() != 2) return run_legs(engine, legs, carrier, order.returns);
   fork_join(streams[swaps ? 0 : 1], carrier, [&] { run_legs(engine, legs, carrier, order.returns); });
 }

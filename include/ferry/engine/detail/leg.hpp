@@ -1,8 +1,8 @@
 #pragma once
 
+#include <ferry/engine/detail/host_job.hpp>
 #include <ferry/engine/detail/order.hpp>
 #include <ferry/engine/detail/routing.hpp>
-#include <ferry/engine/detail/staging/host_copy.hpp>
 #include <ferry/engine/detail/staging/host_side.hpp>
 #include <ferry/engine/detail/trace.hpp>
 #include <ferry/memory/detail/device_block.hpp>
@@ -13,27 +13,6 @@
 #include <span>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-/// What the CPU is to do for a leg: pack its source into slots, unpack them into its destination, or both in one step.
-struct host_job {
-  flow direction;
-  bool large = false;      // too large for the destination to stay in the cache
-  bool untouched = false;  // the destination has no pages yet
-
-  /// Writes a run of the destination.
-  void write(std::byte* dst, const std::byte* src, std::size_t bytes) const {
-    if (untouched && bytes >= prefaulted_bytes) prefault(dst, bytes);
-    // A page that the kernel has just cleared is in the cache.
-    if (large && !untouched && bytes >= streamed_write_bytes) return stream_copy(dst, src, bytes);
-    std::memcpy(dst, src, bytes);
-  }
-
-  /// Moves a run that lies at `src` and `dst`, or at `slot` in place of the end that is on a GPU.
-  void move(std::byte* dst, const std::byte* src, std::size_t bytes, std::byte* slot) const {
-    if (direction == flow::upload) return copy_to_slot(slot, src, bytes);
-    write(dst, direction == flow::download ? slot : src, bytes);
-  }
-};
 
 /// Memory in which a part of a leg lies packed, for one `move_packed`.
 struct packed_slot {
@@ -74,6 +53,9 @@ class leg {
   /// Queues the move of a part between `slot` and the end that is on a GPU.
   virtual void move_packed(const packed_slot& slot) const = 0;
 
+  /// Where an end lies that is in a file. Only a shape that takes no files may leave this out.
+  [[nodiscard]] virtual footprint footprint_of(access /*use*/) const { return {}; }
+
   // The rest have defaults that are always right.
 
   /// The same bytes as a plainer shape, if there is one.
@@ -97,8 +79,6 @@ class leg {
   [[nodiscard]] virtual bool offer_to_workers(function_ref<bool(const leg&, const leg*)> /*share*/) const {
     return false;
   }
-  /// Where the CPU's failures go, if its work can fail. A blocking call throws the first; an async one leaves it there.
-  [[nodiscard]] virtual std::shared_ptr<first_failure> failures() const { return nullptr; }
 
   routing how;
   std::size_t bytes;

@@ -31,7 +31,8 @@ inline routing plan_route(engine_state& engine, const used_ends& ends) {
           .seams = ends.seams(),
           .restricted = ends.restricted(),
           .cpu_may_write = ends.dst.write.cpu,
-          .background = engine.options.background};
+          .background = engine.options.background,
+          .files = {ends.src.file, ends.dst.file}};
 }
 
 /// For a transfer that kernels make, on one of `streams` if possible. They must be able to address both ends, and peer
@@ -58,13 +59,32 @@ inline routing plan_kernel_route(engine_state& engine, const used_ends& ends, st
   return how;
 }
 
+/// For a transfer that changes the size of its elements. The one that is to do that is at the wider end, so that the
+/// narrower type crosses the link. A graph can do with neither workers nor another GPU's stream.
+inline routing plan_conversion(engine_state& engine, const used_ends& ends, std::size_t src_element_bytes,
+                               std::size_t dst_element_bytes, std::span<const bound_stream> streams) {
+  routing how = plan_kernel_route(engine, ends, streams);
+  if (!how.is_unstaged() || how.within_gpu() || src_element_bytes == dst_element_bytes) return how;
+  if (std::any_of(streams.begin(), streams.end(), [](const bound_stream& each) { return each.capturing(); }))
+    return how;
+  const bool narrows = src_element_bytes > dst_element_bytes;
+  const allocation& wider = narrows ? ends.src : ends.dst;
+  if (how.crosses_peer_link()) {
+    if (how.only_on.get() == no_gpu) how.only_on = wider.gpu;
+  } else if (wider.on_host() && (narrows ? wider.read : wider.write).cpu) {
+    how.path = {route_kind::staged, how.path.src, how.path.dst, "workers convert, so that the narrower type crosses"};
+  }
+  return how;
+}
+
 /// For a transfer that has no source, and only writes.
 inline routing plan_write(engine_state& engine, const allocation& found) {
-  const allocation target = used_alone(found, access::write);
+  const allocation target = used_ends{{}, found}.dst;
   require_proven_holders(engine, target);
   return {.path = {target.on_host() ? route_kind::host : route_kind::direct, target.where(), target.where(),
                    "a fill has no source"},
-          .seams = target.seams};
+          .seams = target.seams,
+          .files = {nullptr, target.file}};
 }
 
 /// Whether data can go between two allocations on GPUs without passing through the host or a third GPU.

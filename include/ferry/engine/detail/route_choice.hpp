@@ -27,6 +27,9 @@ constexpr std::string_view describe(link_state state) {
 template <class Link, class Relay>
 constexpr route choose_route(const location& src, const location& dst, peer_policy policy, Link&& link, Relay&& relay) {
   const auto by = [&](route_kind kind, std::string_view reason) { return route{kind, src, dst, reason}; };
+  if (src.kind == memory_kind::file || dst.kind == memory_kind::file) {
+    return by(src.on_host() && dst.on_host() ? route_kind::host : route_kind::staged, "only the CPU reaches a file");
+  }
   if (src.on_host() && dst.on_host()) return by(route_kind::host, "both ends are in host memory");
   if (src.kind == memory_kind::pageable || dst.kind == memory_kind::pageable) {
     return by(route_kind::staged, "the copy engine cannot reach pageable memory");

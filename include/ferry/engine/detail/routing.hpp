@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/file_ends.hpp>
 #include <ferry/engine/detail/staging/staging_plan.hpp>
 #include <ferry/engine/route.hpp>
 
@@ -17,6 +18,7 @@ struct routing {
   bool restricted = false;    // some GPU may not touch an end
   bool cpu_may_write = true;  // the destination, if that is on the host
   bool background = false;    // it gives way to other work
+  file_ends files{};
 
   /// Whether one GPU reaches both ends, so that its stream does it all.
   [[nodiscard]] bool is_unstaged() const { return path.kind == route_kind::direct || path.kind == route_kind::peer; }
@@ -51,7 +53,7 @@ struct routing {
   /// Whether two legs could be one. The reasons for their routes may differ.
   friend bool operator==(const routing& a, const routing& b) {
     return a.path.kind == b.path.kind && a.path.src == b.path.src && a.path.dst == b.path.dst &&
-           a.path.relay == b.path.relay && a.only_on == b.only_on && a.seams == b.seams;
+           a.path.relay == b.path.relay && a.only_on == b.only_on && a.seams == b.seams && a.files == b.files;
   }
 };
 

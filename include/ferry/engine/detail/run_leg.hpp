@@ -21,16 +21,37 @@ inline const char* capture_obstacle(const leg& what, device stream_gpu) {
   return "a transfer that needs a stream of another GPU";
 }
 
+inline host_job job_for(const leg& what, completion returns) {
+  const bool waits = what.how.files && returns != completion::queued;
+  return {.direction = what.how.direction(),
+          .files = what.how.files,
+          .waiter = waits ? std::this_thread::get_id() : std::thread::id{}};
+}
+
 inline void assign_to_cpu(const leg& what, const host_job& job, host_side& work) {
   what.assign_to_cpu(job, work);
-  work.report_to(what.failures(), job.direction == flow::upload);
+  if (job.files)
+    work.hold(job.files, job.files.dst != nullptr ? what.footprint_of(access::write) : footprint{}, what.bytes);
 }
 
 /// For a leg within the host that has nothing to wait for.
-inline void run_on_this_thread(const leg& what) {
+inline void run_on_this_thread(const leg& what, completion returns) {
   host_side work;
-  assign_to_cpu(what, {flow::on_host}, work);
+  assign_to_cpu(what, job_for(what, returns), work);
   work(0, what.bytes, nullptr);
+}
+
+/// A few pages of a file that is read tell whether the rest is cached.
+inline medium medium_of(const leg& what) {
+  const file_ends& files = what.how.files;
+  if (!files) return medium::memory;
+  if (files.dst != nullptr) return medium::storage;
+  if (what.bytes < least_direct_bytes) return medium::page_cache;
+  const footprint read = what.footprint_of(access::read);
+  const auto is_cached = [&](std::size_t quarter) {
+    return files.src->is_cached(read.begin + (read.end - read.begin) / 4 * quarter);
+  };
+  return is_cached(1) && is_cached(2) && is_cached(3) ? medium::page_cache : medium::storage;
 }
 
 /// The driver reads a pageable source during the call, and blocks for a pageable destination. Both keep ferry's rules
@@ -55,17 +76,18 @@ inline bool try_without_workers(engine_state& engine, const leg& what, const bou
   const std::size_t effort = what.effort();
   if (direction == flow::on_host) {
     if (!stream.absent() && !(blocks && effort < cached_download_bytes && stream.idle())) return false;
-    run_on_this_thread(what);
+    run_on_this_thread(what, returns);
     return true;
   }
+  if (what.how.files) return false;
   const bool uploads = direction == flow::upload;
   if (effort < (blocks ? small_blocking_bytes : uploads ? small_async_bytes : 0)) {
     return try_driver_staging(what, stream, returns);
   }
-  if (!blocks || !what.contiguous() || !engine.staging.loses_to_driver(direction, effort)) return false;
+  if (!blocks || !what.contiguous() || !engine.staging.team().loses_to_driver(direction, effort)) return false;
   const auto start = rhythm::clock::now();
   if (!try_driver_staging(what, stream, returns)) return false;
-  engine.staging.note_copy_by_driver(effort, start);
+  engine.staging.team().note_copy_by_driver(effort, start);
   return true;
 }
 
@@ -78,13 +100,14 @@ inline std::byte* lead_in_target(const leg& what) {
 
 /// The workers take the end that is on the host, or both.
 inline void run_on_workers(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
-  host_job job{what.how.direction(), what.bytes >= cached_download_bytes};
-  if (job.large && job.direction != flow::upload) {
+  host_job job = job_for(what, returns);
+  job.large = what.bytes >= cached_download_bytes;
+  if (job.large && job.direction != flow::upload && job.files.dst == nullptr) {
     const std::span<std::byte> sample = what.sample_of_destination();
     job.untouched = !sample.empty() && looks_untouched(sample.data(), sample.size());
   }
-  const staged_request request{job.direction, what.bytes,          returns, job.untouched, &stream,
-                               what.effort(), lead_in_target(what)};
+  const staged_request request{job.direction, what.bytes,           returns,        job.untouched, &stream,
+                               what.effort(), lead_in_target(what), medium_of(what)};
   const auto assign = [&](host_side& work) { assign_to_cpu(what, job, work); };
   if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
@@ -102,7 +125,7 @@ inline void move_on_gpu(const leg& what, const bound_stream& on) {
 inline bool try_with_workers(engine_state& engine, const leg& what, const bound_stream& stream,
                              completion returns) try {
   return what.offer_to_workers([&](const leg& by_workers, const leg* by_gpu) {
-    if (engine.staging.wanted_workers() < threads_for_rows || stream.capturing()) return false;
+    if (engine.staging.team().wanted() < threads_for_rows || stream.capturing()) return false;
     if (by_gpu == nullptr) return run_on_workers(engine, by_workers, stream, returns), true;
     engine.sides.beside(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& side) {
       run_on_workers(engine, by_workers, stream, completion::queued);

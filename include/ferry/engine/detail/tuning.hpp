@@ -55,7 +55,7 @@ inline constexpr int least_streak = 3;
 inline constexpr std::chrono::microseconds back_to_back_gap{100};
 /// The longest pause that counts, which is the time that PCIe 4 takes for the staging memory of one upload.
 inline constexpr std::chrono::microseconds longest_gap{1600};
-/// A byte of a page that must be faulted in takes as long as this many others.
+/// A byte that must be faulted in, or must cross to or from storage, takes as long as this many others.
 inline constexpr std::size_t page_fault_effort = 4;
 /// Rows and pieces add at most this much to a transfer's effort. It wakes all workers, and lets them linger.
 inline constexpr std::size_t most_extra_effort = 32 * mebibyte;
@@ -144,6 +144,19 @@ inline constexpr std::size_t background_in_flight = 64 * kibibyte;
 inline constexpr std::size_t background_thread_blocks = 8;
 /// A background copy lets others have the copy engine after so many bytes: 0.3 ms on PCIe 5. Each pause costs 8 µs.
 inline constexpr std::size_t background_chunk = 16 * mebibyte;
+
+// Files and conversions. Not measured beside a GPU
+
+/// The most that a worker asks of the storage at a time. Each request costs some tens of microseconds of CPU time.
+inline constexpr std::size_t largest_storage_task = 2 * mebibyte;
+/// The least, which is still enough to go around the page cache.
+inline constexpr std::size_t smallest_storage_task = 256 * kibibyte;
+/// So many workers may wait for the storage at once, however few CPUs there are.
+inline constexpr int storage_workers = 12;
+/// What a thread keeps for a file's bytes that are converted, or go to another file. It stays in the core's own cache.
+inline constexpr std::size_t bounce_bytes = 512 * kibibyte;
+/// A worker converts so many bytes of memory at a time, counted in the wider type. They stay in its first cache.
+inline constexpr std::size_t converted_block_bytes = 4 * kibibyte;
 
 // Between GPUs
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/memory/detail/files/open_file.hpp>
 #include <ferry/memory/detail/known_ranges.hpp>
 #include <ferry/memory/detail/pages.hpp>
 #include <ferry/memory/detail/rights.hpp>
@@ -20,6 +21,7 @@ enum class origin : std::uint8_t {
   graph,
   mapping,  // of the virtual-memory calls; a range may go on in the next one
   hole,     // reserved by them, and not mapped
+  file,
 };
 
 /// The unit in which the driver takes addresses for itself, and in which mappings are made.
@@ -37,10 +39,12 @@ struct allocation {
   rights write{.cpu = true};
   gpu_set holders{};  // the GPUs that its mappings lie on
   origin made = origin::unknown;
-  bool seams = false;  // it has parts that the driver cannot be given in one call
+  bool seams = false;     // it has parts that the driver cannot be given in one call
+  bool past_end = false;  // of its file, where it can only be written
+  open_file* file = nullptr;
 
   [[nodiscard]] bool covers(std::uintptr_t first, std::uintptr_t past) const { return first >= begin && past <= end; }
-  [[nodiscard]] bool on_host() const { return kind == memory_kind::pageable || kind == memory_kind::pinned; }
+  [[nodiscard]] bool on_host() const { return kind != memory_kind::device && kind != memory_kind::managed; }
   [[nodiscard]] location where() const { return {kind, gpu.get() == no_gpu ? std::nullopt : std::optional{gpu}}; }
   [[nodiscard]] const rights& to(access use) const { return use == access::read ? read : write; }
 };
@@ -165,8 +169,22 @@ inline allocation as_unknown(std::uintptr_t address, bool reserved) {
   return {};
 }
 
+/// Nobody may touch it as memory.
+inline allocation as_file(std::uintptr_t address) {
+  allocation found{.inside = address, .read = {}, .write = {}, .made = origin::hole};
+  found.file = open_files::instance().at(address);
+  if (found.file == nullptr) return found;
+  found.kind = memory_kind::file;
+  found.made = origin::file;
+  found.begin = found.file->address_of(0);
+  found.end = found.begin + std::min(found.file->size(), most_file_bytes);
+  return found;
+}
+
 /// What the driver knows of the allocation, or the one mapping, around an address. Creates no context.
 inline allocation allocation_at(std::uintptr_t address) {
+  if (is_file_address(address)) [[unlikely]]
+    return as_file(address);
   if (!has_gpus()) return {};
   unsigned int type = 0;
   unsigned int managed = 0;

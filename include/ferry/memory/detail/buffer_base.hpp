@@ -31,11 +31,11 @@ class buffer_base {
 
   /// `count` elements from `offset`, or all the rest. Throws `std::invalid_argument` if they are not all there.
   [[nodiscard]] std::span<T> subspan(std::size_t offset, std::size_t count = std::dynamic_extent) & {
-    const std::size_t checked = checked_count(offset, count);
+    const std::size_t checked = checked_count(size_, offset, count);
     return {data() + offset, checked};
   }
   [[nodiscard]] std::span<const T> subspan(std::size_t offset, std::size_t count = std::dynamic_extent) const& {
-    const std::size_t checked = checked_count(offset, count);
+    const std::size_t checked = checked_count(size_, offset, count);
     return {data() + offset, checked};
   }
   void subspan(std::size_t, std::size_t = 0) const&& = delete;  // it would dangle
@@ -49,13 +49,6 @@ class buffer_base {
   [[nodiscard]] const Block& block() const noexcept { return block_; }
 
  private:
-  [[nodiscard]] std::size_t checked_count(std::size_t offset, std::size_t count) const {
-    if (offset > size_) reject("offset ", offset, " is outside a buffer of ", size_, " elements");
-    if (count == std::dynamic_extent) return size_ - offset;
-    if (count > size_ - offset) reject(count, " elements from offset ", offset, " do not fit a buffer of ", size_);
-    return count;
-  }
-
   Block block_{};
   std::size_t size_ = 0;
 };

@@ -75,6 +75,13 @@ inline allocation beyond_registration(allocation first, const address_range& ran
   return {};
 }
 
+/// For a range that goes on past the last known end of the file that it starts in.
+inline allocation beyond_file(allocation first, const address_range& range) {
+  if (range.end - first.begin > most_file_bytes) range.refuse("are beyond the limit of 8 TiB for ", first.file->path());
+  first.past_end = !first.file->holds(range.end - first.begin);
+  return first;
+}
+
 /// Sums up the mappings that a range touches. They may differ in where they lie and in their rights.
 template <class NextTouched>
 allocation across_mappings(allocation all, const address_range& range, NextTouched&& next_touched) {
@@ -106,6 +113,7 @@ allocation allocation_of(const address_range& range, NextTouched&& next_touched)
     return first;
   if (first.made == origin::hole) range.refuse_unmapped(range.begin);
   if (first.made == origin::mapping) return across_mappings(first, range, next_touched);
+  if (first.made == origin::file) return beyond_file(first, range);
   if (first.made != origin::unknown) return beyond_registration(first, range);
   if (range.begin / mapping_granule < (range.end - 1) / mapping_granule && range.end != range.begin) {
     require_end_on_cpu(range);

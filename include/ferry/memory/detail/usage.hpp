@@ -14,6 +14,7 @@ inline void require_usable(const allocation& end, access use) {
   const rights& may = end.to(use);
   if (!may.gpus.empty() || (may.cpu && end.read.gpus.empty())) [[likely]]
     return;
+  if (end.file != nullptr) return end.file->require_usable(use, end.past_end);
   const bool readable = end.read.cpu || !end.read.gpus.empty();
   reject(use == access::read ? "the source" : "the destination", " at ", reinterpret_cast<const void*>(end.inside),
          ", in ", end.where(), readable ? ", is read-only" : ", is open to neither the CPU nor any GPU");
@@ -22,7 +23,7 @@ inline void require_usable(const allocation& end, access use) {
 /// Memory that the CPU cannot see counts as that of a GPU that may touch it: its own if possible, or else `wanted`.
 inline void settle_on_gpu(allocation& end, access use, device wanted) {
   const gpu_set gpus = end.to(use).gpus;
-  if (end.read.cpu || (end.kind == memory_kind::device && gpus.has(end.gpu))) [[likely]]
+  if (end.read.cpu || (end.kind == memory_kind::device && gpus.has(end.gpu)) || end.file != nullptr) [[likely]]
     return;
   end.kind = memory_kind::device;
   if (wanted.get() != no_gpu && gpus.has(wanted)) {
@@ -65,8 +66,9 @@ struct used_ends {
   allocation dst;
 };
 
-/// One end by itself, as it counts beside pageable memory.
+/// One end by itself, as it counts beside pageable memory. This is for the verbs that take no files.
 inline allocation used_alone(const allocation& end, access use, device wanted = device{no_gpu}) {
+  if (end.file != nullptr) reject("the range is in ", end.file->path(), ", but this call takes only memory");
   return use == access::read ? used_ends{end, {}, wanted}.src : used_ends{{}, end, wanted}.dst;
 }
 

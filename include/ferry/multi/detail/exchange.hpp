@@ -55,13 +55,14 @@ class exchange {
   void run(std::size_t round_bytes = std::numeric_limits<std::size_t>::max()) {
     if (empty_) return;
     if (!blocks()) refuse_unless_capturable();
+    throw_failure_of_files();
     // Twice the staging budget is some tens of chunks, of the thousand operations that a stream holds.
     round_bytes = std::min(round_bytes, 2 * engine_.options.staging_bytes);
     try {
       streams().run_tied([&] {
         for (std::size_t round = 0; queue_round(round, round_bytes);) ++round;
       });
-      if (!blocks()) return;
+      if (!blocks()) return note_in_files();
       for (const bound_stream& member : streams_of(call_.gpus)) {
         help_until(engine_, member, [&] { return member.finished(); });
       }
@@ -70,6 +71,7 @@ class exchange {
       if (blocks()) clean_up_quietly([&] { call_.gpus.sync(); });
       throw;
     }
+    throw_failure_of_files();
   }
 
  private:
@@ -111,6 +113,19 @@ class exchange {
       more = more || part.bytes != each.copy.bytes;
     }
     return more;
+  }
+
+  void throw_failure_of_files() {
+    for (const entry& each : kept_->legs) each.copy.how.files.throw_failure();
+  }
+
+  /// A file's `sync` waits for all of the collective, since members may pass on what they have read.
+  void note_in_files() {
+    file_ends last;
+    for (const entry& each : kept_->legs) {
+      if (!each.copy.how.files || std::exchange(last, each.copy.how.files) == each.copy.how.files) continue;
+      for (std::size_t i = 0; i < streams().owners(); ++i) last.wait_at_sync_for(streams().stream(i));
+    }
   }
 
   void refuse_capture(const char* what) {

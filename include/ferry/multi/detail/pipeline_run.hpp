@@ -28,6 +28,7 @@ class pipeline_run {
     gpus_.sync();  // any member's earlier work may still be writing an input
 
     borrowed<pipeline_members> workers{gpus_};
+    throw_failure_of_files(*workers);
     try {
       allocate(*workers);
       feed(*workers, compute);
@@ -86,6 +87,17 @@ class pipeline_run {
     }
   }
 
+  /// Chunks in flight may be failing for the same cause, which is reported once.
+  void throw_failure_of_files(const pipeline_members& workers) const {
+    for (const pipeline_array& array : arrays_) {
+      const auto address = reinterpret_cast<std::uintptr_t>(array.data);
+      open_file* const each = is_file_address(address) ? open_files::instance().at(address) : nullptr;
+      if (each == nullptr || !each->may_have_failed()) continue;
+      for (const pipeline_member& member : workers.all) member.drain();
+      each->throw_failure();
+    }
+  }
+
   /// Members on one GPU share its limit.
   [[nodiscard]] std::size_t room_for_each_member() const {
     if (options_.device_bytes == 0) return std::numeric_limits<std::size_t>::max();
@@ -130,6 +142,7 @@ class pipeline_run {
       const marker& left = workers.all[index % members].left(index / members);
       help_until(engine_, workers.all[index % members].member(), [&] { return left.reached(); });
       left.sync();
+      throw_failure_of_files(workers);
       if (options_.progress) options_.progress(std::min((index + 1) * plan_.chunk_size, total()), total());
     };
     for (std::size_t index = 0; index < chunk_count() + in_flight; ++index) {

@@ -16,7 +16,7 @@ class gpu_staging {
  public:
   /// A lane, and its place in the staging memory. The fields belong to the thread that has taken it.
   struct lane_entry {
-    lane_entry(lane_flags& counters, std::atomic<std::uint64_t>& busy, std::size_t number)
+    lane_entry(lane_flags& counters, busy_masks& busy, std::size_t number)
         : flags{counters}, work{counters, busy, std::uint64_t{1} << number}, index{number} {}
 
     lane_flags& flags;
@@ -119,10 +119,10 @@ class gpu_staging {
     return windows < 2 ? 0 : divide_up(windows, 2) * smallest_window;
   }
 
-  /// Calls `visit(lane&)` on the lanes that have work for the host, from the `turn`th on, until it returns true.
+  /// Calls `visit(lane&)` on the lanes that have work for `team`, from the `turn`th on, until it returns true.
   template <class Visit>
-  bool any_busy_lane(unsigned int turn, Visit&& visit) {
-    const std::uint64_t all = busy_.load();
+  bool any_busy_lane(team_kind team, unsigned int turn, Visit&& visit) {
+    const std::uint64_t all = busy_for(team);
     if (all == 0) return false;
     std::uint64_t later = all;
     for (unsigned int skip = turn % static_cast<unsigned int>(std::popcount(all)); skip > 0; --skip) later &= later - 1;
@@ -148,8 +148,8 @@ class gpu_staging {
   /// The driver has refused to wait for or write a value. No attribute tells that beforehand.
   void do_without_stream_values() { has_stream_values_ = false; }
 
-  [[nodiscard]] bool busy() const { return busy_.load() != 0; }
-  [[nodiscard]] int busy_lanes() const { return std::popcount(busy_.load()); }
+  [[nodiscard]] bool busy() const { return (busy_[0] | busy_[1]) != 0; }
+  [[nodiscard]] int busy_lanes(team_kind team) const { return std::popcount(busy_for(team)); }
   [[nodiscard]] std::size_t pinned_bytes() const { return memory_.pinned_bytes(); }
 
   /// Changes whenever a transfer makes progress.
@@ -186,6 +186,8 @@ class gpu_staging {
 
   static bool is_finished(const lane_entry* lane) { return lane->finished(); }
 
+  [[nodiscard]] std::uint64_t busy_for(team_kind team) const { return busy_[static_cast<std::size_t>(team)]; }
+
   /// Brings the memory, `open_` and `summaries_` up to date.
   void survey(const context& where, bool with_windows, unsigned long long stream_id) {
     if (memory_.was_reset()) forget_context();
@@ -194,13 +196,14 @@ class gpu_staging {
     summaries_.clear();
     for (const lane_entry* lane : open_) {
       const std::uint32_t counter = lane->flags.stream;
-      summaries_.push_back({.offset = lane->offset,
-                            .window_bytes = lane->window_bytes,
-                            .direction = lane->direction,
-                            .same_stream = lane->stream_id == stream_id,
-                            .taken = lane->taken,
-                            .moving = has_reached(counter, lane->base + 1),
-                            .backlog = lane->end - counter});
+      summaries_.push_back(
+          {.offset = lane->offset,
+           .window_bytes = lane->window_bytes,
+           .direction = lane->direction,
+           .same_stream = lane->stream_id == stream_id,
+           .taken = lane->taken,
+           .moving = has_reached(counter, lane->base + 1) && !lane->work.has_work_for(team_kind::files),
+           .backlog = lane->end - counter});
     }
   }
 
@@ -233,7 +236,7 @@ class gpu_staging {
   staging_memory memory_;
   std::atomic<bool> has_stream_values_{true};
   std::atomic<int> host_steps_{0};
-  std::atomic<std::uint64_t> busy_{0};
+  busy_masks busy_{};
   std::deque<lane_entry> lanes_;
 
   std::mutex admission_;

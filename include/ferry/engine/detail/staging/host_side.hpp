@@ -1,9 +1,8 @@
 #pragma once
 
-#include <ferry/runtime/detail/first_failure.hpp>
+#include <ferry/engine/detail/file_ends.hpp>
 
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <new>
 #include <utility>
@@ -11,9 +10,8 @@
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// What workers do for a transfer: `(offset, bytes, slot)` moves those bytes of it between the user's memory and the
-/// pinned `slot`. It runs on many threads at once and is destroyed on any of them; it must not call CUDA, and may
-/// throw only if it reports to someone.
-/// Unlike `std::function`, it holds a whole layout without allocating.
+/// pinned `slot`. It runs on many threads at once and is destroyed on any of them; it must neither call CUDA nor
+/// throw. Unlike `std::function`, it holds a whole layout without allocating.
 class host_side {
  public:
   host_side() = default;
@@ -35,32 +33,36 @@ class host_side {
     }
   }
 
-  /// A part that throws is noted in `failures`, and the transfer goes on. If it was to fill its slot, that is set to
-  /// 0xff, so that no other transfer's bytes travel in its place.
-  void report_to(std::shared_ptr<first_failure> failures, bool fills_slots) {
-    failures_ = std::move(failures);
-    fills_slots_ = fills_slots;
+  /// Keeps the files of a transfer of `bytes` open for as long as it lasts. It writes the second at `written`.
+  void hold(const file_ends& files, const footprint& written, std::size_t bytes) {
+    if (files.src != nullptr) src_ = files.src->shared_from_this();
+    if (files.dst == nullptr) return;
+    dst_ = files.dst->shared_from_this();
+    dst_->expect_write(written.end, bytes);
+    written_ = written;
   }
 
   void reset() noexcept {
-    failures_.reset();
+    src_.reset();
+    dst_.reset();
     if (auto* const destroy = std::exchange(destroy_, nullptr)) destroy(storage_);
   }
 
   void operator()(std::size_t offset, std::size_t bytes, std::byte* slot) const noexcept {
-    if (!failures_) return call_(storage_, offset, bytes, slot);
-    if (!failures_->attempt([&] { call_(storage_, offset, bytes, slot); }) && fills_slots_)
-      std::memset(slot, 0xff, bytes);
+    if (dst_ && offset == 0 && written_.dense) dst_->reserve(written_.begin, written_.end - written_.begin);
+    call_(storage_, offset, bytes, slot);
+    if (dst_) dst_->note_written(bytes);
   }
 
  private:
-  static constexpr std::size_t capacity = 320;
+  static constexpr std::size_t capacity = 384;
 
   alignas(std::max_align_t) std::byte storage_[capacity];
   void (*call_)(const void*, std::size_t, std::size_t, std::byte*) = nullptr;
   void (*destroy_)(void*) = nullptr;
-  std::shared_ptr<first_failure> failures_;
-  bool fills_slots_ = false;
+  std::shared_ptr<open_file> src_;
+  std::shared_ptr<open_file> dst_;
+  footprint written_;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

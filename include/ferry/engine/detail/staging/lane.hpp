@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <list>
 #include <mutex>
+#include <optional>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -41,16 +42,19 @@ struct claim {
   bool last;           // likewise
   std::size_t effort;  // of the whole transfer
   flow direction;
+  medium through;
 };
+
+/// For each team, a bit for each lane that has work for it, at once or later.
+using busy_masks = std::array<std::atomic<std::uint64_t>, team_count>;
 
 /// The workers' view of a lane: its transfers in order, of which the first hands out tasks. Nothing here calls CUDA.
 /// Tasks are numbered through all transfers, and are claimed and completed without a lock: with one, twelve workers
 /// managed only 200,000 tasks a second.
 class lane {
  public:
-  /// `bit` is set in `busy` for as long as the lane has work for the host.
-  lane(lane_flags& flags, std::atomic<std::uint64_t>& busy, std::uint64_t bit)
-      : flags_{flags}, busy_{busy}, bit_{bit} {}
+  /// `bit` is its own in `busy`.
+  lane(lane_flags& flags, busy_masks& busy, std::uint64_t bit) : flags_{flags}, busy_{busy}, bit_{bit} {}
 
   /// `assign` sets what the workers are to do.
   void push(const staging_plan& plan, std::byte* window, std::uint32_t base, function_ref<void(host_side&)> assign) {
@@ -63,14 +67,18 @@ class lane {
     added.base = base;
     added.cancelled = false;
     queue_.splice(queue_.end(), spare_, spare_.begin());
-    if (queue_.size() > 1) return;
-    busy_.fetch_or(bit_);
-    start_head();
+    const auto team = static_cast<std::size_t>(team_for(plan.through));
+    if (queued_for_[team]++ == 0) busy_[team].fetch_or(bit_);
+    if (queue_.size() == 1) start_head();
   }
 
-  [[nodiscard]] bool busy() const { return (busy_.load() & bit_) != 0; }
+  [[nodiscard]] bool busy() const { return ((busy_[0] | busy_[1]) & bit_) != 0; }
+  [[nodiscard]] bool has_work_for(team_kind team) const { return (busy_[static_cast<std::size_t>(team)] & bit_) != 0; }
 
-  // Others may be changing what these two read, so they can be wrong for a moment.
+  // Others may be changing what these three read, so they can be wrong for a moment.
+
+  /// Of the transfer that hands out tasks.
+  [[nodiscard]] medium through() const { return through_; }
 
   /// The effort of the tasks that are there for the taking.
   [[nodiscard]] std::size_t backlog() const {
@@ -83,13 +91,14 @@ class lane {
 
   [[nodiscard]] bool attended() const { return done_ != next_; }
 
-  /// Moves one task, if one is ready. Before that it tells `on_claim` of it.
+  /// Moves one task, if one is ready and is `only` that team's. Before that it tells `on_claim` of it.
   template <class OnClaim>
-  bool work(OnClaim&& on_claim) {
+  bool work(OnClaim&& on_claim, std::optional<team_kind> only = {}) {
     // If the claim succeeds, all that was read after the limit was of one transfer: the next starts only once this
     // one's tasks are all claimed.
     const std::uint64_t limit = limit_;
     std::uint64_t task = next_;
+    if (only && team_for(through_) != *only) return false;
     do {
       if (!is_ready(task, limit)) return false;
     } while (!next_.compare_exchange_weak(task, task + 1));
@@ -97,7 +106,8 @@ class lane {
     const transfer& head = *head_;
     const std::uint64_t first = first_;
     const std::uint32_t base = head.base;
-    on_claim(claim{task == first, task + 1 == limit, (limit - first) * head.plan.task_effort, head.plan.direction});
+    on_claim(claim{task == first, task + 1 == limit, (limit - first) * head.plan.task_effort, head.plan.direction,
+                   head.plan.through});
     const std::size_t offset = (task - first) * head.plan.task_bytes;
     share_of_slot = head.plan.share_at(offset);
     head.move(offset, std::min(head.plan.task_bytes, head.plan.bytes - offset),
@@ -160,15 +170,13 @@ class lane {
   /// Needs the lock, as does `retire_head`.
   void start_head() {
     while (!queue_.empty() && queue_.front().cancelled) retire_head();
-    if (queue_.empty()) {
-      busy_.fetch_and(~bit_);
-      return;
-    }
+    if (queue_.empty()) return;
     head_ = &queue_.front();
     base_ = head_->base;
     flags_.host = head_->base;  // after many relays it may be too far behind to compare
     lead_ = head_->plan.lead();
     task_effort_ = head_->plan.task_effort;
+    through_ = head_->plan.through;
     first_ = limit_.load();
     limit_ += head_->plan.tasks();
   }
@@ -178,6 +186,8 @@ class lane {
     publish(advanced(head.base, head.plan.tasks()));
     head.move.reset();
     spare_.splice(spare_.begin(), queue_, queue_.begin());
+    const auto team = static_cast<std::size_t>(team_for(head.plan.through));
+    if (--queued_for_[team] == 0) busy_[team].fetch_and(~bit_);
   }
 
   template <class Predicate>
@@ -203,7 +213,7 @@ class lane {
   }
 
   lane_flags& flags_;
-  std::atomic<std::uint64_t>& busy_;
+  busy_masks& busy_;
   std::uint64_t bit_;
 
   // Of the first transfer. Written under the lock, and published by `limit_`.
@@ -211,6 +221,7 @@ class lane {
   std::atomic<std::uint32_t> base_{0};
   std::atomic<std::uint64_t> lead_{0};
   std::atomic<std::size_t> task_effort_{0};
+  std::atomic<medium> through_{medium::memory};
   std::atomic<std::uint64_t> first_{0};
   std::atomic<std::uint64_t> limit_{0};
 
@@ -221,6 +232,7 @@ class lane {
   std::mutex mutex_;
   std::list<transfer> queue_;
   std::list<transfer> spare_;
+  std::array<std::size_t, team_count> queued_for_{};
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -22,7 +22,7 @@ struct lane_summary {
   flow direction = flow::on_host;  // of its last transfer
   bool same_stream = false;        // that is on the stream that asks
   bool taken = false;              // another thread is still using it
-  bool moving = false;             // its stream has reached its last transfer, so it is not stalled
+  bool moving = false;             // its stream has reached its last transfer, and no file can stall it
   std::uint32_t backlog = 0;
 };
 

@@ -23,16 +23,19 @@ struct staged_request {
   const bound_stream* callers = nullptr;  // if the transfer runs beside it, on a stream of ferry's
   std::size_t effort = 0;                 // as of a `leg`
   std::byte* lead_in_target = nullptr;
+  medium through = medium::memory;
 };
 
 /// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
 inline void open_submission(std::optional<staged_submission>& opened, engine_state& engine,
                             const staged_request& request, const bound_stream& stream) {
   try {
-    const staging_hints hints{.page_faults = request.page_faults,
-                              .caller_waits = request.returns == completion::finished,
-                              .cache_pays = request.direction == flow::upload && engine.staging.cache_pays(stream),
-                              .effort = request.effort};
+    const staging_hints hints{
+        .page_faults = request.page_faults,
+        .caller_waits = request.returns == completion::finished,
+        .cache_pays = request.direction == flow::upload && engine.staging.cache_pays(stream, request.through),
+        .effort = request.effort,
+        .through = request.through};
     opened.emplace(engine.staging, request.direction, request.bytes, stream, hints);
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;
@@ -72,6 +75,7 @@ inline void queue_chunks(staged_submission& through, const bound_stream& stream,
   const staging_plan& plan = through.plan();
   for (std::size_t begin = 0, end = 0; begin < plan.bytes; begin = end) {
     end = plan.chunk_end(begin);
+    through.keep_queue_short(begin);
     through.await_workers(plan.direction == flow::upload ? end : plan.must_have_left(end));
     through.flush();
     gpu({plan.direction, begin, end - begin, through.slot(begin), stream});
@@ -103,12 +107,14 @@ inline void stage(engine_state& engine, const staged_request& request, const bou
 }
 
 /// Works along with the staging workers of `where`, as a blocking copy does, until `done()` or until they have no work.
+/// It takes no task of a file, which may be someone else's and slow.
 inline void help_until(engine_state& engine, const context& where, function_ref<bool()> done) {
   if (engine.staging.pinned_bytes(where.gpu) == 0 || process::exiting) return;
   gpu_staging& staging = engine.staging.of(where);
   unsigned int turn = 0;
   for (backoff wait; staging.busy() && !done();) {
-    wait.pause_unless(staging.any_busy_lane(turn++, [&](lane& each) { return engine.staging.work_on(each); }));
+    const auto work = [&](lane& each) { return engine.staging.team().work_on(each); };
+    wait.pause_unless(staging.any_busy_lane(team_kind::memory, turn++, work));
   }
 }
 

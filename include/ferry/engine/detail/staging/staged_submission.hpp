@@ -17,10 +17,11 @@ class staged_submission {
         workers_{workers},
         stream_{stream},
         staging_{workers.of(stream)},
-        staffed_{direction == flow::relay || workers.staff(bytes) != 0},
+        staffed_{direction == flow::relay || workers.team(hints.through).staff(bytes >= mebibyte) != 0},
         lane_{staging_.take(direction, bytes, stream, hints.caller_waits)},
         plan_{plan_staging(direction, bytes, lane_.window_bytes, as_placed(hints))},
-        base_{lane_.base} {
+        base_{lane_.base},
+        caller_waits_{hints.caller_waits} {
     lane_.end = end();
   }
   staged_submission(const staged_submission&) = delete;
@@ -52,11 +53,14 @@ class staged_submission {
   void assign_workers(function_ref<void(host_side&)> assign) { lane_.work.push(plan_, lane_.window, base_, assign); }
 
   /// After that, and before the stream waits for them.
-  void wake_workers() { workers_.announce(lane_.work, effort(), has_reached(lane_.flags.stream, base_)); }
+  void wake_workers() {
+    workers_.announce(lane_.work, effort(), plan_.through, has_reached(lane_.flags.stream, base_));
+  }
 
-  /// Whether the calling thread would have moved it before a worker woke.
+  /// Whether the calling thread would have moved it before a worker woke. A file might keep it for long.
   [[nodiscard]] bool is_eager() const {
-    return effort() < eager_bytes && starts_at_once_ && plan_.bytes <= plan_.ring_bytes;
+    return effort() < eager_bytes && starts_at_once_ && plan_.bytes <= plan_.ring_bytes &&
+           (plan_.through == medium::memory || caller_waits_);
   }
 
   /// Does the host's part of an eager transfer, unless the stream keeps it waiting, and says whether it is done.
@@ -98,18 +102,19 @@ class staged_submission {
     steps_.mark_end();
   }
 
+  /// Call it before queueing the chunk at `offset`. The driver spins while a stream's queue is full, which with slow
+  /// storage is for long, so a caller that waits anyway stays a little ahead of the stream.
+  void keep_queue_short(std::size_t offset) {
+    const std::size_t ahead = std::max(most_queued_chunks / 2 * plan_.largest_chunk, plan_.ring_bytes);
+    if (plan_.through != medium::storage || !caller_waits_ || offset <= ahead) return;
+    flush();
+    const std::uint32_t moved = advanced(base_, plan_.tasks_in(offset - ahead));
+    help_until(stream_, [&] { return has_reached(lane_.flags.stream, moved); });
+  }
+
   /// Works along until the host's part is done. Throws if its context, or that of the caller's stream, dies meanwhile.
   void help_until_done(const bound_stream& callers) {
-    try {
-      for (backoff wait; lane_.work.busy();) {
-        if (!wait.pause_unless(workers_.work_on(lane_.work))) continue;
-        static_cast<void>(stream_.finished());
-        if (callers.gpu != stream_.gpu) static_cast<void>(callers.finished());
-      }
-    } catch (...) {
-      lane_.work.cancel(base_);
-      throw;
-    }
+    help_until(callers, [&] { return !lane_.work.busy(); });
     // Another thread may have met the dead context first, or be ending the program.
     if (lane_.work.last_was_cancelled()) {
       static_cast<void>(stream_.finished());
@@ -119,6 +124,17 @@ class staged_submission {
 
  private:
   using action = counter_step::action;
+
+  void help_until(const bound_stream& callers, function_ref<bool()> done) try {
+    for (backoff wait; !done();) {
+      if (!wait.pause_unless(workers_.work_on(lane_.work))) continue;
+      static_cast<void>(stream_.finished());
+      if (callers.gpu != stream_.gpu) static_cast<void>(callers.finished());
+    }
+  } catch (...) {
+    lane_.work.cancel(base_);
+    throw;
+  }
 
   [[nodiscard]] staging_hints as_placed(staging_hints hints) const {
     hints.has_rival = lane_.has_rival;
@@ -156,6 +172,7 @@ class staged_submission {
   gpu_staging::lane_entry& lane_;
   staging_plan plan_;
   std::uint32_t base_;
+  bool caller_waits_;
   pacing steps_{workers_, staging_, lane_, stream_, staffed_};
   bool starts_at_once_ = false;
   bool closed_ = false;

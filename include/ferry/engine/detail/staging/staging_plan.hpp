@@ -19,6 +19,21 @@ enum class flow {
   relay,     // one stream fills it, and another empties it
 };
 
+/// What the workers read or write for a transfer, beside its window.
+enum class medium : std::uint8_t {
+  memory,
+  page_cache,  // a file, as fast as memory
+  storage,     // a file, for which they mostly sleep
+};
+
+/// Files have workers of their own, so that slow storage holds up no transfer of memory.
+enum class team_kind : std::uint8_t { memory, files };
+inline constexpr std::size_t team_count = 2;
+
+constexpr team_kind team_for(medium through) {
+  return through == medium::memory ? team_kind::memory : team_kind::files;
+}
+
 /// How many quarters of each 4 KiB that a worker writes are left in the cache. The others are written around it, which
 /// spares reading each line before it is overwritten.
 enum class cached_share : std::uint8_t { none = 0, quarter = 1, all = 4 };
@@ -36,6 +51,7 @@ struct staging_plan {
   cached_share in_ring = cached_share::none;
   cached_share beside_ring = cached_share::none;
   std::size_t task_effort = task_bytes;  // the size of a flat task that would take a worker as long
+  medium through = medium::memory;
 
   /// How many tasks it takes to hold the first `offset` bytes.
   [[nodiscard]] constexpr std::size_t tasks_in(std::size_t offset) const { return divide_up(offset, task_bytes); }
@@ -94,6 +110,7 @@ struct staging_hints {
   bool cache_pays = false;    // see `stager::cache_pays`
   bool has_rival = false;     // another stream is moving bytes in the same direction
   std::size_t effort = 0;     // as of a `leg`, if that is more than the bytes
+  medium through = medium::memory;
 };
 
 /// The chunk of which `parts` make up the ring; or fewer, if that lets an async call return without blocking.
@@ -119,9 +136,10 @@ constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
 
 constexpr staging_plan cut_up(flow direction, std::size_t bytes, std::size_t window_bytes, staging_hints hints) {
   // Small tasks start the link sooner, but workers that fault within one page table queue up for its lock.
-  const std::size_t enough_tasks = hints.page_faults ? 64 : 128;
-  std::size_t task = hints.page_faults ? huge_page_bytes : largest_task;
-  while (task > smallest_task && task * enough_tasks > bytes) task /= 2;
+  const bool slow = hints.through == medium::storage;
+  const std::size_t enough_tasks = hints.page_faults || slow ? 64 : 128;
+  std::size_t task = slow ? largest_storage_task : hints.page_faults ? huge_page_bytes : largest_task;
+  while (task > (slow ? smallest_storage_task : smallest_task) && task * enough_tasks > bytes) task /= 2;
   if (direction == flow::on_host) return {direction, bytes, task, 0, 0};
 
   window_bytes = std::min(window_bytes, wanted_window(direction, bytes));
@@ -144,8 +162,9 @@ constexpr staging_plan cut_up(flow direction, std::size_t bytes, std::size_t win
 constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size_t window_bytes,
                                     staging_hints hints = {}) {
   staging_plan plan = cut_up(direction, bytes, window_bytes, hints);
-  const std::size_t effort =
-      std::max(std::min(hints.effort, bytes + most_extra_effort), bytes * (hints.page_faults ? page_fault_effort : 1));
+  const std::size_t each = hints.page_faults || hints.through == medium::storage ? page_fault_effort : 1;
+  const std::size_t effort = std::max(std::min(hints.effort, bytes + most_extra_effort), bytes * each);
+  plan.through = hints.through;
   plan.task_effort = divide_up(effort, std::max<std::size_t>(plan.tasks(), 1));
   return plan;
 }

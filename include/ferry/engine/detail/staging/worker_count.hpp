@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/detail/staging/staging_plan.hpp>
 #include <ferry/engine/detail/staging/worker_pool.hpp>
 #include <ferry/engine/detail/tuning.hpp>
 #include <ferry/engine/options.hpp>
@@ -20,7 +21,11 @@ constexpr int default_thread_count(int cpus, int gpus) {
 class worker_count {
  public:
   /// `threads` is as in `engine_options`.
-  worker_count(worker_pool& pool, int threads) : pool_{pool}, asked_for_{threads} {}
+  worker_count(worker_pool& pool, int threads, team_kind team)
+      : pool_{pool},
+        asked_for_{threads},
+        least_{team == team_kind::files && threads == 0 ? storage_workers : 0},
+        spare_{team == team_kind::memory && threads == 0 ? 1 : 0} {}
 
   /// The CPUs that the process can keep busy.
   int cpus() {
@@ -29,22 +34,36 @@ class worker_count {
     return cpus_;
   }
 
-  /// The workers that there should be, not counting the spare one.
+  /// The workers that may be busy at once, not counting spare ones.
   int wanted() { return asked_for_ != 0 ? asked_for_ : default_thread_count(cpus(), driver().gpu_count); }
 
-  /// Unless the program has set their number, or has a single CPU, there is one thread more than may be awake. It
-  /// serves other transfers while all the rest sit in the page faults of one.
-  [[nodiscard]] int spare() const { return asked_for_ != 0 ? 0 : 1; }
+  /// Those of them that there are. More may be awake if they are `sleepy`: waiting for storage most of the time.
+  [[nodiscard]] int regular(bool sleepy) const {
+    const int all = pool_.size();
+    const int regular = std::max(all - spare_, std::min(all, 1));
+    return sleepy ? regular : std::min(regular, busy_limit_.load());
+  }
 
   /// Starts what is missing. Only for a large transfer is it worth a system call to see whether anything is.
   void staff(bool large) {
     if (!large && pool_.size() != 0) return;
-    const int count = wanted() + (cpus() > 1 ? spare() : 0);
+    const int busy = busy_limit_ = wanted();
+    // With a single CPU, a spare thread could only take turns with the one that is copying.
+    const int count = std::max(busy, least_) + (cpus() > 1 || least_ != 0 || asked_for_ != 0 ? spare_.load() : 0);
     const std::scoped_lock lock{mutex_};
     if (placed_ && (pool_.size() >= count || !next_start_.has_passed())) return;
     pool_.grow(count, known_);
     placed_ = true;
-    next_start_ = deadline{retry_time};
+    next_start_ = deadline{pool_.size() < count ? retry_time : std::chrono::milliseconds{}};
+  }
+
+  /// Sees to it that there are `count` threads more than may be awake. They serve other transfers while all the rest
+  /// are held up by one: by its page faults, or by its storage.
+  void keep_spare(int count) {
+    int known = spare_;
+    while (known < count && !spare_.compare_exchange_weak(known, count)) {
+    }
+    if (known < count) staff(true);
   }
 
  private:
@@ -65,6 +84,9 @@ class worker_count {
 
   worker_pool& pool_;
   int asked_for_;
+  int least_;
+  std::atomic<int> spare_;
+  std::atomic<int> busy_limit_{0};
   std::mutex mutex_;
   cpu_set known_;
   int cpus_ = 0;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <ferry/copy/detail/strided_job.hpp>
+#include <ferry/engine/detail/leg.hpp>
+
+// A GPU's part in strided copies.
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// The strided kernel, as a leg on some route runs it.
+struct routed_kernel {
+  const routing& how;
+  const strided_kernel_handle& kernel;
+};
+
+/// Queues bytes `[offset, offset + size)` of a copy whose addresses are all valid on the stream's GPU.
+inline void launch_rows(const layout_pair& ends, std::size_t offset, std::size_t size, const routed_kernel& by,
+                        const bound_stream& on) {
+  const strided_job job{ends, unit_of(ends), offset, size};
+  const auto has_words = [&](const layout& end) {
+    return job.unit <= 2 && end.is_packed() && (end.origin + offset) % (job.unit * units_per_thread) == 0;
+  };
+  const word_end whole = has_words(ends.dst) ? word_end::dst : has_words(ends.src) ? word_end::src : word_end::neither;
+  const auto grid =
+      static_cast<unsigned int>(std::min(job.blocks(), by.how.most_thread_blocks(units_per_block * job.unit)));
+  strided_kernel_build::choose(by.kernel, on)
+      .launch(grid, strided_threads, on, job, ends.src.origin, ends.dst.origin, job.blocks(), whole);
+}
+
+/// Queues the move of a part between `slot` and `rows` on a GPU. Rows with no gaps need no kernel.
+inline void move_packed_rows(const layout& rows, const packed_slot& slot, const routed_kernel& by) {
+  const bool packs = slot.direction == flow::download;
+  layout_pair part = packs ? packing(rows) : unpacking(rows);
+  if (part.src.rank == 0) {
+    std::byte* const run = pointer_to(rows.origin + slot.offset);
+    return slot.copy(run, run, slot.bytes, 0, by.how.seams);
+  }
+  slot.for_kernel([&](std::uintptr_t address) {
+    (packs ? part.dst : part.src).origin = address - slot.offset;
+    launch_rows(part, slot.offset, slot.bytes, by, slot.on);
+  });
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

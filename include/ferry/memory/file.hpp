@@ -1,0 +1,166 @@
+#pragma once
+
+#include <ferry/memory/io_error.hpp>
+#include <ferry/memory/range.hpp>
+
+#include <memory>
+#include <string>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE {
+
+namespace detail {
+class open_file;
+}  // namespace detail
+
+enum class file_mode {
+  read,     ///< An existing file, which is only read.
+  update,   ///< An existing file, which is read and written in place.
+  replace,  ///< A new, empty file, which takes the path's place at `commit`. Until then the old one stays whole.
+};
+
+/// Consecutive elements of a file, as either end of a transfer. It is a cheap view. A transfer refuses one whose
+/// `file` has been destroyed.
+template <class T>
+class file_range {
+ public:
+  using value_type = std::remove_cv_t<T>;
+
+  file_range() = default;
+
+  /// An address that only ferry can follow, for a `piece` or an mdspan. It is valid for as long as the `file`.
+  [[nodiscard]] T* data() const noexcept { return reinterpret_cast<T*>(address_); }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] std::size_t size_bytes() const noexcept { return size_ * sizeof(T); }
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+
+  /// `count` elements from the `offset`th on, or all the rest. Throws `std::invalid_argument` if they are not there.
+  [[nodiscard]] file_range subspan(std::size_t offset, std::size_t count = std::dynamic_extent) const {
+    count = detail::checked_count(size_, offset, count);
+    return {file_, address_ + offset * sizeof(T), count};
+  }
+
+ private:
+  friend class file;
+
+  file_range(std::shared_ptr<detail::open_file> in, std::uintptr_t address, std::size_t size)
+      : file_{std::move(in)}, address_{address}, size_{size} {}
+
+  std::shared_ptr<detail::open_file> file_;  // so that no other file gets its addresses
+  std::uintptr_t address_ = 0;
+  std::size_t size_ = 0;
+};
+
+/// A file as a place for data. Move-only; any number of threads may share one. Opening it calls no CUDA function.
+///
+/// A transfer that fails goes on, and delivers 0xff for each byte that it could not read. A blocking call then throws
+/// `io_error`. For an async one, the next of `sync`, `commit` and a transfer with this file does.
+class file {
+ public:
+  /// Throws `io_error` if it cannot be opened, or is a directory or a pipe.
+  FERRY_DETAIL_API explicit file(const std::string& path, file_mode mode = file_mode::read);
+  /// The file of a descriptor, which stays yours: you may close it at once, and its position does not move.
+  FERRY_DETAIL_API explicit file(int descriptor);
+
+  file(file&&) noexcept = default;
+  file& operator=(file&& other) noexcept {
+    file taken{std::move(other)};
+    state_.swap(taken.state_);
+    return *this;
+  }
+  /// Does not wait. Queued transfers still run, but nobody learns of their failures. A replacement that has not been
+  /// committed leaves nothing behind.
+  FERRY_DETAIL_API ~file();
+
+  /// In bytes, once the writes that are queued have run. It never falls.
+  [[nodiscard]] FERRY_DETAIL_API std::uint64_t size() const;
+
+  /// `count` elements from `byte_offset` on, which need not be aligned. Throws `std::invalid_argument` if they run past
+  /// the end of a read-only file. Writing past the end of any other makes it grow.
+  template <class T>
+  [[nodiscard]] file_range<T> range(std::uint64_t byte_offset, std::size_t count) const {
+    return {state_, address_of(byte_offset, detail::byte_count(count, sizeof(T))), count};
+  }
+
+  /// Waits for its async transfers, and throws their first failure.
+  FERRY_DETAIL_API void sync() const;
+
+  /// Syncs, and flushes the file to the storage. A replacement then takes the old file's place, and becomes read-only.
+  /// If any of its transfers has failed, this throws `io_error`, and the old file stays.
+  FERRY_DETAIL_API void commit();
+
+ private:
+  [[nodiscard]] FERRY_DETAIL_API std::uintptr_t address_of(std::uint64_t offset, std::size_t bytes) const;
+
+  [[nodiscard]] detail::open_file& state() const {
+    if (!state_) detail::reject("the file has been moved from");
+    return *state_;
+  }
+
+  std::shared_ptr<detail::open_file> state_;
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+template <class T>
+inline constexpr bool std::ranges::enable_borrowed_range<ferry::file_range<T>> = true;
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/files/open_file.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE {
+
+FERRY_DETAIL_API file::file(const std::string& path, file_mode mode) {
+  using namespace detail;
+  if (path.find('\0') != std::string::npos) reject("the path ", path.c_str(), " goes on after a null character");
+  if (mode == file_mode::replace) {
+    auto replacing = std::make_unique<replacement>(path);
+    descriptor made = replacing->create();
+    state_ = std::make_shared<open_file>(std::move(made), path, std::move(replacing));
+    return;
+  }
+  if (mode != file_mode::read && mode != file_mode::update)
+    reject("mode is ", static_cast<int>(mode), ", which is no file_mode");
+  // Opening a pipe would otherwise wait for its writer.
+  descriptor opened = descriptor::open(path, (mode == file_mode::read ? O_RDONLY : O_RDWR) | O_NONBLOCK | O_NOCTTY);
+  if (!opened || fcntl(opened.get(), F_SETFL, 0) != 0) fail_on_file(errno, "open", path);
+  state_ = std::make_shared<open_file>(std::move(opened), path);
+}
+
+FERRY_DETAIL_API file::file(int descriptor) {
+  detail::descriptor own{fcntl(descriptor, F_DUPFD_CLOEXEC, 0)};
+  const int error = errno;
+  std::string name = detail::text("descriptor ", descriptor);
+  if (!own) detail::fail_on_file(error, "open", name);
+  char path[PATH_MAX];
+  if (const ssize_t size = readlink(own.link().c_str(), path, sizeof path); size > 0) name.assign(path, size);
+  const int flags = fcntl(own.get(), F_GETFL);
+  if ((flags & O_APPEND) != 0) detail::reject(name, " is open for appending, so it cannot be written at an offset");
+  // The flag would refuse unaligned ends, and clearing it would change the caller's descriptor too.
+  if ((flags & O_DIRECT) != 0 && !(own = detail::descriptor::open(own.link(), flags & O_ACCMODE)))
+    detail::fail_on_file(errno, "open", name);
+  state_ = std::make_shared<detail::open_file>(std::move(own), name);
+}
+
+FERRY_DETAIL_API file::~file() {
+  if (state_) state_->close();
+}
+
+FERRY_DETAIL_API std::uint64_t file::size() const { return state().present_size(); }
+FERRY_DETAIL_API void file::sync() const { state().sync(); }
+FERRY_DETAIL_API void file::commit() { state().commit(); }
+
+FERRY_DETAIL_API std::uintptr_t file::address_of(std::uint64_t offset, std::size_t bytes) const {
+  detail::open_file& own = state();
+  const bool addressable = offset < detail::most_file_bytes && bytes <= detail::most_file_bytes - offset;
+  if (!own.is_writable() && (bytes > UINT64_MAX - offset || !own.holds(offset + bytes))) {
+    detail::reject(bytes, " bytes at offset ", offset, " run past the end of ", own.path(), ", which has ", own.size());
+  }
+  if (!addressable)
+    detail::reject(bytes, " bytes at offset ", offset, " of ", own.path(), " are beyond the limit of 8 TiB");
+  // Here, since a library that hides its symbols has a list of its own.
+  detail::open_files::instance().remember(state_);
+  return own.address_of(offset);
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE
+#endif

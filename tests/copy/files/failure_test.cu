@@ -1,0 +1,208 @@
+// Storage that fails, shrinks or stalls.
+
+#include <ferry/ferry.cuh>
+
+#include "storage.hpp"
+#include "support/core.hpp"
+#include "support/scratch_files.hpp"
+
+namespace ferry::test {
+namespace {
+
+/// Moves the bytes before `bad`, and fails at it.
+auto failing_at(std::uint64_t bad, storage_call::kind_type kind, int error) {
+  return [=](storage_call& call) {
+    if (call.kind != kind || bad - call.offset >= call.bytes) return 0;
+    call.bytes = bad - call.offset;
+    return call.bytes == 0 || call.is_direct() ? error : 0;
+  };
+}
+
+void check_fails_at(const std::function<void()>& call, std::uint64_t offset, int error) {
+  try {
+    call();
+    FAIL_CHECK("nothing was thrown");
+  } catch (const io_error& failure) {
+    INFO(failure.what());
+    CHECK(failure.offset() == offset);
+    CHECK(failure.code().value() == error);
+    CHECK(std::string{failure.what()}.find(failure.path() + " at offset " + std::to_string(offset)) !=
+          std::string::npos);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a file that has shrunk gives what is left, 0xff for the rest, and one io_error") {
+  need_gpus();
+  const scratch_directory dir;
+  constexpr std::size_t left = 300 * KiB + 7;
+  bytes expected = pattern(staged_size, 1);
+  const file in{dir.add("data", expected)};
+  const file_range<std::uint8_t> all = in.range<std::uint8_t>(0, staged_size);
+  std::filesystem::resize_file(dir / "data", left);
+  std::fill(expected.begin() + left, expected.end(), 0xff);
+  const stream s{device{0}};
+  engine via{cramped};
+  for (const place where : {place{storage::plain}, place{storage::pageable}}) {
+    CAPTURE(where);
+    memory dst{where, staged_size};
+    const auto load = [&] { ferry::copy_async(all, dst, s, via); };
+    const std::function<void()> ways_to_learn[] = {
+        [&] { ferry::copy(all, dst, s, via); }, [&] { load(), in.sync(); },
+        [&] { load(), s.sync(), ferry::copy_async(all.subspan(1, 9), dst.subspan(0, 9), s, via); },
+        [&] { load(), ferry::copy(all.subspan(0, 9), dst.subspan(0, 9), s, via); }};
+    for (const std::function<void()>& learn : ways_to_learn) {
+      ferry::copy(pattern(staged_size, 2), dst, s, via);  // leaves other bytes in the ring
+      check_fails_at(learn, left, ENODATA);
+      s.sync();
+      CHECK(first_difference(dst.read(), expected) == nowhere);
+      CHECK_NOTHROW(in.sync());
+    }
+  }
+}
+
+TEST_CASE("a failed read is thrown by collectives, pipelines and conversions, once") {
+  need_gpus();
+  const scratch_directory dir;
+  constexpr std::size_t size = 64 * KiB;
+  const file in{dir.add("data", pattern(size, 1))};
+  const file_range<std::uint8_t> all = in.range<std::uint8_t>(0, size);
+  const group gpus{device{0}, device{last_gpu()}};
+  sharded_buffer<std::uint8_t> halves(size, gpus);
+  sharded_buffer<std::uint8_t> copies(2 * size, gpus);
+  device_buffer<float> floats(size, device{0});
+  engine via{cramped};
+  std::filesystem::resize_file(dir / "data", 9000);
+  std::size_t done = 0;
+  const pipeline_options in_chunks{.chunk_size = 4 * KiB,
+                                   .progress = [&](std::size_t so_far, std::size_t) { done = so_far; }};
+  const std::function<void()> calls[] = {
+      [&] { ferry::scatter(all, halves, gpus, via); }, [&] { ferry::scatter_async(all, halves, gpus, via), in.sync(); },
+      [&] { ferry::broadcast(all, copies, gpus, via); }, [&] { ferry::convert(all, floats, via); },
+      [&] { pipeline(gpus, inputs(all), outputs(), [](chunk, std::span<const std::uint8_t>) {}, in_chunks, via); }};
+  for (const std::function<void()>& call : calls) {
+    check_fails_at(call, 9000, ENODATA);
+    CHECK_NOTHROW(in.sync());
+  }
+  CHECK(done < 9000);
+}
+
+TEST_CASE("a blocking call's failure goes to its own thread") {
+  const scratch_directory dir;
+  const file in{dir.add("data", pattern(KiB, 1))};
+  const storage_hook hook{failing_at(500, storage_call::read, EIO)};
+  const auto failures_from = [&](std::size_t offset) {
+    int count = 0;
+    bytes part(100);
+    for (int i = 0; i < 300; ++i) {
+      try {
+        ferry::copy(in.range<std::uint8_t>(offset, part.size()), part);
+      } catch (const io_error&) {
+        ++count;
+      }
+    }
+    return count;
+  };
+  auto other = std::async(std::launch::async, failures_from, 0);
+  CHECK(failures_from(450) == 300);
+  CHECK(other.get() == 0);
+}
+
+TEST_CASE("after a full disk or an unreadable source, commit throws and the old file stays") {
+  need_gpus();
+  const scratch_directory dir;
+  const bytes old = pattern(KiB, 1);
+  const std::filesystem::path path = dir.add("state", old);
+  const memory src{{storage::plain}, pattern(staged_size, 2)};
+  const stream s{device{0}};
+  constexpr std::size_t bad = 700 * KiB + 5;
+  for (const bool told_before : {false, true}) {
+    file out{path, file_mode::replace};
+    const storage_hook hook{failing_at(bad, storage_call::write, ENOSPC)};
+    ferry::copy_async(src, out.range<std::uint8_t>(1, staged_size), s);
+    if (told_before) check_fails_at([&] { out.sync(); }, bad, ENOSPC);
+    check_fails_at([&] { out.commit(); }, bad, ENOSPC);
+  }
+  {
+    const file in{path};
+    file out{path, file_mode::replace};
+    const storage_hook hook{failing_at(9, storage_call::read, EIO)};
+    ferry::copy_async(in.range<char>(0, KiB), out.range<char>(0, KiB), s);
+    check_throws_saying<io_error>([&] { out.commit(); }, {"cannot read the source of"});
+    check_fails_at([&] { in.sync(); }, 9, EIO);
+  }
+  CHECK(content_of(path) == old);
+  CHECK(dir.names() == std::set<std::string>{"state"});
+}
+
+TEST_CASE("storage that stalls holds up neither the caller nor any other transfer") {
+  need_gpus();
+  need_independent_streams();
+  const scratch_directory dir;
+  constexpr std::size_t size = 4 * MiB;
+  const bytes content = pattern(2 * size, 1);
+  const file in{dir.add("data", content)};
+  const std::array<stream, 3> streams{stream{device{0}}, stream{device{0}}, stream{device{0}}};
+  const memory stuck{{storage::plain}, size};
+  const memory dst{{storage::plain}, size};
+  for (const int threads : {0, 1}) {
+    CAPTURE(threads);
+    engine via{{.threads = threads, .staging_bytes = 32 * MiB}};
+    via.warm_up(device{0});
+    std::atomic<bool> stalled{true};
+    std::atomic<int> waiting{0};
+    const storage_hook hook{[&](storage_call& call) {
+      if (call.kind == storage_call::read && call.offset < size) ++waiting, eventually([&] { return !stalled; });
+      return 0;
+    }};
+    ferry::copy_async(in.range<std::uint8_t>(9, size - 9), stuck.subspan(9, size - 9), streams[0], via);
+    CHECK(eventually([&] { return waiting != 0; }));
+    ferry::copy_async(in.range<std::uint8_t>(0, 9), stuck.subspan(0, 9), streams[1], via);
+    let_others_run();
+
+    ferry::copy_async(std::span{content}.first(size), dst, streams[2], via);
+    ferry::copy_async(in.range<std::uint8_t>(size, size), dst, streams[2], via);
+    streams[2].sync();
+    CHECK((!streams[0].ready() && !streams[1].ready()));
+    stalled = false;
+    in.sync();
+    CHECK(first_difference(stuck.read(), std::span{content}.first(size)) == nowhere);
+    CHECK(first_difference(dst.read(), std::span{content}.last(size)) == nowhere);
+  }
+}
+
+TEST_CASE("a blocking transfer of more chunks than a stream holds waits for the storage itself", "[alone]") {
+  need_gpus();
+  const scratch_directory dir;
+  const memory src{{storage::plain}, pattern(12 * MiB, 1)};
+  const memory dst{{storage::plain}, src.size()};
+  engine via{{.threads = 2, .staging_bytes = engine_options::min_staging_bytes}};
+  file out{dir / "data", file_mode::replace};
+  ferry::copy(src, out.range<std::uint8_t>(0, src.size()), via);
+  out.commit();
+  const storage_hook hook{[](storage_call&) { return 0; }, storage_hook::cache::empty};
+  ferry::copy(file{dir / "data"}.range<std::uint8_t>(0, dst.size()), dst, via);
+  CHECK(first_difference(dst.read(), src.read()) == nowhere);
+}
+
+#ifdef FERRY_SIMULATED
+TEST_CASE("a checkpoint whose GPU has faulted is not committed, and nothing hangs", "[alone]") {
+  if (ran_alone()) return;
+  const scratch_directory dir;
+  const std::filesystem::path path = dir.add("state", pattern(KiB, 1));
+  const memory src{{storage::plain}, staged_size};
+  const stream s{device{0}};
+  file out{path, file_mode::replace};
+  gate late{s};
+  sim::fault(s.get());
+  ferry::copy_async(src, out.range<std::uint8_t>(0, staged_size), s);
+  late.open();
+  check_throws_saying<cuda_error>([&] { out.commit(); }, {"cudaErrorIllegalAddress"});
+  cudaDeviceReset();
+  CHECK_THROWS(out.commit());
+  CHECK(content_of(path) == pattern(KiB, 1));
+}
+#endif
+
+}  // namespace ferry::test
