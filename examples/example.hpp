@@ -8,6 +8,8 @@
 #include <chrono>
 #include <cstdio>
 #include <exception>
+#include <filesystem>
+#include <random>
 #include <string>
 #include <string_view>
 
@@ -44,17 +46,14 @@ inline std::size_t parse_size(std::string_view text) {
   return size;
 }
 
-/// A whole `main`: `body(size)` returns whether its result was right.
+inline bool asks_for_help(int argc, char** argv) {
+  return argc == 2 && (argv[1] == std::string_view{"--help"} || argv[1] == std::string_view{"-h"});
+}
+
+/// Runs `body`, which returns whether its result was right, and gives the exit code.
 template <class Body>
-int run(int argc, char** argv, const char* purpose, std::size_t size, Body body) try {
-  if (argc > 2) throw std::invalid_argument{"too many arguments; see --help"};
-  if (argc == 2 && (argv[1] == std::string_view{"--help"} || argv[1] == std::string_view{"-h"})) {
-    std::printf("usage: %s [size]\n%s\nThe default size is %zu.\n", argv[0], purpose, size);
-    return 0;
-  }
-  if (argc == 2) size = parse_size(argv[1]);
-  introduce_node();
-  const bool right = body(size);
+int report(char** argv, Body body) try {
+  const bool right = body();
   ferry::check_cuda(cudaGetLastError(), "a kernel's launch");
   std::puts(right ? "The result matches the CPU's." : "WRONG: the result differs from the CPU's.");
   return right ? 0 : 1;
@@ -64,6 +63,28 @@ int run(int argc, char** argv, const char* purpose, std::size_t size, Body body)
   std::fprintf(stderr, "%s: %s\n", argv[0], too_large ? "there is not enough host memory for this size" : what.data());
   return 2;
 }
+
+/// A whole `main`: `body(size)` returns whether its result was right.
+template <class Body>
+int run(int argc, char** argv, const char* purpose, std::size_t size, Body body) {
+  if (asks_for_help(argc, argv)) {
+    std::printf("usage: %s [size]\n%s\nThe default size is %zu.\n", argv[0], purpose, size);
+    return 0;
+  }
+  return report(argv, [&] {
+    if (argc > 2) throw std::invalid_argument{"too many arguments; see --help"};
+    if (argc == 2) size = parse_size(argv[1]);
+    introduce_node();
+    return body(size);
+  });
+}
+
+/// A path in the temporary directory, whose file is removed at the end.
+struct temporary_path {
+  ~temporary_path() { std::remove(path.c_str()); }
+
+  std::string path = std::filesystem::temp_directory_path() / ("ferry-" + std::to_string(std::random_device{}()));
+};
 
 /// Runs `work` once to warm up, and prints the best of three more runs. On a simulated node it only runs it once.
 template <class Work>

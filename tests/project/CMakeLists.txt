@@ -23,6 +23,10 @@ add_script_test(project.misuse "-DCOMPILER=${CMAKE_CXX_COMPILER}" "-DFLAGS=${inc
 file(GLOB examples CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/*.cu")
 foreach(source IN LISTS examples)
   cmake_path(GET source STEM name)
+  if(NOT TARGET ${name} AND NOT TARGET ${name}_sim)
+    ferry_add_skipped_test(example.${name} project "what it needs was not found")
+    continue()
+  endif()
   if(FERRY_BUILD_NATIVE)
     add_script_test(example.${name}.card "-DPROGRAM=$<TARGET_FILE:${name}>" -P "${CMAKE_CURRENT_SOURCE_DIR}/example.cmake")
     set_tests_properties(example.${name}.card PROPERTIES LABELS card RESOURCE_LOCK card SKIP_REGULAR_EXPRESSION
@@ -36,3 +40,8 @@ foreach(source IN LISTS examples)
     endforeach()
   endif()
 endforeach()
+
+if(TARGET load_model_sim)
+  add_script_test(example.load_model.headers "-DPROGRAM=$<TARGET_FILE:load_model_sim>" -P
+                  "${CMAKE_CURRENT_SOURCE_DIR}/load_model.cmake")
+endif()
