@@ -10,6 +10,7 @@ if(NOT TARGET ferry_bodies)
 #include <ferry/copy/detail/strided_calls.hpp>
 #include <ferry/ferry.hpp>
 #include <ferry/multi/detail/halo_calls.hpp>
+#include <ferry/multi/detail/shuffle_calls.hpp>
 #include <ferry/multi/detail/split_calls.hpp>
 ]])
   # With no CUDA runtime of its own, so that a simulated program can link it too.

@@ -1,4 +1,5 @@
 // Offloads part of a paged KV cache to the host and brings it back to other pages, one call each way for all layers.
+// On the way back, each tensor is used as soon as it has arrived.
 
 #include <ferry/ferry.cuh>
 
@@ -13,6 +14,11 @@ constexpr std::size_t tensors = example::simulated ? 8 : 160;  // keys and value
 constexpr std::size_t block = 4096;                            // 16-bit elements: 8 KiB
 
 using element = std::uint16_t;
+
+/// Stands for a layer of the model.
+__global__ void add_one(element* values, std::size_t size) {
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < size; i += gridDim.x * blockDim.x) ++values[i];
+}
 
 bool kv_offload(std::size_t blocks) {
   const ferry::device gpu{0};
@@ -46,14 +52,26 @@ bool kv_offload(std::size_t blocks) {
     ferry::copy_blocks_async(down, evicted, slots, layout, s);
     s.sync();
   });
-  example::timed("restore", [&] { ferry::copy_blocks(up, slots, restored, layout, s); });
+
+  ferry::stream compute{gpu};
+  std::vector<ferry::event> arrived;
+  std::vector<cudaEvent_t> events;
+  while (events.size() < tensors) events.push_back(arrived.emplace_back(gpu).get());
+  example::timed("restore and compute", [&] {
+    ferry::copy_blocks_async(up, slots, restored, {.block_bytes = layout.block_bytes, .layer_done = events}, s);
+    for (std::size_t t = 0; t < tensors; ++t) {
+      compute.wait(arrived[t]);
+      ferry::launch(add_one, 64, 256, compute, cache[t].data(), cache[t].size());
+    }
+    compute.sync();
+  });
 
   bool right = true;
   for (std::size_t t = 0; t < tensors; ++t) {
     ferry::copy(cache[t], values);
     for (std::size_t at = 0; at < blocks * block; ++at) {
-      right &=
-          values[restored[at / block] * block + at % block] == content(t, evicted[at / block] * block + at % block);
+      const element before = content(t, evicted[at / block] * block + at % block);
+      right &= values[restored[at / block] * block + at % block] == before + 1;
     }
   }
   return right;

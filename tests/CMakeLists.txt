@@ -95,6 +95,7 @@ ferry_add_test(
   core
   runtime/device_test.cpp
   runtime/stream_test.cu
+  runtime/waiting_test.cu
   runtime/process_test.cpp
   memory/buffer_test.cpp
   memory/cpus_test.cpp
@@ -110,6 +111,7 @@ ferry_add_test(
   copy/copy_test.cpp
   copy/order_test.cpp
   copy/fill_test.cpp
+  copy/prefetcher_test.cpp
   copy/capture_test.cpp
   copy/legacy_stream_test.cpp
   copy/per_thread_stream_test.cpp

@@ -1,4 +1,5 @@
-// One rank for each GPU. A block goes round the ring, and each rank adds to it on the way:
+// One rank for each GPU. A block goes round the ring, and each rank adds to it on the way. Then the ranks
+// exchange the ghost rows of a grid:
 //   mpirun -n 4 mpi_ring
 
 #include <ferry/ferry.cuh>
@@ -25,6 +26,27 @@ ferry::device gpu_of_this_rank() {
   return gpus[place % gpus.size()];
 }
 
+/// Each rank has a strip of rows, filled with its number, and a ghost row on either side.
+bool exchange_ghost_rows(const ferry::mpi::communicator& world, ferry::stream_ref s, int previous, int next) {
+  constexpr std::size_t columns = 100;
+  const std::size_t rows = 2 + (8 + world.rank());  // the split may be uneven
+  ferry::device_buffer<int> cells(rows * columns, s.device());
+  ferry::fill_async(cells, world.rank(), s);
+  const cuda::std::mdspan strip{cells.data(), rows, columns};
+
+  const ferry::group gpus{s};
+  const ferry::halo_shape<2> shape{.parts = {std::size_t(world.size()), 1}, .width = {1, 0}, .periodic = {true, false}};
+  ferry::halo_plan halo{world, gpus, shape, {strip}};
+  halo.start();
+  halo.join();
+
+  std::vector<int> seen(cells.size()), expected(cells.size(), world.rank());
+  ferry::copy(cells, seen, s);
+  std::fill_n(expected.begin(), columns, previous);
+  std::fill_n(expected.rbegin(), columns, next);
+  return seen == expected;
+}
+
 bool mpi_ring(std::size_t n) {
   const ferry::mpi::communicator world{MPI_COMM_WORLD};
   const int next = (world.rank() + 1) % world.size();
@@ -49,7 +71,7 @@ bool mpi_ring(std::size_t n) {
   std::vector<unsigned int> returned(n);
   ferry::copy(block, returned, s);
   for (unsigned int& value : values) value += world.size() * (world.size() + 1) / 2;
-  return returned == values;
+  return exchange_ghost_rows(world, s, previous, next) && returned == values;
 }
 
 int main(int argc, char** argv) {

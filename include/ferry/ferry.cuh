@@ -9,4 +9,5 @@
 #include <ferry/ferry.hpp>
 #include <ferry/multi/halo.cuh>
 #include <ferry/multi/sharded_array.cuh>
+#include <ferry/multi/shuffle.cuh>
 #include <ferry/runtime/launch.cuh>

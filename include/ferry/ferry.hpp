@@ -5,6 +5,7 @@
 #include <ferry/copy/batch.hpp>
 #include <ferry/copy/copy.hpp>
 #include <ferry/copy/fill.hpp>
+#include <ferry/copy/prefetcher.hpp>
 #include <ferry/engine/engine.hpp>
 #include <ferry/engine/route.hpp>
 #include <ferry/memory/device_buffer.hpp>
@@ -19,6 +20,7 @@
 #include <ferry/multi/all_to_all.hpp>
 #include <ferry/multi/broadcast.hpp>
 #include <ferry/multi/group.hpp>
+#include <ferry/multi/open_pool.hpp>
 #include <ferry/multi/pipeline.hpp>
 #include <ferry/multi/scatter.hpp>
 #include <ferry/multi/sharded_buffer.hpp>
@@ -27,6 +29,7 @@
 #include <ferry/runtime/error.hpp>
 #include <ferry/runtime/event.hpp>
 #include <ferry/runtime/keep_alive.hpp>
+#include <ferry/runtime/on_completion.hpp>
 #include <ferry/runtime/stream.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 #include <ferry/runtime/topology.hpp>

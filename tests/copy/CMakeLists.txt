@@ -1,5 +1,5 @@
 ferry_add_test(copy_batch batch/batch_test.cu batch/blocks_test.cu batch/batch_order_test.cu batch/batch_faults_test.cu
-               batch/batch_mappings_test.cu)
+               batch/batch_mappings_test.cu batch/layers_test.cu)
 
 # With the halos and the sharded arrays, which share its helpers.
 ferry_add_test(

@@ -104,11 +104,11 @@ TEST_CASE("a range is not judged by its first byte") {
   CHECK(location_of(all.first(third)).kind == memory_kind::pinned);
   const pin_guard last{all.last(third)};
 
-  const auto round_trip = [&](std::size_t offset, std::size_t size) {
+  const auto round_trip = [&](std::size_t offset, std::size_t size, memory_kind kind = memory_kind::pageable) {
     CAPTURE(offset, size);
     const auto part = all.subspan(offset, size);
     const bytes sent = pattern(size, offset);
-    CHECK(location_of(part).kind == memory_kind::pageable);
+    CHECK(location_of(part).kind == kind);
     std::ranges::copy(sent, part.begin());
     ferry::copy_async(part, on_gpu.subspan(0, size), s);
     s.sync();
@@ -121,8 +121,10 @@ TEST_CASE("a range is not judged by its first byte") {
   round_trip(third - 100, 200);
   round_trip(2 * third - 100, 200);
   const pin_guard middle{all.subspan(third, third)};
-  round_trip(third - 100, 200);
-  round_trip(1, all.size() - 1);
+  const memory_kind joined =
+      detail::features_of(device{0}).uses_host_addresses ? memory_kind::pinned : memory_kind::pageable;
+  round_trip(third - 100, 200, joined);
+  round_trip(1, all.size() - 1, joined);
 }
 
 #ifdef FERRY_SIMULATED

@@ -154,7 +154,9 @@ TEST_CASE("a replacement shows only at commit, and leaves nothing behind without
     CHECK(fs::status(path).permissions() == fs::perms{0662});
     check_throws_saying<std::invalid_argument>([&] { write_all(out, pattern(50, 4)); }, {"read-only"});
 
-    file{dir / "new", file_mode::replace}.commit();
+    fs::remove(dir / "link");
+    fs::create_symlink("new", dir / "link");
+    file{dir / "link", file_mode::replace}.commit();
     CHECK(content_of(dir / "new").empty());
     CHECK(dir.names() == file_names{"link", "new", "state"});
   }

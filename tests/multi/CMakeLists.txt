@@ -6,4 +6,5 @@ ferry_add_test(
   links_test.cpp
   topology_test.cpp
   failure_test.cpp
-  pipeline_test.cu)
+  pipeline_test.cu
+  shuffle_test.cu)

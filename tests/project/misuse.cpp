@@ -8,6 +8,11 @@
 void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
   std::vector<float> host;
   ferry::copy_async(host, floats, s);
+  {
+    using namespace ferry;
+    using namespace std;
+    copy(host.data(), host.data() + 1, host.data() + 1);  // still the standard's
+  }
 #ifdef MISUSE
   std::vector<int> ints;
   std::vector<std::string> strings;
@@ -21,6 +26,10 @@ void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
   ferry::convert(strings, floats);                                  // error: convert takes double, float
   ferry::convert(ints, std::as_const(host));                        // error: must not be const
   ferry::convert_async(std::vector<int>(3), floats, s);             // error: an owning temporary
+  ferry::copy(host.data(), floats.data(), 3);                       // error: as std::span
+  ferry::copy_async(ints.data(), 3, floats, s);                     // error: as std::span
+  ferry::fill(strings.data(), 3, 0);                                // error: as std::span
+  ferry::on_completion(s, [](const std::string&) {});               // error: the callback must take nothing
   ferry::keep_alive(host, s);                                       // error: pass it with std::move
 #endif
 }
@@ -31,9 +40,9 @@ using view = cuda::std::mdspan<float, cuda::std::dextents<int, Rank>>;
 void beyond_limits(ferry::stream_ref s) {
   ferry::copy_async(view<8>{}, view<8>{}, s);
 #ifdef MISUSE
-  ferry::copy_async(view<9>{}, view<9>{}, s);   // error: rank must be 8 at most
-  ferry::copy_async(view<2>{}, view<3>{}, s);   // error: must have the same rank
-  ferry::convert(view<1>{}, std::span<int>{});  // error: two ranges or two mdspans
-  const ferry::halo_shape<4> shape;             // error: a halo has 1 to 3 dimensions
+  ferry::copy_async(view<9>{}, view<9>{}, s);     // error: rank must be 8 at most
+  ferry::copy_async(view<2>{}, view<3>{}, s);     // error: must have the same rank
+  ferry::copy(view<1>{}, std::vector<float>(1));  // error: an owning temporary
+  const ferry::halo_shape<4> shape;               // error: a halo has 1 to 3 dimensions
 #endif
 }

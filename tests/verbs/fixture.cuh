@@ -36,6 +36,7 @@ struct fixture {
 
   void regroup(group other) {
     halo.reset();
+    batches.reset();
     in_halo_step = false;
     gpus = std::move(other);
   }
@@ -50,6 +51,7 @@ struct fixture {
   memory& by_dst;  // of the second, for what that sends
   engine own_engine;
   engine& via;
+  std::optional<prefetcher<std::uint8_t>> batches;
   std::optional<halo_plan> halo;
   bool in_halo_step = false;
 };

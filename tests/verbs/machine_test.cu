@@ -109,7 +109,7 @@ TEST_CASE("with nothing to pin every blocking verb works, and an async one works
       r.via.release_staging();
       sim::cap_pinned_memory(0);
       const bool worked = works_or_lacks(verb, r, "pinned host memory", [] { sim::cap_pinned_memory(SIZE_MAX); });
-      CHECK((worked || !verb.blocks()));
+      CHECK((worked || !verb.blocks() || verb.name.starts_with("prefetcher")));
     }
   }
 }
@@ -128,7 +128,8 @@ TEST_CASE("on full GPUs every verb works, or says so and can be repeated", "[alo
       CAPTURE(route, verb.name);
       cap_all(0);
       const bool worked = works_or_lacks(verb, r, "device memory", [&] { cap_all(SIZE_MAX); });
-      CHECK((worked || verb.name.starts_with("pipeline") || verb.name.starts_with("halo")));
+      CHECK((worked || verb.name.starts_with("pipeline") || verb.name.starts_with("halo") ||
+             verb.name.starts_with("prefetcher")));
     }
   }
 }

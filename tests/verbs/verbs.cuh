@@ -61,6 +61,7 @@ class verb_list : public std::vector<any_verb> {
     add_exchanges();
     add_splits();
     add_pipeline();
+    add_prefetcher();
     add_halo();
     for (any_verb& verb : std::span{*this}.subspan(between_two_ends)) verb.on_group = true;
   }
@@ -144,6 +145,16 @@ class verb_list : public std::vector<any_verb> {
           ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.via);
         },
         [=](fixture& r) { ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.via); });
+    add("blocks with events", moves,
+        [=](fixture& r) {
+          block_options given = options(r);
+          const detail::pushed_context current{detail::bind(r.s()).handle};
+          const std::array arrived{event{r.gpus.device(0)}, event{r.gpus.device(0)}};
+          const std::array events{arrived[0].get(), arrived[1].get()};
+          given.layer_done = events;
+          ferry::copy_blocks_async(layers(r), {1, 2, 3}, {3, 2, 1}, given, r.s(), r.via);
+        },
+        {});
     add("blocks with two streams", moves,
         [=](fixture& r) {
           ferry::copy_blocks_async(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.gpus.stream(1),
@@ -239,6 +250,29 @@ class verb_list : public std::vector<any_verb> {
         "all_to_all", between_all(true),
         [=](fixture& r) { ferry::all_to_all_async(senders(r), half_receivers(r), counts(r), r.gpus, r.via); },
         [](fixture& r) { ferry::all_to_all(senders(r), half_receivers(r), r.gpus, r.via); });
+    const auto in_columns = [](const std::vector<range>& shards, std::size_t which) {
+      const std::size_t size = shards[0].size() / 2;
+      return std::array{shards[0].subspan(which * size, size), shards[1].subspan(which * size, size)};
+    };
+    const auto shuffled = [=](fixture& r) {
+      pieces all;
+      for (std::size_t i = 0; i < 8; ++i) {
+        const std::size_t column = i / 4, from = i / 2 % 2, to = i % 2;
+        all.push_back({&in_columns(senders(r), column)[from][to * r.size / 8],
+                       &in_columns(receivers(r), column)[to][from * r.size / 8], r.size / 8});
+      }
+      return all;
+    };
+    const auto shuffles = [=](bool blocks) {
+      return [=](fixture& r) {
+        const std::array ends{in_columns(senders(r), 0), in_columns(receivers(r), 0), in_columns(senders(r), 1),
+                              in_columns(receivers(r), 1)};
+        const std::vector<shuffle_column> columns{{ends[0], ends[1]}, {ends[2], ends[3]}};
+        const std::vector<int> rows(4, static_cast<int>(r.size / 8));
+        blocks ? ferry::shuffle(columns, rows, r.gpus, r.via) : ferry::shuffle_async(columns, rows, r.gpus, r.via);
+      };
+    };
+    add("shuffle", shuffled, shuffles(false), shuffles(true));
   }
 
   void add_splits() {
@@ -272,6 +306,17 @@ class verb_list : public std::vector<any_verb> {
         check_cuda(cudaMemcpyAsync(to.data(), from.data(), k.size, cudaMemcpyDefault, k.stream.get()), "the work");
       };
       pipeline(r.gpus, inputs(r.src), outputs(r.dst), work, {.chunk_size = r.size / 2}, r.via);
+    });
+  }
+
+  void add_prefetcher() {
+    add("prefetcher", end_to_end, {}, [](fixture& r) {
+      for (const std::size_t member : {0, 1}) detail::bind(r.gpus.stream(member)).refuse_capture("the test's wait");
+      r.gpus.sync();
+      if (!r.batches) r.batches.emplace(r.size, r.s(), prefetcher_options{}, r.via);
+      while (!r.batches->empty()) static_cast<void>(r.batches->pop());  // the last call failed
+      r.batches->push(r.src);
+      ferry::copy(r.batches->pop(), r.dst, r.s(), r.via);
     });
   }
 

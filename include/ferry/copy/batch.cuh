@@ -12,7 +12,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Copies the pieces when `stream` reaches this point. Their memory must stay valid until it has passed it.
 template <class Target = FERRY_DETAIL_TARGET>
-void copy_batch_async(std::span<const piece> pieces, const batch_options& options, stream_ref stream,
+void copy_batch_async(detail::list_view<piece> pieces, const batch_options& options, stream_ref stream,
                       engine& via = default_engine()) {
   detail::copy_pieces(pieces, options,
                       {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
@@ -20,14 +20,14 @@ void copy_batch_async(std::span<const piece> pieces, const batch_options& option
 
 /// Copies the pieces when `stream` reaches this point. Their memory must stay valid until it has passed it.
 template <class Target = FERRY_DETAIL_TARGET>
-void copy_batch_async(std::span<const piece> pieces, stream_ref stream, engine& via = default_engine()) {
+void copy_batch_async(detail::list_view<piece> pieces, stream_ref stream, engine& via = default_engine()) {
   detail::copy_pieces(pieces, {}, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on both streams, and later work on both waits for it.
 template <class Target = FERRY_DETAIL_TARGET, std::convertible_to<stream_ref> Stream,
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
-void copy_batch_async(std::span<const piece> pieces, const batch_options& options, Stream&& src_stream,
+void copy_batch_async(detail::list_view<piece> pieces, const batch_options& options, Stream&& src_stream,
                       stream_ref dst_stream, engine& via = default_engine()) {
   detail::copy_pieces(pieces, options,
                       {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
@@ -36,14 +36,14 @@ void copy_batch_async(std::span<const piece> pieces, const batch_options& option
 /// Copies the pieces after earlier work on both streams, and later work on both waits for it.
 template <class Target = FERRY_DETAIL_TARGET, std::convertible_to<stream_ref> Stream,
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
-void copy_batch_async(std::span<const piece> pieces, Stream&& src_stream, stream_ref dst_stream,
+void copy_batch_async(detail::list_view<piece> pieces, Stream&& src_stream, stream_ref dst_stream,
                       engine& via = default_engine()) {
   detail::copy_pieces(pieces, {}, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET>
-void copy_batch(std::span<const piece> pieces, const batch_options& options, stream_ref stream,
+void copy_batch(detail::list_view<piece> pieces, const batch_options& options, stream_ref stream,
                 engine& via = default_engine()) {
   detail::copy_pieces(pieces, options,
                       {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
@@ -51,19 +51,19 @@ void copy_batch(std::span<const piece> pieces, const batch_options& options, str
 
 /// Copies the pieces after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET>
-void copy_batch(std::span<const piece> pieces, stream_ref stream, engine& via = default_engine()) {
+void copy_batch(detail::list_view<piece> pieces, stream_ref stream, engine& via = default_engine()) {
   detail::copy_pieces(pieces, {}, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on the default stream of each GPU involved, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
-void copy_batch(std::span<const piece> pieces, engine& via = default_engine()) {
+void copy_batch(detail::list_view<piece> pieces, engine& via = default_engine()) {
   detail::copy_pieces(pieces, {}, {detail::order{Zero}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// The routes that the pieces would take, each once, and why. Like a copy, it enables and tests a peer link that is not
 /// yet known.
-inline std::vector<route> route_of(std::span<const piece> pieces, engine& via = default_engine()) {
+inline std::vector<route> route_of(detail::list_view<piece> pieces, engine& via = default_engine()) {
   std::vector<route> routes;
   detail::copy_pieces(pieces, {}, {detail::order{detail::stream_zero::legacy}, {}, via, &routes});
   return routes;

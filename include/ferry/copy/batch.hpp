@@ -50,6 +50,12 @@ struct block_options {
   std::size_t src_stride = 0;  ///< In bytes. 0 means `block_bytes`.
   std::size_t dst_stride = 0;  ///< Likewise.
   int max_sms = 0;             ///< As for a batch.
+  /// None, or one for each layer, which is recorded when that has arrived. They belong to the GPU of the call's last
+  /// stream. A null one is left out.
+  std::span<const cudaEvent_t> layer_done{};
+  /// If given, the number of positions that are skipped, because an index in device memory is out of range, is added to
+  /// it in stream order. It is on the lists' GPU, pinned or managed.
+  std::uint64_t* skipped = nullptr;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -1,54 +1,73 @@
 #pragma once
 
 #include <ferry/copy/batch.cuh>
+#include <ferry/copy/detail/indexed_kernel.cuh>
 #include <ferry/runtime/launch.cuh>
 
-// In every layer, copies block `src_indices[i]` of the source to block `dst_indices[i]` of the destination. The layers
-// and both lists of integers are read before the call returns. Lists of unequal length, an index out of range, and any
-// written block that overlaps another block of the copy throw `std::invalid_argument` before anything is queued.
+// In every layer, copies block `src_indices[i]` of the source to block `dst_indices[i]` of the destination. The layers,
+// and lists of integers in host memory, are read before the call returns. Lists of unequal length, an index out of
+// range, and any written block that overlaps another block of the copy throw `std::invalid_argument` before anything is
+// queued.
+//
+// A list in device memory is read in stream order instead. A position at which it is out of range in any layer is
+// skipped in all, and overlap is not checked.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+namespace detail {
+
+template <class Target>
+batch_request block_request(const order& when, engine& via) {
+  return {when, piece_kernels_for<Target>(), via, nullptr, indexed_kernel_for<Target>()};
+}
+
+}  // namespace detail
+
 /// Copies the blocks when `stream` reaches this point. Their memory must stay valid until it has passed it.
-template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_TARGET>
-void copy_blocks_async(std::span<const block_layer> layers, const SrcIndices& src_indices,
+template <detail::index_range SrcIndices = detail::braced_indices,
+          detail::index_range DstIndices = detail::braced_indices, class Target = FERRY_DETAIL_TARGET>
+void copy_blocks_async(detail::list_view<block_layer> layers, const SrcIndices& src_indices,
                        const DstIndices& dst_indices, const block_options& options, stream_ref stream,
                        engine& via = default_engine()) {
   detail::copy_layers(layers, src_indices, dst_indices, options,
-                      {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
+                      detail::block_request<Target>({stream, detail::completion::queued}, via));
 }
 
 /// Copies the blocks after earlier work on both streams, and later work on both waits for it.
-template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_TARGET,
+template <detail::index_range SrcIndices = detail::braced_indices,
+          detail::index_range DstIndices = detail::braced_indices, class Target = FERRY_DETAIL_TARGET,
           std::convertible_to<stream_ref> Stream, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
-void copy_blocks_async(std::span<const block_layer> layers, const SrcIndices& src_indices,
+void copy_blocks_async(detail::list_view<block_layer> layers, const SrcIndices& src_indices,
                        const DstIndices& dst_indices, const block_options& options, Stream&& src_stream,
                        stream_ref dst_stream, engine& via = default_engine()) {
   detail::copy_layers(layers, src_indices, dst_indices, options,
-                      {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
+                      detail::block_request<Target>({stream_ref{src_stream}, dst_stream}, via));
 }
 
 /// Copies the blocks after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
-template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_TARGET>
-void copy_blocks(std::span<const block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
+template <detail::index_range SrcIndices = detail::braced_indices,
+          detail::index_range DstIndices = detail::braced_indices, class Target = FERRY_DETAIL_TARGET>
+void copy_blocks(detail::list_view<block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, stream_ref stream, engine& via = default_engine()) {
   detail::copy_layers(layers, src_indices, dst_indices, options,
-                      {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
+                      detail::block_request<Target>({stream, detail::completion::finished}, via));
 }
 
 /// Copies the blocks after earlier work on the default stream of each GPU involved, and returns when they have arrived.
-template <detail::index_range SrcIndices, detail::index_range DstIndices, class Target = FERRY_DETAIL_TARGET,
+template <detail::index_range SrcIndices = detail::braced_indices,
+          detail::index_range DstIndices = detail::braced_indices, class Target = FERRY_DETAIL_TARGET,
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
-void copy_blocks(std::span<const block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
+void copy_blocks(detail::list_view<block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, engine& via = default_engine()) {
   detail::copy_layers(layers, src_indices, dst_indices, options,
-                      {detail::order{Zero}, detail::piece_kernels_for<Target>(), via});
+                      detail::block_request<Target>(detail::order{Zero}, via));
 }
 
 /// The routes that the blocks would take, each once, and why. Like a copy, it enables and tests a peer link that is not
 /// yet known.
-template <detail::index_range SrcIndices, detail::index_range DstIndices>
-std::vector<route> route_of(std::span<const block_layer> layers, const SrcIndices& src_indices,
+template <detail::index_range SrcIndices = detail::braced_indices,
+          detail::index_range DstIndices = detail::braced_indices>
+std::vector<route> route_of(detail::list_view<block_layer> layers, const SrcIndices& src_indices,
                             const DstIndices& dst_indices, const block_options& options,
                             engine& via = default_engine()) {
   std::vector<route> routes;

@@ -4,17 +4,17 @@
 #include <ferry/copy/detail/convert_kernel.cuh>
 #include <ferry/copy/strided.cuh>
 
-// Copies that change the element type: between two ranges of equal counts, or two mdspans of equal extents, in any two
-// places. The types are `double`, `float`, `__half`, `__nv_bfloat16`, `__nv_fp8_e4m3`, `__nv_fp8_e5m2` and the
-// integers. Each value is rounded once, to nearest and to even, as CUDA does. One that an integer cannot hold becomes
-// the nearest that it can, and a NaN becomes 0. In all else they behave as copies do.
+// Copies that change the element type: between two ranges of equal counts, two mdspans of equal extents or one of each,
+// in any two places. The types are `double`, `float`, `__half`, `__nv_bfloat16`, `__nv_fp8_e4m3`, `__nv_fp8_e5m2` and
+// the integers. Each value is rounded once, to nearest and to even, as CUDA does. One that an integer cannot hold
+// becomes the nearest that it can, and a NaN becomes 0. In all else they behave as copies do.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
 template <class End>
-concept convert_end_like = memory_range<End> || mdspan_like<std::remove_cvref_t<End>>;
+concept convert_end_like = memory_range<End> || view_end<End>;
 
 /// Says in one line what is wrong with a pair of element types, as `check_elements` does.
 template <class From, class To>
@@ -25,44 +25,22 @@ consteval bool check_numbers() {
   return known && !std::is_const_v<To>;
 }
 
-template <class Range>
-layout layout_of_range(Range& range, const char* role) {
-  constexpr std::size_t element = sizeof(element_t<Range>);
-  const auto bytes = bytes_of(range, role);
-  return {address_at(bytes.data()), element, 1, {axis{bytes.size() / element, element}}};
-}
-
-template <class From, class To, bool Strided, class Target>
-void convert_as(const layout& src, const layout& dst, const order& when, engine& via) {
-  strided_kernel_handle rows{};  // a file that converts only flat ranges need not compile that kernel
-  if constexpr (Strided) rows = strided_kernel_for<Target>();
-  if constexpr (std::is_same_v<format_of<From>, format_of<To>>) {
-    copy_layouts(src, dst, when, rows, via);
-  } else {
-    conversion types = conversion_for<format_of<From>, format_of<To>, Target>();
-    types.rows = rows;
-    convert_layouts(src, dst, types, when, via);
-  }
-}
-
-/// `Lasting` are the ranges that must still be there when the call has returned.
+/// `Lasting` are the ends that must still be there when the call has returned.
 template <class Target, class... Lasting, class Src, class Dst>
 void convert_ends(Src& src, Dst& dst, const order& when, engine& via) {
-  static_assert(memory_range<Src> == memory_range<Dst>, "ferry: convert takes two ranges or two mdspans");
-  if constexpr (memory_range<Src> && memory_range<Dst>) {
-    if constexpr (check_numbers<element_t<Src>, element_t<Dst>>() && check_outlive_call<Lasting...>()) {
-      const layout from = detail::layout_of_range(src, "the source");
-      const layout to = detail::layout_of_range(dst, "the destination");
-      if (from.rows() != to.rows())
-        reject("sizes differ: the source has ", from.rows(), " elements and the destination ", to.rows());
-      convert_as<element_t<Src>, element_t<Dst>, false, Target>(from, to, when, via);
-    }
-  } else if constexpr (!memory_range<Src> && !memory_range<Dst>) {
-    using from_t = typename Src::element_type;
-    using to_t = typename Dst::element_type;
-    if constexpr (check_shapes<Src, Dst>() && check_numbers<from_t, to_t>()) {
-      const layout from = detail::layout_of(src, "the source");
-      convert_as<from_t, to_t, true, Target>(from, detail::layout_of(dst, "the destination"), when, via);
+  if constexpr (check_ends<Src, Dst>() && check_numbers<end_element_t<Src>, end_element_t<Dst>>() &&
+                check_ends_outlive_call<Lasting...>()) {
+    using from = format_of<end_element_t<Src>>;
+    using to = format_of<end_element_t<Dst>>;
+    const layout_pair ends = detail::layouts_of(src, dst);
+    strided_kernel_handle rows{};  // a file that converts only flat ranges need not compile that kernel
+    if constexpr (strided_ends<Src, Dst>) rows = strided_kernel_for<Target>();
+    if constexpr (std::is_same_v<from, to>) {
+      copy_layouts(ends.src, ends.dst, when, rows, via);
+    } else {
+      conversion types = conversion_for<from, to, Target>();
+      types.rows = rows;
+      convert_layouts(ends.src, ends.dst, types, when, via);
     }
   }
 }

@@ -49,6 +49,20 @@ void copy_async(Src&& src, Dst&& dst, stream_ref src_stream, stream_ref dst_stre
   detail::copy_ranges<Src, Dst>(src, dst, {src_stream, dst_stream}, via);
 }
 
+/// Says what to write in place of a pointer and a count.
+template <class First, class Second, class... Rest>
+  requires detail::names_pointer<First, Second, Rest...>
+void copy(First&&, Second&&, Rest&&...) {
+  detail::refuse_pointer<First>();
+}
+
+/// Says what to write in place of a pointer and a count.
+template <class First, class Second, class... Rest>
+  requires detail::names_pointer<First, Second, Rest...>
+void copy_async(First&&, Second&&, Rest&&...) {
+  detail::refuse_pointer<First>();
+}
+
 /// The route that a copy would take, and why. Like a copy, it enables and tests a peer link that is not yet known.
 template <memory_range Src, memory_range Dst>
 route route_of(const Src& src, const Dst& dst, engine& via = default_engine()) {

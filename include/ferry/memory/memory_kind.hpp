@@ -8,7 +8,7 @@
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 enum class memory_kind {
-  pageable,  ///< Ordinary host memory, and any range that no one allocation, registration or guard pins whole.
+  pageable,  ///< Ordinary host memory, and any range that is only partly pinned.
   pinned,    ///< Host memory that CUDA allocated or registered.
   device,    ///< Memory of one GPU: plain, from a pool, or mapped with the virtual-memory calls.
   managed,

@@ -42,6 +42,7 @@ class pin_guard {
 
 #if FERRY_DETAIL_BODIES
 #include <ferry/memory/detail/extent.hpp>
+#include <ferry/memory/detail/guarded_pins.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 

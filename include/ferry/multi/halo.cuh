@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/memory/detail/list_view.hpp>
 #include <ferry/memory/device_buffer.hpp>
 #include <ferry/multi/detail/halo_calls.hpp>
 #include <ferry/multi/detail/halo_kernel.cuh>
@@ -27,12 +28,22 @@ class halo_plan {
       : exchange_{detail::build_halo(gpus, detail::in_three_axes(shape), Rank, {fields.begin(), fields.size()},
                                      detail::halo_kernel_for<Target>(), via)} {}
 
+  /// A plan over the ranks of an `mpi::communicator`, each of which passes its own group and arrays. The blocks are the
+  /// first rank's members, then the second's. This is collective: if it throws on one rank, it does on all.
+  template <detail::carries_halos Ranks, std::size_t Rank, class Target = FERRY_DETAIL_TARGET>
+  halo_plan(const Ranks& ranks, const group& gpus, const halo_shape<Rank>& shape, detail::list_view<halo_field> fields,
+            engine& via = default_engine())
+      : exchange_{detail::build_halo(gpus, detail::in_three_axes(shape), Rank, fields,
+                                     detail::halo_kernel_for<Target>(), via,
+                                     detail::halo_network_of<Ranks>::open(ranks, via))} {}
+
   /// Begins a step after the earlier work of the members' streams, and beside their later work. Until `join`, that
   /// work must not touch a ghost cell, nor write an owned cell that is within `width` of its block's edge.
   /// Throws `std::logic_error` if the last step has not been joined.
   void start() { detail::start_step(exchange()); }
 
   /// Later work on the members' streams waits for the step. Throws `std::logic_error` if none has been started.
+  /// Over ranks, it blocks until this rank's messages have been sent and received.
   void join() { detail::join_step(exchange()); }
 
   /// Steps that start from now on use these arrays, which have the extents and strides of the old ones.

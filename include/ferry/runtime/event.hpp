@@ -9,14 +9,15 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 struct event_options {
   bool timing = false;  ///< Needed by `elapsed`; makes recording slower.
+  bool sleeps = false;  ///< `sync` sleeps, where CUDA would spin. It then returns a little later.
 };
 
 /// Owns an event. Move-only. It is recorded on streams of its own GPU, and streams of any GPU may wait for it.
 class event : public detail::event_base {
  public:
   explicit event(ferry::device gpu, event_options options = {})
-      : event_base{detail::create_event(detail::context_of(gpu),
-                                        options.timing ? cudaEventDefault : cudaEventDisableTiming)} {}
+      : event_base{detail::create_event(detail::context_of(gpu), (options.timing ? 0 : cudaEventDisableTiming) |
+                                                                     (options.sleeps ? cudaEventBlockingSync : 0))} {}
 
   /// From now on the event stands for all that `stream` has been given so far.
   void record(stream_ref stream) { record_on(detail::bind(stream)); }

@@ -5,16 +5,26 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+struct stream_options {
+  /// As in CUDA: the kernels of a stream with a lower number start first, and 0 is the last. A number beyond the GPU's
+  /// range counts as its end.
+  int priority = 0;
+};
+
 /// Owns a non-blocking stream. Move-only. The destructor does not wait: queued work still runs.
 class stream {
  public:
-  explicit stream(ferry::device gpu) : handle_{detail::create_stream(detail::context_of(gpu))} {}
+  explicit stream(ferry::device gpu, stream_options options = {})
+      : handle_{detail::create_stream(detail::context_of(gpu), options.priority)} {}
 
   [[nodiscard]] cudaStream_t get() const noexcept { return handle_.get(); }
   [[nodiscard]] ferry::device device() const noexcept { return handle_.get_deleter().where.gpu; }
 
   /// Blocks until all work queued so far has finished.
   void sync() const { ref().sync(); }
+
+  /// Sleeps until all work queued so far has finished, but no longer than `timeout`, and says which.
+  [[nodiscard]] bool sync_for(std::chrono::duration<double> timeout) const { return ref().sync_for(timeout); }
 
   /// Whether all work queued so far has finished.
   [[nodiscard]] bool ready() const { return ref().ready(); }

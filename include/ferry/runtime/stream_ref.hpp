@@ -2,6 +2,7 @@
 
 #include <ferry/runtime/detail/bound_stream.hpp>
 
+#include <chrono>
 #include <concepts>
 
 // What stream 0 means in the file being compiled. Only ever a default template argument, which gives files that
@@ -20,6 +21,7 @@ namespace detail {
 
 /// Later work on `waiter` waits for all that `earlier` has been given so far.
 FERRY_DETAIL_API void wait_for_stream(cudaStream_t waiter, cudaStream_t earlier);
+FERRY_DETAIL_API bool sync_stream_for(cudaStream_t stream, std::chrono::duration<double> timeout);
 
 enum class stream_zero { legacy, per_thread };
 
@@ -72,6 +74,11 @@ class stream_ref {
   /// Blocks until all work queued so far has finished.
   void sync() const { detail::bind(handle_).sync(); }
 
+  /// Sleeps until all work queued so far has finished, but no longer than `timeout`, and says which.
+  [[nodiscard]] bool sync_for(std::chrono::duration<double> timeout) const {
+    return detail::sync_stream_for(handle_, timeout);
+  }
+
   /// Whether all work queued so far has finished.
   [[nodiscard]] bool ready() const { return detail::bind(handle_).finished(); }
 
@@ -112,11 +119,22 @@ inline bound_stream bind(stream_ref stream) { return detail::bind(stream.get());
 
 #if FERRY_DETAIL_BODIES
 #include <ferry/runtime/detail/marker.hpp>
+#include <ferry/runtime/detail/waiting.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 FERRY_DETAIL_API void wait_for_stream(cudaStream_t waiter, cudaStream_t earlier) {
   wait_for(detail::bind(waiter), detail::bind(earlier));
+}
+
+FERRY_DETAIL_API bool sync_stream_for(cudaStream_t stream, std::chrono::duration<double> timeout) {
+  const bound_stream awaited = detail::bind(stream);
+  if (awaited.absent()) return true;
+  awaited.refuse_capture("waiting for a stream");
+  if (awaited.idle()) return true;
+  marker end{awaited};  // so that what other threads queue meanwhile does not count
+  end.record();
+  return deadline::after(timeout).wait_for([&] { return end.reached(); });
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

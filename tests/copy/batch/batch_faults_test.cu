@@ -165,6 +165,7 @@ TEST_CASE("a list whose upload was given up, as at exit, is not followed") {
   need_gpus();
   const stream s{device{0}};
   routed_batch batch{{{storage::pinned}, {storage::plain}}, detail::most_carried + 1, 4 * KiB};
+  batch.via.warm_up(s.device());  // with no workers, the call would put the list in place itself
   // A blocking stream never counts as idle, so this leaves the same list all over the staging memory.
   for (std::size_t at = 0; at < cramped.staging_bytes; at += detail::smallest_window) {
     batch.copy_and_check(cudaStreamPerThread);

@@ -99,7 +99,6 @@ TEST_CASE("a bad block copy is refused with its values, and nothing is copied") 
   check_refused(two, indices{0}, {0}, {.block_bytes = 100, .max_sms = -1}, {"max_sms is -1"});
   const indices too_many(65537);
   check_refused(std::vector(65536, two[0]), too_many, too_many, {100}, {"65536 layers of 65537 blocks", "4294967296"});
-  check_refused(two, {reinterpret_cast<const long*>(src.data()), 1}, {0}, {100}, {"source indices is on GPU 0"});
   check_refused({{src, src}}, indices{0, 1}, {1, 2}, {100}, {"destination block 1 of layer 0 overlaps source block 1"});
   check_refused({{src, dst}, {src, dst.subspan(150, 850)}}, indices{0, 1}, {0, 2}, {100},
                 {"overlaps destination block"});

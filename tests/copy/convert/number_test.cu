@@ -104,7 +104,8 @@ TEST_CASE("the CPU gives the bits that a kernel's own conversions do", "[alone]"
   check_against_kernel<float, __half>();
   check_against_kernel<double, float>();
   check_against_kernel<double, e4m3>();
-  check_against_kernel<long long, bf16>();
+  check_against_kernel<long long, __half>();
+  if (!simulated) check_against_kernel<long long, bf16>();
 }
 
 TEST_CASE("a value that does not fit becomes what the manual says") {

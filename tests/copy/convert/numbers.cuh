@@ -39,6 +39,10 @@ To converted_by_cuda(From from) {
   } else if constexpr (!std::is_arithmetic_v<From>) {
     return To(static_cast<float>(from));
   } else if constexpr (std::is_integral_v<From>) {
+    if constexpr (sizeof(From) == 8 &&
+                  std::is_same_v<To, bf16>) {  // on the host, CUDA's overflows at the ends of the range
+      if (std::abs(value_of(from)) > 0x1p62L) return To(4 * static_cast<float>(To(from >> 2 | From{(from & 3) != 0})));
+    }
     return To(static_cast<std::conditional_t<std::is_signed_v<From>, long long, unsigned long long>>(+from));
   } else {
     return To(from);

@@ -113,7 +113,7 @@ TEST_CASE("a conversion refuses bad arguments before it queues anything") {
   const auto refuses = [](const std::function<void()>& call, std::initializer_list<std::string_view> words) {
     check_throws_saying<std::invalid_argument>(call, words);
   };
-  refuses([&] { ferry::convert(floats(32, 5), halves); }, {"5 elements", "destination 4"});
+  refuses([&] { ferry::convert(floats(32, 5), halves); }, {"5 elements", "other end 4"});
   refuses([&] { ferry::convert(floats(4, 4), halves); }, {"overlap"});
   refuses([&] { ferry::convert(floats(34, 4), halves); }, {"the source", "not aligned to 4"});
   refuses(

@@ -82,7 +82,7 @@ TEST_CASE("a failed read is thrown by collectives, pipelines and conversions, on
       [&] { ferry::broadcast(all, copies, gpus, via); }, [&] { ferry::convert(all, floats, via); },
       [&] { pipeline(gpus, inputs(all), outputs(), [](chunk, std::span<const std::uint8_t>) {}, in_chunks, via); }};
   for (const std::function<void()>& call : calls) {
-    check_fails_at(call, 9000, ENODATA);
+    check_throws_saying<io_error>(call, {"has shrunk"});
     CHECK_NOTHROW(in.sync());
   }
   CHECK(done < 9000);
@@ -134,6 +134,84 @@ TEST_CASE("after a full disk or an unreadable source, commit throws and the old 
   }
   CHECK(content_of(path) == old);
   CHECK(dir.names() == std::set<std::string>{"state"});
+}
+
+TEST_CASE("a call that throws leaves no failure behind, and no replacement that could be committed") {
+  need_gpus();
+  const scratch_directory dir;
+  constexpr std::size_t size = 64 * KiB;
+  const std::filesystem::path path = dir.add("state", pattern(size, 1));
+  const file a{path};
+  const file b{path};
+  const group gpus{device{0}};
+  engine via{cramped};
+  bytes host(size);
+  const auto all = [](const file& whole) { return whole.range<std::uint8_t>(0, size); };
+  const auto pass_on = [](chunk k, std::span<const std::uint8_t> from, std::span<std::uint8_t> to) {
+    if (k.offset != 0) throw std::runtime_error{"the work has failed"};
+    ferry::copy_async(from, to, k.stream);
+  };
+  const std::function<void(const file&)> calls[] = {
+      [&](const file& out) { pipeline(gpus, inputs(host), outputs(all(out)), pass_on, {.chunk_size = size / 2}, via); },
+      [&](const file& out) { pipeline(gpus, inputs(all(a)), outputs(all(out)), pass_on, via); },
+      [&](const file& out) {
+        ferry::copy_batch(
+            {{all(a).data(), host.data(), 20}, {all(b).data(), &host[20], 20}, {&host[40], all(out).data(), 20}}, via);
+      }};
+  for (const std::function<void(const file&)>& call : calls) {
+    file out{path, file_mode::replace};
+    const storage_hook hook{failing_at(9, storage_call::read, EIO)};
+    CHECK_THROWS_AS(call(out), std::runtime_error);
+    CHECK_NOTHROW((a.sync(), b.sync()));
+    check_throws_saying<io_error>([&] { out.commit(); }, {"unfinished transfer"});
+  }
+  CHECK(content_of(path) == pattern(size, 1));
+}
+
+TEST_CASE("stalled files never take all of the staging memory", "[alone]") {
+  need_gpus();
+  need_independent_streams();
+  const scratch_directory dir;
+  const bytes content = pattern(2 * MiB, 1);
+  const file in{dir.add("data", content)};
+  const memory stuck{{storage::plain}, 10 * content.size()};
+  const memory dst{{storage::plain}, content.size()};
+  // A card runs only so many stalled streams apart.
+  const group gpus{std::vector(simulated ? 10 : 2, device{0})};
+  const stream s{device{0}};
+  engine via{{.threads = 1, .staging_bytes = 2 * MiB}};
+  std::atomic<bool> stalled{true};
+  const storage_hook hook{[&](storage_call&) { return eventually([&] { return !stalled; }), 0; }};
+  for (std::size_t i = 0; i < gpus.size(); ++i)
+    ferry::copy_async(in.range<std::uint8_t>(0, content.size()), stuck.subspan(i * content.size(), content.size()),
+                      gpus.stream(i), via);
+  ferry::copy_async(content, dst, s, via);
+  CHECK(s.sync_for(std::chrono::seconds{4}));
+  stalled = false;
+  in.sync();
+  s.sync();
+  CHECK(first_difference(dst.read(), content) == nowhere);
+}
+
+TEST_CASE("at exit a slow write is finished, and a handler can still use files", "[alone]") {
+  need_gpus();
+  if (!is_rerun()) {
+    const scratch_directory dir;
+    const process_result child = rerun({"FERRY_TEST_PATH=" + dir.add("data", {}).string()});
+    INFO(child.output);
+    CHECK(child.exit_code == 0);
+    CHECK(content_of(dir / "data") == bytes(MiB + 9, 7));
+    return;
+  }
+  static file out{std::getenv("FERRY_TEST_PATH"), file_mode::update};
+  static const stream s{device{0}};
+  static const bytes content(MiB, 7);
+  static std::atomic<bool> first{true};
+  ferry::fill(out.range<std::uint8_t>(MiB, 9), 1, s);
+  std::atexit([] { ferry::fill(out.range<std::uint8_t>(MiB, 9), 7, s), out.commit(); });
+  static const storage_hook hook{[](storage_call&) { return first.exchange(false) ? usleep(400'000) : 0; }};
+  ferry::copy_async(content, out.range<std::uint8_t>(0, MiB), s, *new engine{{.threads = 1}});
+  std::exit(0);
 }
 
 TEST_CASE("storage that stalls holds up neither the caller nor any other transfer") {

@@ -133,4 +133,21 @@ TEST_CASE("rows that are over 4 GiB apart in pageable memory are copied") {
 }
 
 }  // namespace
+TEST_CASE("a part of an mdspan is copied to and from a flat range") {
+  need_gpus();
+  std::array cells{1, 2, 3, 4, 5, 6};
+  const cuda::std::mdspan matrix{cells.data(), 2, 3};
+  device_buffer<int> packed(4, device{0});
+  const cuda::std::strided_slice<int, int, int> columns{.offset = 1, .extent = 2, .stride = 1};
+  const auto last_columns = cuda::std::submdspan(matrix, cuda::std::full_extent, columns);
+  ferry::copy(last_columns, packed);
+  std::array<int, 4> seen{};
+  ferry::copy(packed, seen);
+  CHECK(seen == std::array{2, 3, 5, 6});
+  ferry::copy(std::array{7, 8, 9, 0}, last_columns);
+  CHECK(cells == std::array{1, 7, 8, 4, 9, 0});
+  CHECK(route_of(packed, last_columns).kind == route_kind::staged);
+  check_throws_saying<std::invalid_argument>([&] { ferry::copy(matrix, packed); }, {"has 4 elements", "other end 6"});
+}
+
 }  // namespace ferry::test

@@ -6,6 +6,7 @@
 #include "route_test.cpp"
 #include "collective_test.cpp"
 #include "strided_test.cu"
+#include "halo_test.cu"
 #include "every_verb_test.cu"
 #include "memory_test.cu"
 #include "pretend_mpi.cpp"

@@ -3,7 +3,8 @@
 #include <ferry/copy/batch.hpp>
 #include <ferry/copy/copy.hpp>
 #include <ferry/copy/detail/index_list.hpp>
-#include <ferry/copy/detail/piece_job.hpp>
+#include <ferry/copy/detail/indexed_table.hpp>
+#include <ferry/memory/detail/list_view.hpp>
 
 // What the verbs of batches and block copies call, as plain C++, so that `ferry::compiled` can hold the bodies.
 
@@ -15,6 +16,7 @@ struct batch_request {
   piece_kernels kernels;
   engine& via;
   std::vector<route>* routes = nullptr;  // if it is only to tell them
+  indexed_kernel_handle indexed{};       // of a block copy
 };
 
 FERRY_DETAIL_API void copy_pieces(std::span<const piece> pieces, const batch_options& options,
@@ -26,8 +28,7 @@ FERRY_DETAIL_API void copy_layers(std::span<const block_layer> layers, const ind
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/copy/detail/batch_leg.hpp>
-#include <ferry/copy/detail/block_plan.hpp>
+#include <ferry/copy/detail/indexed_plan.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -36,10 +37,10 @@ inline void require_max_sms(int max_sms) {
 }
 
 /// The whole of a call. `describe` checks the arguments and fills the plan, each of whose groups is a leg.
-inline void run_batch(const batch_request& request, int max_sms, function_ref<void(const batch_lease&)> describe) {
+inline void run_batch(const batch_request& request, const bound_order& order, int max_sms,
+                      function_ref<void(const batch_lease&)> describe, const indexed_call* indexed = nullptr) {
   if (process::forked) driver();  // turns a forked child away from the lock
   engine_state& engine = state_of(request.via);
-  const bound_order order{request.when};
   const batch_call call{engine, {engine, order.streams()}, request.kernels, max_sms};
   describe(call.lease);
   const std::span<batch_group> groups = call.lease.plan().groups();
@@ -50,7 +51,9 @@ inline void run_batch(const batch_request& request, int max_sms, function_ref<vo
   if (groups.empty()) return;
   for (batch_group& group : groups) group.close();
   const auto legs = [&](function_ref<void(const leg&)> visit) {
-    for (const batch_group& group : groups) visit(batch_leg{call, group});
+    if (indexed != nullptr && indexed->skipped != nullptr) visit(skip_count_leg{*indexed});
+    for (const batch_group& group : groups)
+      indexed != nullptr ? visit(indexed_leg{call, *indexed, group}) : visit(batch_leg{call, group});
   };
   try {
     execute(engine, legs, order);
@@ -69,7 +72,8 @@ FERRY_DETAIL_API void copy_pieces(std::span<const piece> pieces, const batch_opt
   if (pieces.empty()) return;
   require_host_list(pieces.data(), pieces.size_bytes(), "the list of pieces");
   if (pieces.size() > 1)
-    return run_batch(request, options.max_sms, [&](const batch_lease& lease) { lease.plan().add_pieces(pieces); });
+    return run_batch(request, bound_order{request.when}, options.max_sms,
+                     [&](const batch_lease& lease) { lease.plan().add_pieces(pieces); });
   // One piece is a flat copy, which needs no plan.
   naming("piece", 0, [&] {
     require_sound(pieces[0]);
@@ -80,25 +84,67 @@ FERRY_DETAIL_API void copy_pieces(std::span<const piece> pieces, const batch_opt
   });
 }
 
+inline void require_events_fit(std::span<const cudaEvent_t> events, std::size_t layers, const batch_request& request) {
+  if (events.empty()) return;
+  if (events.size() != layers) reject("layer_done has ", events.size(), " events for ", layers, " layers");
+  if (!request.when.first && request.routes == nullptr) reject("layer_done needs a stream to record its events on");
+  require_host_list(events.data(), events.size_bytes(), "layer_done");
+}
+
+/// For a block copy that has a list in device memory.
+inline void run_indexed(const block_copy& copy, const bound_order& order, const batch_request& request) {
+  indexed_call indexed{.gpu = copy.from_gpu.value_or(copy.to_gpu.value_or(device{no_gpu})), .kernel = request.indexed};
+  if (copy.to_gpu.value_or(indexed.gpu) != indexed.gpu)
+    reject("the source indices are on ", indexed.gpu, ", but the destination indices on ",
+           copy.to_gpu.value_or(indexed.gpu));
+  for (const bound_stream& each : order.streams()) {
+    if (each.gpu != indexed.gpu) each.refuse_capture("a block copy whose lists are on another GPU");
+  }
+  const auto describe = [&](const batch_lease& lease) {
+    add_indexed_layers(lease.plan(), lease.indices(), copy, indexed);
+    // The lists' GPU is involved too, even if it holds neither end.
+    if (order.streams().empty() && request.routes == nullptr) {
+      const bound_stream own{context_of(indexed.gpu), default_stream(order.zero)};
+      own.refuse_capture("a blocking transfer");
+      own.sync();
+    }
+  };
+  run_batch(request, order, copy.options.max_sms, describe, &indexed);
+}
+
 FERRY_DETAIL_API void copy_layers(std::span<const block_layer> layers, const index_list& from, const index_list& to,
                                   const block_options& given, const batch_request& request) {
   const block_options options = with_strides(given);
   require_max_sms(options.max_sms);
   if (from.size != to.size)
     reject("the index lists differ in length: the source has ", from.size, " and the destination ", to.size);
-  if (layers.empty() || from.size == 0) return;
+  require_events_fit(options.layer_done, layers.size(), request);
+  if (layers.empty() || (from.size == 0 && (options.layer_done.empty() || request.routes != nullptr))) return;
   if (from.size > batch_options::max_pieces / layers.size()) {
     reject("the copy has ", layers.size(), " layers of ", from.size, " blocks, but may have ",
            batch_options::max_pieces, " blocks at most");
   }
   require_host_list(layers.data(), layers.size_bytes(), "the list of layers");
-  require_host_list(from.data, from.size * from.element_bytes, "the list of source indices");
-  require_host_list(to.data, to.size * to.element_bytes, "the list of destination indices");
-  run_batch(request, options.max_sms, [&](const batch_lease& lease) {
-    lease.indices().src.assign(from, options.src_stride);
-    lease.indices().dst.assign(to, options.dst_stride);
-    add_layers(lease.plan(), lease.indices(), layers, options.block_bytes);
-  });
+  bound_order order{request.when};
+  order.last_carries = !options.layer_done.empty();
+  const bound_stream last = order.streams().empty() ? bound_stream{} : order.streams().back();
+  // Only recording an event tells whose it is, so the first is tried before anything is queued.
+  for (cudaEvent_t each : options.layer_done) {
+    if (each == nullptr || request.routes != nullptr) continue;
+    record_event(each, last);
+    if (from.size != 0) break;
+  }
+  if (from.size == 0) return;
+  const block_copy copy{layers,
+                        from,
+                        to,
+                        options,
+                        gpu_of(from, "the list of source indices"),
+                        gpu_of(to, "the list of destination indices"),
+                        last};
+  if (copy.from_gpu || copy.to_gpu) return run_indexed(copy, order, request);
+  run_batch(request, order, options.max_sms,
+            [&](const batch_lease& lease) { add_layers(lease.plan(), lease.indices(), copy); });
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

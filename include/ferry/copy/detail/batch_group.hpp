@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.hpp>
+#include <ferry/copy/detail/layer_events.hpp>
 #include <ferry/copy/detail/piece_table.hpp>
 #include <ferry/engine/detail/routing.hpp>
 #include <ferry/engine/detail/tuning.hpp>
@@ -31,6 +32,13 @@ class batch_group {
     entries_.clear();
     table_ = {};
     bytes_ = 0;
+    events_.clear();
+  }
+
+  /// Before each layer's bytes are added, if the call has events. No run then leaves the order of the table.
+  void add_event(std::size_t layer_bytes, cudaEvent_t event, const context& owner) {
+    large_bytes_ = SIZE_MAX;
+    events_.add(layer_bytes, event, owner);
   }
 
   void add_run(std::uintptr_t src, std::uintptr_t dst, std::size_t bytes) {
@@ -45,9 +53,9 @@ class batch_group {
   /// For a group of layers, which has no runs.
   void add_layer(std::uintptr_t src, std::uintptr_t dst) { entries_.push_back({src, dst, 0}); }
 
-  /// After the last layer.
-  void add_blocks(const std::vector<piece_entry>& blocks, std::size_t block_bytes) {
-    table_ = {.layers = entries_.size(), .blocks = blocks.size(), .block_bytes = block_bytes};
+  /// After the last layer. Of its `count` blocks none is listed if a GPU has their indices.
+  void add_blocks(std::span<const piece_entry> blocks, std::size_t count, std::size_t block_bytes) {
+    table_ = {.layers = entries_.size(), .blocks = count, .block_bytes = block_bytes};
     bytes_ = byte_count(table_.layers * table_.blocks, block_bytes);
     entries_.insert(entries_.end(), blocks.begin(), blocks.end());
   }
@@ -66,6 +74,7 @@ class batch_group {
   /// Those for the copy engine, which are not in the table.
   [[nodiscard]] const std::vector<piece>& large_runs() const { return large_runs_; }
 
+  [[nodiscard]] layer_events& events() const { return events_; }
   [[nodiscard]] const piece_table& table() const { return table_; }
   [[nodiscard]] std::span<const std::byte> table_bytes() const {
     return {reinterpret_cast<const std::byte*>(entries_.data()), entries_.size() * sizeof(piece_entry)};
@@ -81,6 +90,7 @@ class batch_group {
   std::vector<piece_entry> entries_;
   piece_table table_;
   std::size_t bytes_ = 0;
+  mutable layer_events events_;  // only the calling thread uses them
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

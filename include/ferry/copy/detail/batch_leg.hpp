@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/batch_lease.hpp>
-#include <ferry/copy/detail/piece_job.hpp>
+#include <ferry/copy/detail/piece_grid.hpp>
 #include <ferry/engine/detail/executor.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -13,31 +13,6 @@ struct batch_call {
   piece_kernels kernels;
   int max_sms;
 };
-
-struct piece_grid {
-  std::size_t tile;
-  unsigned int thread_blocks;
-};
-
-inline std::size_t most_thread_blocks(const table_part& part, const routing& how) {
-  if ((how.crosses_peer_link() || how.path.relay) && !how.background) return peer_link_thread_blocks;
-  // A warp that is finding its next piece has nothing under way.
-  constexpr std::size_t warp_step = piece_words_in_flight * piece_warp_threads * sizeof(uint4);
-  const std::size_t piece_bytes = std::max((part.end - part.begin) / part.pieces(), piece_line);
-  const std::size_t warp_bytes = warp_step * piece_bytes / (piece_bytes + warp_step);
-  return how.most_thread_blocks(warp_bytes * (piece_block_threads / piece_warp_threads));
-}
-
-/// A warp takes one piece of average size, or a few steps' worth of a larger one.
-inline piece_grid grid_for(const table_part& part, const routing& how, int max_sms) {
-  constexpr std::size_t enough_warps = 1024;
-  const std::size_t positions = part.end - part.begin + part.pieces() * piece_cost;
-  const std::size_t longest = std::clamp(positions / enough_warps, 2 * kibibyte, 8 * kibibyte + piece_cost);
-  const std::size_t tile = std::min(divide_up(positions, part.pieces()), longest);
-  const std::size_t wanted = divide_up(positions, tile * (piece_block_threads / piece_warp_threads));
-  const std::size_t most = max_sms != 0 ? static_cast<std::size_t>(max_sms) : most_thread_blocks(part, how);
-  return {tile, static_cast<unsigned int>(std::min(wanted, most))};
-}
 
 /// The CPU cannot foresee where the next piece starts. This gained 5% for pieces of 4 KiB; more lines added nothing.
 inline void prefetch_piece(std::uintptr_t address, std::size_t bytes) {
@@ -107,7 +82,7 @@ class batch_leg final : public leg {
 
   /// Brings a long table to the GPU, and frees it again, in the order of the stream.
   void prepared_for(const bound_stream& order, function_ref<void(const leg&)> use) const override {
-    if (needs_kernel()) load_kernels(order);
+    if (needs_kernel(group_.whole())) load_kernels(order);
     // A graph could not keep a table alive.
     if (group_.table().pieces <= most_carried || order.capturing()) return use(*this);
     const device_block table = try_upload_table(order);
@@ -117,14 +92,13 @@ class batch_leg final : public leg {
   }
 
   void move_on_gpu(const bound_stream& on) const override {
-    const table_part all = group_.whole();
-    if (needs_kernel()) {
-      launch({all, {group_.route().src_shift}, {group_.route().dst_shift}}, on);
-    } else {
-      for_each_piece(group_.table(), all, [&](const std::byte* src, std::byte* dst, std::size_t size, std::size_t) {
-        queue_copy(dst, src, size, on, how.seams);
+    group_.events().in_parts(bytes, on, [&](std::size_t offset, std::size_t size) {
+      const table_part part = size == bytes ? group_.whole() : part_of(group_.table(), offset, size);
+      if (needs_kernel(part)) return launch({part, {group_.route().src_shift}, {group_.route().dst_shift}}, on);
+      for_each_piece(group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t count, std::size_t) {
+        queue_copy(dst, src, count, on, how.seams);
       });
-    }
+    });
     for (const piece& run : group_.large_runs()) queue_copy(run.dst, run.src, run.bytes, on, how.seams);
   }
 
@@ -141,9 +115,15 @@ class batch_leg final : public leg {
     });
   }
 
+  void on_arrival(std::size_t arrived, const bound_stream& on) const override {
+    group_.events().on_arrival(arrived, on);
+  }
+
  private:
   /// The driver's copy of a single run would not give way.
-  [[nodiscard]] bool needs_kernel() const { return group_.table().pieces > 1 || (how.background && how.is_unstaged()); }
+  [[nodiscard]] bool needs_kernel(const table_part& part) const {
+    return part.pieces() > 1 || (how.background && how.is_unstaged());
+  }
 
   /// Loading a kernel waits for stalled streams, so the first call does all of it.
   void load_kernels(const context& where) const {
@@ -175,7 +155,9 @@ class batch_leg final : public leg {
       });
     };
     const auto upload = [there](const packed_slot& slot) { slot.copy(there + slot.offset, nullptr, slot.bytes); };
-    stage(call_.engine, {flow::upload, table.size(), completion::queued}, order, assign, upload);
+    staged_request request{flow::upload, table.size(), completion::queued};
+    request.sparing = how.is_unstaged() || how.path.relay;
+    stage(call_.engine, request, order, assign, upload);
     return memory;
   } catch (const out_of_memory&) {
     return {};

@@ -8,14 +8,6 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// Runs `check`, and puts `what` and `number` ahead of the message if that rejects an argument.
-template <class Check>
-std::invoke_result_t<Check> naming(const char* what, std::size_t number, Check check) try {
-  return check();
-} catch (const std::invalid_argument& error) {
-  reject(what, ' ', number, ": ", error.what() + std::size("ferry:"));
-}
-
 inline void require_sound(const piece& each) {
   byte_count(each.bytes, 1);
   require_addressable(each.src, each.bytes, "the source");

@@ -92,6 +92,15 @@ class block_indices {
   block_list dst{"destination"};
   std::vector<piece_entry> table_entries;
 
+  void require_distinct_destinations() {
+    written_.reset(dst.indices.size());
+    for (const std::size_t& index : dst.indices) {
+      if (written_.insert(index)) continue;
+      reject("destination index ", index, " is at both positions ", dst.position_of(index), " and ",
+             &index - dst.indices.data());
+    }
+  }
+
   /// Throws unless every block lies in its layer, and every byte that is written is touched only once.
   void check(std::span<const block_layer> layers, std::size_t block_bytes) {
     ends_.clear();
@@ -99,12 +108,7 @@ class block_indices {
       add_end(src, layers[i].src(), block_bytes, i);
       add_end(dst, layers[i].dst(), block_bytes, i);
     }
-    written_.reset(dst.indices.size());
-    for (const std::size_t& index : dst.indices) {
-      if (written_.insert(index)) continue;
-      reject("destination index ", index, " is at both positions ", dst.position_of(index), " and ",
-             &index - dst.indices.data());
-    }
+    require_distinct_destinations();
     apart_in_place_ = false;
     // Layers can clash only if their used parts overlap, and with one stride only if their blocks overlap within it.
     for_each_cluster(

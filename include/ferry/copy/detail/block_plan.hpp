@@ -16,6 +16,36 @@ inline block_options with_strides(block_options options) {
   return options;
 }
 
+/// The arguments of a block copy that is not empty.
+struct block_copy {
+  std::span<const block_layer> layers;
+  const index_list& from;
+  const index_list& to;
+  const block_options& options;    // with its strides
+  std::optional<device> from_gpu;  // that holds the list
+  std::optional<device> to_gpu;
+  context owner_of_events;
+};
+
+/// Of the blocks that `list` names in one end of a layer.
+inline const allocation& memory_of(batch_plan& plan, block_list& list, std::span<const std::byte> range,
+                                   std::size_t block_bytes, std::size_t layer) {
+  const std::span<const std::byte> used = list.used_part(range, block_bytes, layer);
+  const auto next_touched = [&](std::uintptr_t address) {
+    return list.first_touched(reinterpret_cast<std::uintptr_t>(range.data()), block_bytes, address);
+  };
+  return *plan.locate(used.data(), used.size(), "layer", layer, next_touched).memory;
+}
+
+inline batch_group& group_for_layer(batch_plan& plan, const allocation& from, const allocation& to,
+                                    const block_copy& copy, std::size_t layer) {
+  batch_group& group = plan.group_for(from, to, "layer", layer);
+  const block_options& options = copy.options;
+  if (!options.layer_done.empty())
+    group.add_event(byte_count(copy.from.size, options.block_bytes), options.layer_done[layer], copy.owner_of_events);
+  return group;
+}
+
 /// Lists the blocks as offsets into a layer, with the size in `offset`. With `merge`, neighbours become one entry.
 inline void list_blocks(block_indices& lists, std::size_t block_bytes, bool merge) {
   std::vector<piece_entry>& entries = lists.table_entries;
@@ -32,10 +62,13 @@ inline void list_blocks(block_indices& lists, std::size_t block_bytes, bool merg
   }
 }
 
-/// `lists` holds the indices. Merged runs are listed one by one where that makes the table no longer, or where the copy
+/// For lists in host memory. Merged runs are listed one by one where that makes the table no longer, or where the copy
 /// engine may want them; otherwise the table has an entry for each layer and one for each block.
-inline void add_layers(batch_plan& plan, block_indices& lists, std::span<const block_layer> layers,
-                       std::size_t block_bytes) {
+inline void add_layers(batch_plan& plan, block_indices& lists, const block_copy& copy) {
+  const std::span<const block_layer> layers = copy.layers;
+  const std::size_t block_bytes = copy.options.block_bytes;
+  lists.src.assign(copy.from, copy.options.src_stride);
+  lists.dst.assign(copy.to, copy.options.dst_stride);
   lists.check(layers, block_bytes);
   const std::size_t blocks = lists.dst.indices.size();
   list_blocks(lists, block_bytes, true);
@@ -45,15 +78,9 @@ inline void add_layers(batch_plan& plan, block_indices& lists, std::span<const b
   if (!as_runs && entries.size() != blocks) list_blocks(lists, block_bytes, false);
 
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    const auto memory_of = [&](block_list& list, std::span<const std::byte> range) {
-      const std::span<const std::byte> used = list.used_part(range, block_bytes, i);
-      const auto next_touched = [&](std::uintptr_t address) {
-        return list.first_touched(reinterpret_cast<std::uintptr_t>(range.data()), block_bytes, address);
-      };
-      return plan.locate(used.data(), used.size(), "layer", i, next_touched).memory;
-    };
-    const allocation* const from = memory_of(lists.src, layers[i].src());
-    batch_group& group = plan.group_for(*from, *memory_of(lists.dst, layers[i].dst()), "layer", i);
+    const allocation& from = memory_of(plan, lists.src, layers[i].src(), block_bytes, i);
+    batch_group& group =
+        group_for_layer(plan, from, memory_of(plan, lists.dst, layers[i].dst(), block_bytes, i), copy, i);
     const auto src = reinterpret_cast<std::uintptr_t>(layers[i].src().data());
     const auto dst = reinterpret_cast<std::uintptr_t>(layers[i].dst().data());
     if (as_runs) {
@@ -63,7 +90,7 @@ inline void add_layers(batch_plan& plan, block_indices& lists, std::span<const b
     }
   }
   if (as_runs) return;
-  for (batch_group& group : plan.groups()) group.add_blocks(entries, block_bytes);
+  for (batch_group& group : plan.groups()) group.add_blocks(entries, blocks, block_bytes);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

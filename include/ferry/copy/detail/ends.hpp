@@ -27,6 +27,30 @@ constexpr bool check_outlive_call() {
   return outlive;
 }
 
+template <class T>
+concept raw_pointer = std::is_pointer_v<std::remove_cvref_t<T>>;
+template <class T>
+concept count_like = std::integral<std::remove_cvref_t<T>>;
+
+/// The arguments of a call in the manner of `cudaMemcpy`, but of none that `std::copy` takes.
+template <class First, class Second, class... Rest>
+concept names_pointer = (raw_pointer<First> && (count_like<Second> || memory_range<Second>)) ||
+                        (memory_range<First> && raw_pointer<Second>) ||
+                        (raw_pointer<First> && raw_pointer<Second> && (count_like<Rest> || ...));
+
+template <class Pointer>
+consteval void refuse_pointer() {
+  static_assert(sizeof(Pointer) == 0, "ferry: pass a pointer and its count as std::span{pointer, count}");
+}
+
+/// Runs `check`, and puts `what` and `number` ahead of the message if that rejects an argument.
+template <class Check>
+std::invoke_result_t<Check> naming(const char* what, std::size_t number, Check check) try {
+  return check();
+} catch (const std::invalid_argument& error) {
+  reject(what, ' ', number, ": ", error.what() + std::size("ferry:"));
+}
+
 inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
   const auto first = reinterpret_cast<std::uintptr_t>(a);
   const auto second = reinterpret_cast<std::uintptr_t>(b);

@@ -9,6 +9,8 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 template <class Range>
 concept index_range = memory_range<const Range> && std::integral<std::remove_const_t<element_t<const Range>>>;
 
+using braced_indices = std::initializer_list<std::int64_t>;
+
 /// Refers to a contiguous range of integers of any type.
 struct index_list {
   template <index_range Range>

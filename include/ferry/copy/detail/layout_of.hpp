@@ -86,4 +86,73 @@ layout layout_of(const View& view, const char* role) {
   return result;
 }
 
+template <class End>
+concept view_end = mdspan_like<std::remove_cvref_t<End>>;
+
+/// Two mdspans, or one and a flat range.
+template <class Src, class Dst>
+concept strided_ends = (view_end<Src> && (view_end<Dst> || memory_range<Dst>)) || (memory_range<Src> && view_end<Dst>);
+
+template <class End>
+struct element_of : std::type_identity<element_t<End>> {};
+template <view_end End>
+struct element_of<End> : std::type_identity<typename std::remove_cvref_t<End>::element_type> {};
+
+/// Of an mdspan or a flat range.
+template <class End>
+using end_element_t = typename element_of<End>::type;
+
+template <class End>
+consteval bool check_end() {
+  if constexpr (view_end<End>) return check_view<End>();
+  return true;
+}
+
+/// All that `check_views` does, except for the element types.
+template <class Src, class Dst>
+consteval bool check_ends() {
+  if constexpr (view_end<Src> && view_end<Dst>) return check_shapes<Src, Dst>();
+  return check_end<Src>() && check_end<Dst>();
+}
+
+/// As `check_outlive_call`. An mdspan owns nothing.
+template <class... Ends>
+constexpr bool check_ends_outlive_call() {
+  return check_outlive_call<std::conditional_t<view_end<Ends>, Ends&, Ends>...>();
+}
+
+/// A flat range as elements of `element_bytes`, in row-major order with the extents of `other`.
+inline layout laid_out_as(const layout& other, std::span<const std::byte> range, std::size_t element_bytes,
+                          const char* role) {
+  if (range.size() % element_bytes != 0 || range.size() / element_bytes != other.rows()) {
+    reject("sizes differ: ", role, " has ", range.size() / element_bytes, " elements (", range.size(),
+           " bytes) and the other end ", other.rows());
+  }
+  layout result = other;
+  result.origin = address_at(range.data());
+  result.width = element_bytes;
+  for (std::size_t r = result.rank, stride = element_bytes; r-- != 0; stride *= result.axes()[r].extent)
+    result.axes()[r].stride = static_cast<std::ptrdiff_t>(stride);
+  return result;
+}
+
+/// Both ends as `layout_of` makes them. Each is an mdspan or a flat range, whose elements are the other's if it is
+/// untyped.
+template <class Src, class Dst>
+layout_pair layouts_of(Src& src, Dst& dst) {
+  const auto beside = []<class Range>(const layout& other, Range& range, const char* role) {
+    using element = element_t<Range>;
+    return laid_out_as(other, bytes_of(range, role), std::is_void_v<element> ? other.width : element_size<element>,
+                       role);
+  };
+  layout_pair ends;
+  if constexpr (view_end<Src>) ends.src = detail::layout_of(src, "the source");
+  if constexpr (view_end<Dst>) ends.dst = detail::layout_of(dst, "the destination");
+  if constexpr (!view_end<Src> && !view_end<Dst>)
+    ends.dst = {.rank = 1, .all_axes = {axis{static_cast<std::size_t>(std::size(dst))}}};
+  if constexpr (!view_end<Src>) ends.src = beside(ends.dst, src, "the source");
+  if constexpr (!view_end<Dst>) ends.dst = beside(ends.src, dst, "the destination");
+  return ends;
+}
+
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -79,7 +79,7 @@ __device__ inline void warp_copy(std::uintptr_t dst, std::uintptr_t src, unsigne
   if (tail < bytes) to[tail] = tail_byte;
 }
 
-template <class Table>
+template <bool Skips = false, class Table>
 __device__ void move_tiles(const Table& table, const piece_job& job) {
   const table_part& part = job.part;
   const std::size_t thread = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
@@ -90,6 +90,7 @@ __device__ void move_tiles(const Table& table, const piece_job& job) {
       const piece_entry entry = table[i];
       const std::size_t start = entry.offset + i * piece_cost;
       if (start >= tile + job.tile) break;
+      if (Skips && entry.src == 0) continue;
       const std::size_t bytes = table.offset_of(i + 1) - entry.offset;
       const std::uintptr_t dst = job.dst.of(entry.dst, entry.offset);
       const auto offset_at = [&](std::size_t position) {

@@ -22,6 +22,7 @@ class bound_order {
 
   completion returns;
   stream_zero zero;
+  bool last_carries = false;  // even if the first would be faster
 
  private:
   std::array<bound_stream, 2> streams_;
@@ -66,19 +67,25 @@ inline bool second_carries(leg_list legs, const bound_stream& first, const bound
   return swaps.value_or(false);
 }
 
-inline void run_legs(engine_state& engine, leg_list legs, const bound_stream& stream, completion returns) {
+inline void run_legs(engine_state& engine, leg_list legs, const bound_stream& stream, completion returns) try {
   bool in_stream = false;
   legs([&](const leg& each) { in_stream = run_leg(engine, each, stream, returns) || in_stream; });
   if (returns != completion::finished) return legs([&](const leg& each) { each.how.files.wait_at_sync_for(stream); });
   if (in_stream) stream.sync();
   legs([](const leg& each) { each.how.files.throw_failure(); });
+} catch (...) {
+  legs([&](const leg& each) {
+    each.how.files.note_failed_call();
+    clean_up_quietly([&] { each.how.files.wait_at_sync_for(stream); });
+  });
+  throw;
 }
 
 /// Runs the legs of one transfer, one after another. If a stream is being captured and the graph would not replay them
 /// all, or if a file has a failure to report, this throws with nothing queued.
 inline void execute(engine_state& engine, leg_list legs, const bound_order& order) {
   const std::span<const bound_stream> streams = order.streams();
-  const bool swaps = streams.size() == 2 && second_carries(legs, streams[0], streams[1]);
+  const bool swaps = streams.size() == 2 && (order.last_carries || second_carries(legs, streams[0], streams[1]));
   const bound_stream carrier = streams.empty() ? default_stream_for(legs, order.zero) : streams[swaps ? 1 : 0];
   const char* obstacle = order.returns == completion::finished ? "a blocking transfer" : nullptr;
   if (obstacle == nullptr) {

@@ -26,7 +26,16 @@ struct file_ends {
     }
   }
 
-  /// For an async transfer that is wholly queued, and that `stream` ends.
+  /// For a call that throws after it has begun. No replacement that it wrote can be committed any more.
+  void note_failed_call() const noexcept {
+    if (process::forked) return;
+    if (dst != nullptr) dst->note_cut_short();
+    for (open_file* each : {src, dst}) {
+      if (each != nullptr) each->forget_failures_of_this_thread();
+    }
+  }
+
+  /// For an async transfer that `stream` ends.
   void wait_at_sync_for(const bound_stream& stream) const {
     for (open_file* each : {src, dst}) {
       if (each != nullptr) each->wait_at_sync_for(stream);

@@ -12,9 +12,16 @@ inline std::span<std::byte> bounce_buffer(std::span<std::byte> small) {
   struct alignas(direct_block_bytes) block {
     std::byte bytes[bounce_bytes];
   };
-  thread_local std::unique_ptr<block> own;
-  if (!own) own.reset(new (std::nothrow) block);
-  return own ? own->bytes : small;
+  // Exit handlers run after the thread's own objects have been destroyed, and may still copy.
+  thread_local bool ended = false;
+  struct owner {
+    ~owner() { ended = true; }
+    std::unique_ptr<block> held;
+  };
+  if (ended) return small;
+  thread_local owner own;
+  if (!own.held) own.held.reset(new (std::nothrow) block);
+  return own.held ? own.held->bytes : small;
 }
 
 /// Calls `step(done, buffer)` for each part of `bytes` in turn.

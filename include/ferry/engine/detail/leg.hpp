@@ -75,6 +75,9 @@ class leg {
   [[nodiscard]] virtual bool try_driver_staging(const bound_stream& /*on*/) const { return false; }
   /// A run of a destination on the host, which shows whether that has pages yet.
   [[nodiscard]] virtual std::span<std::byte> sample_of_destination() const { return {}; }
+  /// Told that the first `bytes` have arrived once `on` has reached its present end. At last it is told so of all
+  /// bytes, on the stream that carries the transfer.
+  virtual void on_arrival(std::size_t /*bytes*/, const bound_stream& /*on*/) const {}
   /// If workers would speed up a pinned end, returns `share(their part, the GPU's part or null)`.
   [[nodiscard]] virtual bool offer_to_workers(function_ref<bool(const leg&, const leg*)> /*share*/) const {
     return false;

@@ -106,8 +106,15 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
     const std::span<std::byte> sample = what.sample_of_destination();
     job.untouched = !sample.empty() && looks_untouched(sample.data(), sample.size());
   }
-  const staged_request request{job.direction, what.bytes,           returns,        job.untouched, &stream,
-                               what.effort(), lead_in_target(what), medium_of(what)};
+  const staged_request request{.direction = job.direction,
+                               .bytes = what.bytes,
+                               .returns = returns,
+                               .page_faults = job.untouched,
+                               .callers = &stream,
+                               .effort = what.effort(),
+                               .lead_in_target = lead_in_target(what),
+                               .through = medium_of(what),
+                               .told = &what};
   const auto assign = [&](host_side& work) { assign_to_cpu(what, job, work); };
   if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
@@ -213,6 +220,7 @@ inline bool run_leg(engine_state& engine, const leg& given, const bound_stream& 
   if (what.how.path.kind == route_kind::none) return false;
   engine.tally.log(what.how.path);
   const bool in_stream = run_on_route(engine, what, stream, returns);
+  what.on_arrival(what.bytes, stream);
   engine.tally.count(what.how.path.kind, what.all_bytes());
   return in_stream;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/interop/detail/collectives.hpp>
+#include <ferry/multi/detail/halo_network.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::mpi {
 
@@ -148,6 +149,7 @@ class communicator {
   }
 
  private:
+  friend detail::halo_network_of<communicator>;
   using progress_loop = detail::messaging::progress_loop;
   using handle = progress_loop::handle;
   using address = detail::messaging::address;

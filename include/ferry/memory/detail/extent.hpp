@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ferry/memory/detail/allocation.hpp>
-#include <ferry/memory/detail/guarded_pins.hpp>
 #include <ferry/memory/range.hpp>
 #include <ferry/runtime/detail/features.hpp>
 
@@ -57,22 +56,21 @@ inline bool is_registered_in_place(const allocation& pinned) {
   return status == cudaErrorHostMemoryAlreadyRegistered;
 }
 
-/// For a range that starts in `first`, which is no mapping, and goes on past it.
-inline allocation beyond_registration(allocation first, const address_range& range) {
-  if (first.kind == memory_kind::pinned && guarded_pins::instance().covers(range.begin, range.end)) {
-    // Elsewhere each registration has an address of its own on the GPU.
-    if (!features_of(context_of(first.maker).gpu).uses_host_addresses) return {};
-    while (first.end < range.end) {
-      const allocation next = allocation_at(first.end);
-      if (next.kind != memory_kind::pinned) return {};  // it went with its context
-      first.write = first.write & next.write;
-      first.end = next.end;
-    }
-    first.seams = true;
-    return first;
+/// For a range that starts in `first`, which is no mapping, and goes on past it. It is pinned if registrations cover
+/// all that it touches.
+template <class NextTouched>
+allocation beyond_registration(allocation all, const address_range& range, NextTouched&& next_touched) {
+  if (!is_registered_in_place(all) || !cpu_can_read(range.end - 1)) range.refuse_overrun(all);
+  // Elsewhere each registration has an address of its own on the GPU.
+  if (!features_of(context_of(all.maker).gpu).uses_host_addresses) return {};
+  for (std::uintptr_t at = 0; (at = next_touched(all.end)) < range.end;) {
+    const allocation next = allocation_at(at);
+    if (next.kind != memory_kind::pinned || next.made != origin::plain || !next.read.cpu) return {};
+    all.write = all.write & next.write;
+    all.end = next.end;
   }
-  if (!is_registered_in_place(first) || !cpu_can_read(range.end - 1)) range.refuse_overrun(first);
-  return {};
+  all.seams = true;
+  return all;
 }
 
 /// For a range that goes on past the last known end of the file that it starts in.
@@ -114,7 +112,7 @@ allocation allocation_of(const address_range& range, NextTouched&& next_touched)
   if (first.made == origin::hole) range.refuse_unmapped(range.begin);
   if (first.made == origin::mapping) return across_mappings(first, range, next_touched);
   if (first.made == origin::file) return beyond_file(first, range);
-  if (first.made != origin::unknown) return beyond_registration(first, range);
+  if (first.made != origin::unknown) return beyond_registration(first, range, next_touched);
   if (range.begin / mapping_granule < (range.end - 1) / mapping_granule && range.end != range.begin) {
     require_end_on_cpu(range);
   }
@@ -133,12 +131,15 @@ inline allocation on_one_gpu(const allocation& found, const address_range& range
                found.holders.last() != found.gpu ? found.holders.last() : found.holders.first());
 }
 
+inline void require_readable_by_host(const allocation& memory, const char* what) {
+  if (memory.kind == memory_kind::device) reject(what, " is on ", memory.gpu, ", but is read by the host");
+  if (!memory.read.cpu) reject(what, " is in memory that the CPU may not read");
+}
+
 /// A list that the call itself reads, so not one that only a GPU can.
 inline void require_host_list(const void* data, std::size_t size, const char* what) {
   require_addressable(data, size, what);
-  const allocation memory = allocation_at(reinterpret_cast<std::uintptr_t>(data));
-  if (memory.kind == memory_kind::device) reject(what, " is on ", memory.gpu, ", but is read by the host");
-  if (!memory.read.cpu) reject(what, " is in memory that the CPU may not read");
+  require_readable_by_host(allocation_at(reinterpret_cast<std::uintptr_t>(data)), what);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

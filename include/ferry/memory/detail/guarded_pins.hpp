@@ -18,8 +18,6 @@ struct pin {
 
 /// What one guard holds.
 struct pin_share {
-  std::uintptr_t begin;
-  std::uintptr_t end;
   std::vector<std::pair<std::uintptr_t, std::shared_ptr<pin>>> pins{};
 };
 
@@ -35,7 +33,7 @@ class guarded_pins {
   /// `is_pinned()` says whether all of the range is, and `register_part(begin, bytes)` gives a `registration`.
   template <class IsPinned, class Register>
   opaque<pin_share> take(std::uintptr_t begin, std::uintptr_t end, IsPinned&& is_pinned, Register&& register_part) {
-    opaque<pin_share> taken{new pin_share{begin, end},
+    opaque<pin_share> taken{new pin_share{},
                             release};  // made first, so that after a failure it lets go outside the lock
     const std::scoped_lock lock{changing_};
     const bool pinned = is_pinned();
@@ -50,18 +48,7 @@ class guarded_pins {
       taken->pins.emplace_back(at, std::make_shared<pin>(pin{until, register_part(at, until - at)}));
       by_end_[until] = taken->pins.back();
     }
-    if (taken->pins.size() > 1) {
-      const std::scoped_lock listing{listing_};
-      in_parts_.push_back(taken.get());
-    }
     return taken;
-  }
-
-  /// Whether one guard covers a range that lies in several registrations.
-  bool covers(std::uintptr_t begin, std::uintptr_t end) {
-    const std::scoped_lock listing{listing_};
-    return std::any_of(in_parts_.begin(), in_parts_.end(),
-                       [&](const pin_share* each) { return each->begin <= begin && end <= each->end; });
   }
 
  private:
@@ -82,10 +69,6 @@ class guarded_pins {
 
   /// Unregisters under the lock, or a new guard could take a range that is about to be let go for someone else's.
   void let_go(pin_share* ended) {
-    {
-      const std::scoped_lock listing{listing_};
-      std::erase(in_parts_, ended);
-    }
     const std::scoped_lock lock{changing_};
     for (auto& [begin, held] : ended->pins) {
       const auto listed = by_end_.find(held->end);
@@ -96,8 +79,6 @@ class guarded_pins {
 
   std::mutex changing_;
   std::map<std::uintptr_t, std::pair<std::uintptr_t, std::weak_ptr<pin>>> by_end_;  // with where each begins
-  std::mutex listing_;  // never held while the driver waits for a GPU, since copies take it
-  std::vector<const pin_share*> in_parts_;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

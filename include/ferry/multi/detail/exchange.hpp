@@ -67,11 +67,12 @@ class exchange {
         help_until(engine_, member, [&] { return member.finished(); });
       }
       call_.gpus.sync();
+      throw_failure_of_files();
     } catch (...) {
-      if (blocks()) clean_up_quietly([&] { call_.gpus.sync(); });
+      clean_up_quietly([&] { blocks() ? call_.gpus.sync() : note_in_files(); });
+      for (const entry& each : kept_->legs) each.copy.how.files.note_failed_call();
       throw;
     }
-    throw_failure_of_files();
   }
 
  private:

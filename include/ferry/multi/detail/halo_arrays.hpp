@@ -13,8 +13,10 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// The arrays that a halo plan is bound to, checked: those of the first field by member, then those of the second.
 class halo_arrays {
  public:
-  halo_arrays(std::span<const halo_field> fields, std::size_t rank, std::span<const bound_stream> members)
-      : members_{members}, rank_{rank} {
+  halo_arrays(std::size_t rank, std::span<const bound_stream> members) : members_{members}, rank_{rank} {}
+
+  /// Comes first, once.
+  void bind(std::span<const halo_field> fields) {
     if (fields.empty()) reject("a halo plan needs at least 1 field, but was given 0");
     for (const halo_field& field : fields) alignments_.push_back(field.alignment_);
     read(fields);

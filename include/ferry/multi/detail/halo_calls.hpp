@@ -2,6 +2,7 @@
 
 #include <ferry/engine/engine.hpp>
 #include <ferry/multi/detail/halo_job.hpp>
+#include <ferry/multi/detail/halo_network.hpp>
 #include <ferry/multi/group.hpp>
 #include <ferry/multi/halo_field.hpp>
 #include <ferry/multi/halo_shape.hpp>
@@ -26,7 +27,7 @@ halo_shape<3> in_three_axes(const halo_shape<Rank>& shape) {
 
 FERRY_DETAIL_API opaque<halo_exchange> build_halo(const group& gpus, const halo_shape<3>& shape, std::size_t rank,
                                                   std::span<const halo_field> fields, const halo_kernel_handle& kernel,
-                                                  engine& via);
+                                                  engine& via, opaque<halo_network> network = {nullptr, nullptr});
 FERRY_DETAIL_API void start_step(halo_exchange& plan);
 FERRY_DETAIL_API void join_step(halo_exchange& plan);
 FERRY_DETAIL_API void rebind_fields(halo_exchange& plan, std::span<const halo_field> fields);
@@ -40,9 +41,9 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 FERRY_DETAIL_API opaque<halo_exchange> build_halo(const group& gpus, const halo_shape<3>& shape, std::size_t rank,
                                                   std::span<const halo_field> fields, const halo_kernel_handle& kernel,
-                                                  engine& via) {
-  const std::vector<bound_stream>& members = streams_of(gpus);
-  return make_opaque(new halo_exchange{members, {shape, rank, members.size()}, fields, kernel, state_of(via)});
+                                                  engine& via, opaque<halo_network> network) {
+  return make_opaque(
+      new halo_exchange{streams_of(gpus), shape, rank, fields, kernel, state_of(via), std::move(network)});
 }
 
 FERRY_DETAIL_API void start_step(halo_exchange& plan) { plan.start(); }

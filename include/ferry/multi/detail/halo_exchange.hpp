@@ -1,31 +1,48 @@
 #pragma once
 
 #include <ferry/copy/detail/flat_leg.hpp>
-#include <ferry/multi/detail/halo_arrays.hpp>
 #include <ferry/multi/detail/halo_geometry.hpp>
 #include <ferry/multi/detail/halo_moves.hpp>
+#include <ferry/multi/detail/halo_remote.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 
 #include <map>
 
 // The streams and buffers of a halo plan. Within a GPU, ghost cells are copied straight from their owners. Between
-// two GPUs, all that one sends the other is packed into one message, which travels as any flat copy does.
+// two GPUs, all that one sends the other is packed into one message, which travels as any flat copy does, or as a
+// message between ranks.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 class halo_exchange {
  public:
-  halo_exchange(std::vector<bound_stream> members, const halo_grid& grid, std::span<const halo_field> fields,
-                const halo_kernel_handle& kernel, engine_state& engine)
-      : engine_{engine}, members_{std::move(members)}, arrays_{fields, grid.rank, members_} {
-    origins_.resize(arrays_.all().size());
-    for (const bound_stream& member : members_) sites_.try_emplace(member.gpu, member, engine.options.background);
-    for (std::size_t field = 0; field < fields.size(); ++field) {
-      for_each_ghost_box(
-          grid, arrays_.of(field), field,
-          [&](std::size_t from, std::size_t to, const layout_pair& ends) { add(field, from, to, ends); });
-    }
-    prepare(kernel);
+  /// `network` is null for a plan within one process.
+  halo_exchange(std::vector<bound_stream> members, const halo_shape<3>& shape, std::size_t rank,
+                std::span<const halo_field> fields, const halo_kernel_handle& kernel, engine_state& engine,
+                opaque<halo_network> network)
+      : engine_{engine}, members_{std::move(members)}, arrays_{rank, members_}, remote_{std::move(network)} {
+    on_all_ranks(remote_.network(), [&] { arrays_.bind(fields); });
+    const halo_census blocks{remote_.network(), shape, members_, arrays_};
+    on_all_ranks(remote_.network(), [&] {
+      const halo_grid grid{shape, rank, blocks.size()};
+      origins_.resize(arrays_.all().size());
+      for (const bound_stream& member : members_) sites_.try_emplace(member.gpu, member, engine.options.background);
+      for (std::size_t field = 0; field < fields.size(); ++field) {
+        for_each_ghost_box(grid, blocks.arrays_of(field), field,
+                           [&](std::size_t from, std::size_t to, const layout_pair& ends) {
+                             // The numbers of other ranks' blocks wrap, or run past the group.
+                             const std::size_t sender = from - blocks.first_own();
+                             const std::size_t receiver = to - blocks.first_own();
+                             if (sender < members_.size() && receiver < members_.size())
+                               return add(field, sender, receiver, ends);
+                             if (sender < members_.size())
+                               add_remote(field, sender, blocks.place_of(to), true, ends.src);
+                             if (receiver < members_.size())
+                               add_remote(field, receiver, blocks.place_of(from), false, ends.dst);
+                           });
+      }
+      prepare(kernel);
+    });
   }
   halo_exchange(const halo_exchange&) = delete;
   halo_exchange& operator=(const halo_exchange&) = delete;
@@ -43,9 +60,11 @@ class halo_exchange {
     } catch (...) {
       // Some of the work may be queued, and the members' streams are what tells the caller when the arrays are free.
       for (const bound_stream& member : members_) clean_up_quietly([&] { rejoin(member); });
+      remote_.give_up();
       throw;
     }
     started_ = true;
+    awaits_ranks_ = !remote_.empty();
   }
 
   void join() {
@@ -53,22 +72,25 @@ class halo_exchange {
     for (const bound_stream& member : members_) {
       if (member.capture_id() != capture_) member.refuse_capture("the join of a halo step that was started elsewhere");
     }
+    first_failure failure;
+    if (std::exchange(awaits_ranks_, false)) failure.attempt([&] { unpack_from_ranks(); });
     for (const bound_stream& member : members_) rejoin(member);
     started_ = false;
+    failure.rethrow();
   }
 
  private:
   /// One GPU's part, for all the members that it holds.
   struct site {
     // Its kernels go ahead of the blocks that the interior's kernel has yet to start, or nothing would overlap.
-    site(const context& where, bool background)
-        : stream{where, background ? stream_priority::normal : stream_priority::highest} {}
+    site(const context& where, bool background) : stream{where, background ? 0 : highest_priority} {}
     internal_stream stream;
     marker packed{stream};
     marker received{stream};
     halo_moves pack;
     halo_moves local;
     halo_moves unpack;
+    halo_moves unpack_remote;
     std::size_t local_bytes = 0;
   };
 
@@ -101,6 +123,23 @@ class halo_exchange {
     carrier.bytes += round_up(packed.bytes(), widest_unit);
   }
 
+  /// Both ranks see the same boxes in the same order, and so agree on where each lies in the message.
+  void add_remote(std::size_t field, std::size_t member, halo_census::place other, bool sends, const layout& cells) {
+    site& own = sites_.at(members_[member].gpu);
+    halo_remote::message& carrier = remote_.between(own.stream, other, sends, origins_);
+    const layout packed = cells.packed_at(carrier.bytes);
+    const std::size_t array = arrays_.index(field, member);
+    sends ? own.pack.add(fused({cells, packed}), array, carrier.origin, arrays_.alignment(field))
+          : own.unpack_remote.add(fused({packed, cells}), carrier.origin, array, arrays_.alignment(field));
+    carrier.bytes += round_up(packed.bytes(), widest_unit);
+    if (!sends) ghost_bytes_ += packed.bytes();
+  }
+
+  void unpack_from_ranks() {
+    remote_.wait();
+    for (auto& [gpu, at] : sites_) at.unpack_remote.queue(origins_, at.stream);
+  }
+
   message& message_between(site& from, site& to) {
     for (message& known : messages_) {
       if (&known.from == &from && &known.to == &to) return known;
@@ -112,9 +151,10 @@ class halo_exchange {
   /// Does now whatever the first step would otherwise have to allocate or wait for.
   void prepare(const halo_kernel_handle& kernel) {
     for (auto& [gpu, at] : sites_) {
-      for (halo_moves* moves : {&at.pack, &at.local, &at.unpack}) moves->prepare(kernel, at.stream);
+      for (halo_moves* moves : {&at.pack, &at.local, &at.unpack, &at.unpack_remote}) moves->prepare(kernel, at.stream);
       const marker spare_for_forks_and_joins{at.stream};
     }
+    remote_.allocate(origins_);
     for (message& each : messages_) {
       each.outbox = {each.bytes, each.from.stream};
       each.inbox = {each.bytes, each.to.stream};
@@ -127,13 +167,14 @@ class halo_exchange {
   }
 
   void require_replayable() const {
-    bool replays = true;
+    bool replays = remote_.empty();
     for (std::size_t i = 1; i < members_.size(); ++i) replays = replays && members_[i].capture_id() == capture_;
     for (const message& each : messages_)
       replays = replays && !(capture_ && capture_obstacle(each.copy, each.to.stream.gpu) != nullptr);
     if (replays) return;
     for (const bound_stream& member : members_) {
-      member.refuse_capture("a halo step that is staged or relayed, or on only some of its group's streams,");
+      member.refuse_capture(
+          "a halo step that is staged, relayed or between ranks, or on only some of its group's streams,");
     }
   }
 
@@ -143,8 +184,9 @@ class halo_exchange {
     for (auto& [gpu, at] : sites_) {
       at.pack.queue(origins_, at.stream);
       if (!messages_.empty()) at.packed.record();
-      queue_local(at);
     }
+    remote_.start();
+    for (const auto& [gpu, at] : sites_) queue_local(at);
     if (messages_.empty()) return;
     for (const message& each : messages_) {
       each.from.packed.hold_back(each.to.stream);
@@ -179,6 +221,8 @@ class halo_exchange {
   std::optional<unsigned long long> capture_;  // that the step was started in
   std::size_t ghost_bytes_ = 0;
   bool started_ = false;
+  bool awaits_ranks_ = false;
+  halo_remote remote_;  // last, so that its messages end before the streams do
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -28,13 +28,14 @@ class pipeline_run {
     gpus_.sync();  // any member's earlier work may still be writing an input
 
     borrowed<pipeline_members> workers{gpus_};
-    throw_failure_of_files(*workers);
+    throw_failure_of_files();
     try {
       allocate(*workers);
       feed(*workers, compute);
     } catch (...) {
       for (const pipeline_member& each : workers->all) each.drain();
       workers->release();
+      for (std::size_t i = 0; i < arrays_.size() && !process::forked; ++i) file_of(i).note_failed_call();
       throw;
     }
     workers->release();
@@ -87,15 +88,14 @@ class pipeline_run {
     }
   }
 
-  /// Chunks in flight may be failing for the same cause, which is reported once.
-  void throw_failure_of_files(const pipeline_members& workers) const {
-    for (const pipeline_array& array : arrays_) {
-      const auto address = reinterpret_cast<std::uintptr_t>(array.data);
-      open_file* const each = is_file_address(address) ? open_files::instance().at(address) : nullptr;
-      if (each == nullptr || !each->may_have_failed()) continue;
-      for (const pipeline_member& member : workers.all) member.drain();
-      each->throw_failure();
-    }
+  [[nodiscard]] file_ends file_of(std::size_t array) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(arrays_[array].data);
+    open_file* const found = is_file_address(address) ? open_files::instance().at(address) : nullptr;
+    return array < input_count_ ? file_ends{found, nullptr} : file_ends{nullptr, found};
+  }
+
+  void throw_failure_of_files() const {
+    for (std::size_t i = 0; i < arrays_.size(); ++i) file_of(i).throw_failure();
   }
 
   /// Members on one GPU share its limit.
@@ -142,7 +142,7 @@ class pipeline_run {
       const marker& left = workers.all[index % members].left(index / members);
       help_until(engine_, workers.all[index % members].member(), [&] { return left.reached(); });
       left.sync();
-      throw_failure_of_files(workers);
+      throw_failure_of_files();
       if (options_.progress) options_.progress(std::min((index + 1) * plan_.chunk_size, total()), total());
     };
     for (std::size_t index = 0; index < chunk_count() + in_flight; ++index) {

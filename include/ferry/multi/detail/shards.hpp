@@ -101,12 +101,20 @@ class shard_list {
   FERRY_DETAIL_API void require_no_overlap() const;
   /// `why` completes "but 12 ...".
   void require_size(std::size_t index, std::size_t bytes, std::size_t element_bytes, const char* why) const {
-    if ((*this)[index].size() == bytes) return;
+    if ((*this)[index].size() != bytes) refuse_size(index, bytes, element_bytes, why);
+  }
+  /// The same, but the shard may be larger.
+  void require_room(std::size_t index, std::size_t bytes, std::size_t element_bytes, const char* why) const {
+    if ((*this)[index].size() < bytes) refuse_size(index, bytes, element_bytes, why);
+  }
+
+ private:
+  [[noreturn]] void refuse_size(std::size_t index, std::size_t bytes, std::size_t element_bytes,
+                                const char* why) const {
     reject("sizes differ: shard ", index, " of ", role_, " has ", (*this)[index].size() / element_bytes,
            " elements, but ", bytes / element_bytes, " ", why);
   }
 
- private:
   FERRY_DETAIL_API void require_placed(const std::vector<bound_stream>& members);
 
   const void* shards_;

@@ -2,6 +2,7 @@
 
 #include <ferry/runtime/detail/bound_stream.hpp>
 #include <ferry/runtime/detail/owned.hpp>
+#include <ferry/runtime/detail/waiting.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -15,6 +16,11 @@ class event_base {
   void sync() const {
     const context_scope scope{where()};
     check(cudaEventSynchronize(get()), "cudaEventSynchronize", device().get());
+  }
+
+  /// Sleeps until the latest record has been reached, but no longer than `timeout`, and says which.
+  [[nodiscard]] bool sync_for(std::chrono::duration<double> timeout) const {
+    return deadline::after(timeout).wait_for([&] { return ready(); });
   }
 
   /// Whether the latest record has been reached. True if there is none.

@@ -39,17 +39,16 @@ Owned make_owned(const context& where, Create&& create) {
 
 using owned_stream = owned<cudaStream_t, cudaStreamDestroy>;
 
-enum class stream_priority { normal, highest };
+/// CUDA takes this for the highest that the GPU has.
+inline constexpr int highest_priority = -1000;
 
 /// It does not follow the legacy stream.
-inline owned_stream create_stream(const context& where, stream_priority priority = stream_priority::normal) {
+inline owned_stream create_stream(const context& where, int priority = 0) {
   return make_owned<owned_stream>(where, [&](cudaStream_t* created) {
     const int gpu = where.gpu.get();
-    if (priority == stream_priority::normal)
+    if (priority == 0)
       return check(cudaStreamCreateWithFlags(created, cudaStreamNonBlocking), "cudaStreamCreateWithFlags", gpu);
-    int greatest = 0;
-    check(cudaDeviceGetStreamPriorityRange(nullptr, &greatest), "cudaDeviceGetStreamPriorityRange", gpu);
-    check(cudaStreamCreateWithPriority(created, cudaStreamNonBlocking, greatest), "cudaStreamCreateWithPriority", gpu);
+    check(cudaStreamCreateWithPriority(created, cudaStreamNonBlocking, priority), "cudaStreamCreateWithPriority", gpu);
   });
 }
 

@@ -21,8 +21,10 @@ class pending_work {
     held->point.record(stream);
   }
 
-  /// Sleeps until all that was added before has finished. Throws if a context has died.
-  void wait() {
+  /// Sleeps until all that was added before has finished. Throws if a context has died, and returns false if
+  /// one has been reset or destroyed.
+  bool wait() {
+    bool contexts_live = true;
     std::unique_lock lock{mutex_};
     const unsigned long long turn = turn_++;
     for (entry& each : entries_) {
@@ -31,8 +33,10 @@ class pending_work {
       const in_use held{&each};
       lock.unlock();
       deadline{}.wait_for([&] { return each.is_over(); });
+      contexts_live = contexts_live && !each.owner.has_ended();
       lock.lock();
     }
+    return contexts_live;
   }
 
  private:

@@ -71,6 +71,11 @@ class deadline {
  public:
   deadline() = default;
   explicit deadline(std::chrono::nanoseconds from_now) : end_{std::chrono::steady_clock::now() + from_now} {}
+  /// For a caller's timeout, which may be negative or too long for the clock.
+  static deadline after(std::chrono::duration<double> timeout) {
+    if (timeout > std::chrono::years{100}) return {};
+    return deadline{std::chrono::duration_cast<std::chrono::nanoseconds>(std::max(timeout.zero(), timeout))};
+  }
 
   [[nodiscard]] std::chrono::steady_clock::time_point end() const { return end_; }
   [[nodiscard]] bool has_passed() const { return std::chrono::steady_clock::now() >= end_; }

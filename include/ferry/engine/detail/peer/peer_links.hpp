@@ -12,6 +12,12 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
+inline void grant_pool(cudaMemPool_t pool, device owner, device user) {
+  const context_scope scope{owner};
+  const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, user.get()}, cudaMemAccessFlagsProtReadWrite};
+  check(cudaMemPoolSetAccess(pool, &access, 1), "cudaMemPoolSetAccess", owner.get());
+}
+
 /// Enables peer access between two GPUs when they first need it, and trusts it only once data has crossed both ways.
 /// An engine has one, for the memory that the tests take.
 class peer_links {
@@ -100,10 +106,7 @@ class peer_links {
   static bool is_own_pool(const allocation& end) { return end.pool != nullptr && end.pool == pools::existing(end.gpu); }
 
   static void open_own_pool(const allocation& end, device user) {
-    if (!is_own_pool(end)) return;
-    const context_scope scope{end.gpu};
-    const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, user.get()}, cudaMemAccessFlagsProtReadWrite};
-    check(cudaMemPoolSetAccess(end.pool, &access, 1), "cudaMemPoolSetAccess", end.gpu.get());
+    if (is_own_pool(end)) grant_pool(end.pool, end.gpu, user);
   }
 
   /// Pools and virtual-memory mappings ignore peer access. The rights to the program's own are left as it set them.

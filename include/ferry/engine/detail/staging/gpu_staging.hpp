@@ -30,6 +30,7 @@ class gpu_staging {
     unsigned long long stream_id = 0;                 // of the last transfer
     flow direction = flow::on_host;                   // likewise
     bool follows_other_stream = false;                // the transfer before the last is on another stream
+    bool sparing = false;                             // the last, whose counter does not show whether its stream moves
     bool has_rival = false;                           // when the last was placed
     std::chrono::steady_clock::time_point placed_at;  // the last transfer; never, for a loan
     std::atomic<std::uint32_t> base{0};               // of the last transfer
@@ -48,19 +49,20 @@ class gpu_staging {
 
   /// Takes a lane for a transfer on `stream`. A lane is shared only once its last transfer is wholly queued, so a
   /// stream never waits for work that is submitted after its own.
-  lane_entry& take(flow direction, std::size_t bytes, const bound_stream& stream, bool caller_waits = false) {
+  lane_entry& take(flow direction, std::size_t bytes, const bound_stream& stream, staging_hints hints = {}) {
     const unsigned long long stream_id = stream.stream_id();
     for (const backoff wait;;) {
       std::unique_lock lock{admission_};
-      survey(stream, direction != flow::on_host, stream_id);
+      survey(stream, direction == flow::on_host ? 0 : hints.sparing ? sparing_memory(bytes) : all_memory, stream_id);
       // Threads that start together must not take each other for stalled, or most would get a narrow window.
       const auto now = std::chrono::steady_clock::now();
       for (std::size_t i = 0; i < open_.size(); ++i) {
         lane_summary& lane = summaries_[i];
         lane.moving |= lane.taken && lane.direction == direction && now < open_[i]->placed_at + spin_time;
       }
-      const patience waits_for = caller_waits ? patience_after(wait.waited(), bytes) : patience::none;
-      const placement choice = place(direction, bytes, summaries_, memory_.space(), rotation_, waits_for);
+      const patience waits_for = hints.caller_waits ? patience_after(wait.waited(), bytes) : patience::none;
+      const placement choice =
+          place(direction, bytes, summaries_, space_for(hints.through, memory_.space()), rotation_, waits_for);
       if (choice.what == placement::action::retry) {
         lock.unlock();
         if (wait.pause()) static_cast<void>(stream.finished());  // throws if the context has died
@@ -75,6 +77,7 @@ class gpu_staging {
       chosen.stream_id = stream_id;
       chosen.direction = direction;
       chosen.base = chosen.end.load();
+      chosen.sparing = hints.sparing;
       chosen.taken = true;
       return chosen;
     }
@@ -85,7 +88,7 @@ class gpu_staging {
   lane_entry* try_open(std::size_t least, std::size_t wanted, const context& where) {
     const std::unique_lock lock{admission_, std::try_to_lock};
     if (!lock) return nullptr;
-    survey(where, true, no_stream);
+    survey(where, all_memory, no_stream);
     std::size_t left = lendable_bytes();
     std::size_t loans = 0;
     for (const lane_entry* lane : open_) {
@@ -110,7 +113,7 @@ class gpu_staging {
 
   void warm_up(const context& where) {
     const std::scoped_lock lock{admission_};
-    survey(where, true, no_stream);
+    survey(where, all_memory, no_stream);
   }
 
   /// What all loans together may have: half of the windows, which leaves copies the rest.
@@ -183,27 +186,31 @@ class gpu_staging {
 
  private:
   static constexpr unsigned long long no_stream = ~0ULL;
+  static constexpr std::size_t all_memory = SIZE_MAX;
+
+  /// Room for a few such transfers.
+  static std::size_t sparing_memory(std::size_t bytes) { return std::max(std::bit_ceil(4 * bytes), mebibyte); }
 
   static bool is_finished(const lane_entry* lane) { return lane->finished(); }
 
   [[nodiscard]] std::uint64_t busy_for(team_kind team) const { return busy_[static_cast<std::size_t>(team)]; }
 
   /// Brings the memory, `open_` and `summaries_` up to date.
-  void survey(const context& where, bool with_windows, unsigned long long stream_id) {
+  void survey(const context& where, std::size_t wanted_bytes, unsigned long long stream_id) {
     if (memory_.was_reset()) forget_context();
-    memory_.pin(where, with_windows);
+    memory_.pin(where, wanted_bytes);
     std::erase_if(open_, is_finished);
     summaries_.clear();
     for (const lane_entry* lane : open_) {
       const std::uint32_t counter = lane->flags.stream;
-      summaries_.push_back(
-          {.offset = lane->offset,
-           .window_bytes = lane->window_bytes,
-           .direction = lane->direction,
-           .same_stream = lane->stream_id == stream_id,
-           .taken = lane->taken,
-           .moving = has_reached(counter, lane->base + 1) && !lane->work.has_work_for(team_kind::files),
-           .backlog = lane->end - counter});
+      summaries_.push_back({.offset = lane->offset,
+                            .window_bytes = lane->window_bytes,
+                            .direction = lane->direction,
+                            .same_stream = lane->stream_id == stream_id,
+                            .taken = lane->taken,
+                            .moving = has_reached(counter, lane->base + 1) && !lane->sparing &&
+                                      !lane->work.has_work_for(team_kind::files),
+                            .backlog = lane->end - counter});
     }
   }
 

@@ -35,10 +35,11 @@ class host_side {
 
   /// Keeps the files of a transfer of `bytes` open for as long as it lasts. It writes the second at `written`.
   void hold(const file_ends& files, const footprint& written, std::size_t bytes) {
-    if (files.src != nullptr) src_ = files.src->shared_from_this();
+    if (files.src != nullptr) (src_ = files.src->shared_from_this())->expect(access::read, bytes);
     if (files.dst == nullptr) return;
     dst_ = files.dst->shared_from_this();
-    dst_->expect_write(written.end, bytes);
+    dst_->expect(access::write, bytes);
+    dst_->expect_end_at(written.end);
     written_ = written;
   }
 
@@ -51,7 +52,8 @@ class host_side {
   void operator()(std::size_t offset, std::size_t bytes, std::byte* slot) const noexcept {
     if (dst_ && offset == 0 && written_.dense) dst_->reserve(written_.begin, written_.end - written_.begin);
     call_(storage_, offset, bytes, slot);
-    if (dst_) dst_->note_written(bytes);
+    if (src_) src_->note_done(access::read, bytes);
+    if (dst_) dst_->note_done(access::write, bytes);
   }
 
  private:

@@ -34,6 +34,12 @@ struct window_space {
   std::span<const std::size_t> seams;  // where the blocks start, in rising order
 };
 
+/// Files leave the last eighth to transfers of memory, which must never have to queue behind storage.
+constexpr window_space space_for(medium through, window_space space) {
+  if (through != medium::memory) space.bytes -= round_down(space.bytes / 8, smallest_window);
+  return space;
+}
+
 struct placement {
   enum class action { open, join, retry } what = action::retry;
   std::size_t lane = 0;    // to join
@@ -68,6 +74,7 @@ constexpr placement widest_gap(std::span<const lane_summary> lanes, window_space
     if (gap.window_bytes < enough && to > from + gap.window_bytes) gap = {placement::action::open, 0, from, to - from};
   };
   const auto consider = [&](std::size_t to) {
+    to = std::min(to, space.bytes);
     for (const std::size_t seam : space.seams) {
       if (seam <= from || seam >= to) continue;
       consider_unbroken(seam);

@@ -24,18 +24,24 @@ struct staged_request {
   std::size_t effort = 0;                 // as of a `leg`
   std::byte* lead_in_target = nullptr;
   medium through = medium::memory;
+  /// An upload of ferry's own bytes, which may be read at once, for a transfer that needs no staging itself. It starts
+  /// no workers, and pins only what it needs.
+  bool sparing = false;
+  const leg* told = nullptr;  // of each arrival
 };
 
 /// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
 inline void open_submission(std::optional<staged_submission>& opened, engine_state& engine,
                             const staged_request& request, const bound_stream& stream) {
   try {
-    const staging_hints hints{
-        .page_faults = request.page_faults,
-        .caller_waits = request.returns == completion::finished,
-        .cache_pays = request.direction == flow::upload && engine.staging.cache_pays(stream, request.through),
-        .effort = request.effort,
-        .through = request.through};
+    const bool sparing = request.sparing && !engine.staging.team().has_workers();
+    const staging_hints hints{.page_faults = request.page_faults,
+                              .caller_waits = request.returns == completion::finished,
+                              .cache_pays = request.direction == flow::upload && !sparing &&
+                                            engine.staging.cache_pays(stream, request.through),
+                              .effort = request.effort,
+                              .through = request.through,
+                              .sparing = sparing};
     opened.emplace(engine.staging, request.direction, request.bytes, stream, hints);
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;
@@ -71,7 +77,8 @@ inline void stage_unpinned(const staged_request& request, const bound_stream& st
   });
 }
 
-inline void queue_chunks(staged_submission& through, const bound_stream& stream, gpu_side gpu) {
+inline void queue_chunks(staged_submission& through, const bound_stream& stream, gpu_side gpu,
+                         const leg* told = nullptr) {
   const staging_plan& plan = through.plan();
   for (std::size_t begin = 0, end = 0; begin < plan.bytes; begin = end) {
     end = plan.chunk_end(begin);
@@ -79,6 +86,7 @@ inline void queue_chunks(staged_submission& through, const bound_stream& stream,
     through.await_workers(plan.direction == flow::upload ? end : plan.must_have_left(end));
     through.flush();
     gpu({plan.direction, begin, end - begin, through.slot(begin), stream});
+    if (told != nullptr) told->on_arrival(plan.direction == flow::upload ? end : plan.must_have_left(end), stream);
     through.report(end);
   }
 }
@@ -95,7 +103,7 @@ inline void stage(engine_state& engine, const staged_request& request, const bou
   const bool eager = through->is_eager();
   const bool uploads = request.direction == flow::upload;
   if (!eager || (uploads && !through->try_alone())) through->wake_workers();
-  if (request.direction != flow::on_host) queue_chunks(*through, stream, gpu);
+  if (request.direction != flow::on_host) queue_chunks(*through, stream, gpu, request.told);
   if (eager && !uploads) {
     if (through->try_alone()) return through->close_on_host();
     through->wake_workers();

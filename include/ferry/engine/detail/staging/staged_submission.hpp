@@ -17,8 +17,9 @@ class staged_submission {
         workers_{workers},
         stream_{stream},
         staging_{workers.of(stream)},
-        staffed_{direction == flow::relay || workers.team(hints.through).staff(bytes >= mebibyte) != 0},
-        lane_{staging_.take(direction, bytes, stream, hints.caller_waits)},
+        staffed_{direction == flow::relay ||
+                 (!hints.sparing && workers.team(hints.through).staff(bytes >= mebibyte) != 0)},
+        lane_{staging_.take(direction, bytes, stream, hints)},
         plan_{plan_staging(direction, bytes, lane_.window_bytes, as_placed(hints))},
         base_{lane_.base},
         caller_waits_{hints.caller_waits} {
@@ -40,6 +41,8 @@ class staged_submission {
     const bool downloads = plan_.direction == flow::download;
     if (lane_.follows_other_stream) {
       steps_.add(action::await_stream, base_);
+    } else if (lane_.sparing) {
+      starts_at_once_ = has_reached(lane_.flags.stream, base_);
     } else if (!downloads || effort() < eager_bytes) {  // asking the stream takes 2 µs
       const bool finished = stream_.finished();
       starts_at_once_ = finished && !stream_.follows_legacy() && has_reached(lane_.flags.stream, base_);
@@ -59,7 +62,7 @@ class staged_submission {
 
   /// Whether the calling thread would have moved it before a worker woke. A file might keep it for long.
   [[nodiscard]] bool is_eager() const {
-    return effort() < eager_bytes && starts_at_once_ && plan_.bytes <= plan_.ring_bytes &&
+    return (effort() < eager_bytes || lane_.sparing) && starts_at_once_ && plan_.bytes <= plan_.ring_bytes &&
            (plan_.through == medium::memory || caller_waits_);
   }
 

@@ -122,10 +122,14 @@ class stager {
   void wind_down() {
     if (stopped_.exchange(true)) return;
     std::uint32_t seen = 0;
+    deadline storage_patience{exit_patience_for_storage};
     for (backoff wait; lanes_.busy_gpus() != 0 && wait.waited() < exit_patience; wait.pause()) {
       std::uint32_t progress = 0;
       lanes_.for_each_gpu([&](const gpu_staging& staging) { progress += staging.progress(); });
-      if (std::exchange(seen, progress) != progress) wait = {};
+      if (std::exchange(seen, progress) != progress) wait = {}, storage_patience = deadline{exit_patience_for_storage};
+      const auto attended = [](const lane& each) { return each.attended(); };
+      if (!storage_patience.has_passed() && lanes_.any_busy_lane(team_kind::files, 0, attended))
+        std::this_thread::sleep_for(exit_patience / 50), wait = {};
     }
     // This very thread may hold a task or a lock, if a signal's handler has called `exit`.
     const deadline patience{exit_patience};
@@ -134,6 +138,7 @@ class stager {
   }
 
   static constexpr std::chrono::milliseconds exit_patience{250};
+  static constexpr std::chrono::seconds exit_patience_for_storage{10};  // for one read or write
 
   engine_options options_;
   std::mutex creation_;

@@ -43,11 +43,11 @@ class staging_memory {
   /// Whether that context will never set a flag again. Thread-safe.
   [[nodiscard]] bool context_is_lost() const { return watch_.is_lost(); }
 
-  /// Throws `out_of_memory` if not even the least can be pinned.
-  void pin(const context& where, bool with_windows) {
+  /// Pins `wanted` bytes for windows, or all that the budget allows. Throws `out_of_memory` if it can pin none.
+  void pin(const context& where, std::size_t wanted) {
     if (!owner_) pin_flags(owning_context::of(where));
-    if (with_windows && missing_bytes() != 0 && (capacity_ == 0 || next_growth_.has_passed()))
-      grow(owning_context::of(where));
+    const std::size_t missing = std::min(missing_bytes(), wanted - std::min(wanted, capacity_));
+    if (missing != 0 && (capacity_ == 0 || next_growth_.has_passed())) grow(owning_context::of(where), missing);
   }
 
   /// Waits for the GPU, so no transfer may call it.
@@ -77,24 +77,25 @@ class staging_memory {
   }
 
   /// Adds a block, since giving back the ones that there are would wait for the GPU.
-  void grow(const context& where) {
+  void grow(const context& where, std::size_t missing) {
     constexpr int pause_per_attempt = 20;  // so that a lasting shortage costs a twentieth of the time
     const backoff attempt;
     // Each block at least doubles the memory, or completes it, so there are few.
-    const std::size_t least = std::max(smallest_window, std::min(capacity_, missing_bytes()));
+    const std::size_t least = std::max(smallest_window, std::min(capacity_, missing));
     blocks_.reserve(blocks_.size() + 1);
     starts_.reserve(starts_.size() + 1);
-    for (std::size_t bytes = missing_bytes(); bytes >= least; bytes = round_down(bytes / 2, smallest_window)) {
+    for (std::size_t bytes = missing; bytes >= least; bytes = round_down(bytes / 2, smallest_window)) {
       try {
         blocks_.push_back(pinned_block::for_staging(bytes, where));
         starts_.push_back(std::exchange(capacity_, capacity_ + bytes));
         pinned_bytes_ += bytes;
+        missing -= bytes;
         break;
       } catch (const out_of_memory&) {
         if (capacity_ == 0 && bytes < 2 * smallest_window) throw;
       }
     }
-    next_growth_ = deadline{pause_per_attempt * attempt.waited()};
+    next_growth_ = deadline{(missing == 0 ? 0 : pause_per_attempt) * attempt.waited()};
   }
 
   std::size_t budget_;

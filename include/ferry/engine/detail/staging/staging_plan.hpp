@@ -111,6 +111,7 @@ struct staging_hints {
   bool has_rival = false;     // another stream is moving bytes in the same direction
   std::size_t effort = 0;     // as of a `leg`, if that is more than the bytes
   medium through = medium::memory;
+  bool sparing = false;  // see `staged_request`
 };
 
 /// The chunk of which `parts` make up the ring; or fewer, if that lets an async call return without blocking.

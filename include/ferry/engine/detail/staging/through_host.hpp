@@ -18,6 +18,7 @@ inline void queue_relay(const staged_submission& through, const bound_stream& do
     filled.record();
     filled.hold_back(up);
     at_dst.move_packed({flow::upload, begin, end - begin, through.slot(begin), up});
+    at_dst.on_arrival(end, up);
     if (begin + plan.ring_bytes >= plan.bytes) continue;
     if (!slot_drained) slot_drained.emplace(up);
     slot_drained->record();

@@ -17,6 +17,7 @@ class worker_team final : work_source {
     return count_.regular(false);
   }
 
+  [[nodiscard]] bool has_workers() const { return workers_.size() != 0; }
   [[nodiscard]] int wanted() { return count_.wanted(); }
   void stop(deadline patience = {}) { workers_.stop(patience); }
 

@@ -14,7 +14,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 struct io_failure {
   const char* action;  // completes "cannot"
   int error;
-  std::uint64_t offset;
+  std::uint64_t offset = 0;
   std::thread::id waiter{};  // that blocks on the transfer; none for an async one
 
   [[noreturn, gnu::cold]] void raise(const std::string& path) const {
@@ -42,9 +42,6 @@ class file_failures {
     if (!ever_) ever_ = failure;
   }
 
-  /// Whether any thread has one to report.
-  [[nodiscard]] bool any() const { return any_; }
-
   /// The first that is the calling thread's to report. It and the others of that thread then count as reported.
   std::optional<io_failure> take() {
     if (!any_) return std::nullopt;
@@ -57,6 +54,13 @@ class file_failures {
     });
     any_ = !unreported_.empty();
     return first;
+  }
+
+  /// For a blocking call that has thrown another.
+  void forget_own() noexcept {
+    const std::scoped_lock lock{mutex_};
+    std::erase_if(unreported_, [](const io_failure& each) { return each.waiter == std::this_thread::get_id(); });
+    any_ = !unreported_.empty();
   }
 
   /// The first of all, reported or not.

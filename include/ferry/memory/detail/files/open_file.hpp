@@ -7,6 +7,7 @@
 #include <ferry/memory/detail/rights.hpp>
 #include <ferry/runtime/detail/pending_work.hpp>
 
+#include <array>
 #include <map>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -39,7 +40,8 @@ class open_file : public std::enable_shared_from_this<open_file> {
   [[nodiscard]] std::uint64_t size() const { return size_; }
   /// The same after a look at the file.
   std::uint64_t present_size() { return grow_to(size_of(io_.handle(), path_)); }
-  bool holds(std::uint64_t end) { return end <= size() || end <= present_size(); }
+  /// Nobody else can make a replacement grow.
+  bool holds(std::uint64_t end) { return end <= size() || (!replacing_ && end <= present_size()); }
 
   /// Throws `std::invalid_argument` unless a transfer may use it in this way.
   void require_usable(access use, bool past_end) const {
@@ -54,13 +56,13 @@ class open_file : public std::enable_shared_from_this<open_file> {
 
   // For the thread that queues a transfer.
 
-  /// Workers have been given `work` to do, in any unit, which writes up to the address `end`.
-  void expect_write(std::uintptr_t end, std::size_t work) {
-    grow_to(end - address_of(0));
-    unwritten_ += work;
-  }
+  /// Workers have been given `work` to do, in any unit.
+  void expect(access use, std::size_t work) { unfinished_[static_cast<std::size_t>(use)] += work; }
+  void expect_end_at(std::uintptr_t address) { grow_to(address - address_of(0)); }
+  /// A call that writes it has thrown, so what it holds is unknown.
+  void note_cut_short() noexcept { failures_.note_reported({cut_short, ECANCELED}); }
+  void forget_failures_of_this_thread() noexcept { failures_.forget_own(); }
   void wait_at_sync_for(const bound_stream& stream) { pending_.add(stream); }
-  [[nodiscard]] bool may_have_failed() const { return failures_.any(); }
   void throw_failure() {
     if (const std::optional<io_failure> failure = failures_.take()) failure->raise(path_);
   }
@@ -83,7 +85,7 @@ class open_file : public std::enable_shared_from_this<open_file> {
   }
 
   void reserve(std::uintptr_t address, std::size_t bytes) const { io_.reserve(offset_at(address), bytes); }
-  void note_written(std::size_t work) { unwritten_ -= work; }
+  void note_done(access use, std::size_t work) { unfinished_[static_cast<std::size_t>(use)] -= work; }
   void note_unread_source(std::uintptr_t address) {
     failures_.note_reported({"read the source of", EIO, offset_at(address)});
   }
@@ -92,8 +94,11 @@ class open_file : public std::enable_shared_from_this<open_file> {
 
   void sync() {
     if (process::forked) driver();  // turns a forked child away from the locks
-    pending_.wait();
+    const bool contexts_live = pending_.wait();
     throw_failure();
+    // Only a reset and the exit give a transfer up with no error from its stream.
+    if ((!contexts_live || process::exiting) && (is_unfinished(access::read) || is_unfinished(access::write)))
+      fail_on_file(ECANCELED, "finish a transfer of", path_);
   }
 
   void commit() {
@@ -111,6 +116,10 @@ class open_file : public std::enable_shared_from_this<open_file> {
   }
 
  private:
+  static constexpr const char* cut_short = "commit an unfinished transfer to";
+
+  [[nodiscard]] bool is_unfinished(access use) const { return unfinished_[static_cast<std::size_t>(use)] != 0; }
+
   static std::uint64_t size_of(const descriptor& opened, const std::string& path) {
     struct stat status{};
     if (fstat(opened.get(), &status) != 0) fail_on_file(errno, "open", path);
@@ -131,7 +140,7 @@ class open_file : public std::enable_shared_from_this<open_file> {
 
   void replace() {
     if (const std::optional<io_failure> failure = failures_.ever()) failure->raise(path_);
-    if (unwritten_ != 0) fail_on_file(ECANCELED, "commit an unfinished transfer to", path_);
+    if (is_unfinished(access::write)) fail_on_file(ECANCELED, cut_short, path_);
     if (const int error = io_.handle().flush()) {
       failures_.note_reported({"flush", error, 0});  // a second flush would succeed, without the lost bytes
       fail_on_file(error, "flush", path_);
@@ -148,7 +157,7 @@ class open_file : public std::enable_shared_from_this<open_file> {
   bool readable_ = true;
   std::atomic<bool> writable_{false};
   std::atomic<bool> closed_{false};
-  std::atomic<std::size_t> unwritten_{0};  // stays above 0 after a transfer that was given up
+  std::array<std::atomic<std::size_t>, 2> unfinished_{};  // stays above 0 after a transfer that was given up
   file_failures failures_;
   pending_work pending_;
   std::mutex committing_;

@@ -8,7 +8,6 @@
 #include <chrono>
 #include <climits>
 #include <cstdio>
-#include <cstdlib>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -18,8 +17,7 @@ class replacement {
  public:
   /// A symbolic link stays, and the file that it leads to is replaced.
   explicit replacement(const std::string& path) : path_{path} {
-    char resolved[PATH_MAX];
-    const std::string target = realpath(path.c_str(), resolved) != nullptr ? resolved : path;
+    const std::string target = without_links(path);
     const std::size_t name_at = target.rfind('/') + 1;
     name_ = target.substr(name_at);
     directory_ = descriptor::open(target.substr(0, name_at) + ".", O_RDONLY | O_DIRECTORY);
@@ -71,6 +69,16 @@ class replacement {
   }
 
  private:
+  /// Unlike `realpath`, it also follows a link to what does not exist yet.
+  static std::string without_links(std::string path) {
+    constexpr int most_links = 40;  // as in the kernel, which reports a loop later
+    char next[PATH_MAX];
+    for (ssize_t size = 0, links = 0; links < most_links && (size = readlink(path.c_str(), next, sizeof next)) > 0;
+         ++links)
+      path.erase(next[0] == '/' ? 0 : path.rfind('/') + 1).append(next, static_cast<std::size_t>(size));
+    return path;
+  }
+
   /// `take(name)` returns false, and sets `errno`, if it fails.
   template <class Take>
   void take_hidden_name(const char* action, Take take) {

@@ -1,0 +1,85 @@
+// Repartitions a table by key over all GPUs, as a join or a group-by does first.
+
+#include <ferry/ferry.cuh>
+
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "example.hpp"
+
+using key = std::uint32_t;
+
+struct table {
+  table(std::size_t rows, const ferry::group& gpus) : keys(rows, gpus), prices(rows, gpus) {}
+
+  ferry::sharded_buffer<key> keys;
+  ferry::sharded_buffer<double> prices;
+};
+
+__global__ void count_rows(const key* keys, std::size_t rows, unsigned int* counts, unsigned int members) {
+  const std::size_t i = blockIdx.x * std::size_t{blockDim.x} + threadIdx.x;
+  if (i < rows) atomicAdd(&counts[keys[i] % members], 1U);
+}
+
+/// Puts the rows in the order of the members that they go to.
+__global__ void group_rows(const key* keys, const double* prices, std::size_t rows, const unsigned int* counts,
+                           unsigned int* placed, unsigned int members, key* grouped_keys, double* grouped_prices) {
+  const std::size_t i = blockIdx.x * std::size_t{blockDim.x} + threadIdx.x;
+  if (i >= rows) return;
+  const unsigned int member = keys[i] % members;
+  std::size_t place = atomicAdd(&placed[member], 1U);
+  for (unsigned int before = 0; before < member; ++before) place += counts[before];
+  grouped_keys[place] = keys[i];
+  grouped_prices[place] = prices[i];
+}
+
+bool repartition(std::size_t rows) {
+  const ferry::group gpus{ferry::devices()};
+  const auto members = static_cast<unsigned int>(gpus.size());
+  std::vector<key> keys(rows);
+  std::ranges::generate(keys, std::mt19937{1});
+  const std::vector<double> prices(keys.begin(), keys.end());
+
+  // How many rows a member gets is not known beforehand, so it has room to spare.
+  table input{rows, gpus}, grouped{rows, gpus}, output{2 * rows + 64 * members, gpus};
+  ferry::sharded_buffer<unsigned int> counts(members * members, gpus), placed(members * members, gpus);
+  ferry::scatter_async(keys, input.keys, gpus);
+  ferry::scatter_async(prices, input.prices, gpus);
+  for (std::size_t i = 0; i < members; ++i) {
+    const ferry::stream_ref s = gpus.stream(i);
+    const std::size_t own = input.keys.shard(i).size(), blocks = (own + 255) / 256;
+    ferry::fill_async(counts.shard(i), 0, s);
+    ferry::fill_async(placed.shard(i), 0, s);
+    ferry::launch(count_rows, blocks, 256, s, input.keys.shard(i).data(), own, counts.shard(i).data(), members);
+    ferry::launch(group_rows, blocks, 256, s, input.keys.shard(i).data(), input.prices.shard(i).data(), own,
+                  counts.shard(i).data(), placed.shard(i).data(), members, grouped.keys.shard(i).data(),
+                  grouped.prices.shard(i).data());
+  }
+
+  std::vector<std::size_t> received;
+  example::timed("shuffle", [&] {
+    received = ferry::shuffle({{grouped.keys, output.keys}, {grouped.prices, output.prices}}, counts, gpus);
+  });
+
+  bool right = true;
+  std::vector<key> all;
+  for (std::size_t i = 0; i < members; ++i) {
+    std::printf("member %zu has received %zu rows\n", i, received[i]);
+    std::vector<key> own_keys(received[i]);
+    std::vector<double> own_prices(received[i]);
+    ferry::copy(output.keys.shard(i).first(received[i]), own_keys, gpus.stream(i));
+    ferry::copy(output.prices.shard(i).first(received[i]), own_prices, gpus.stream(i));
+    right &= std::ranges::all_of(own_keys, [&](key each) { return each % members == i; }) &&
+             std::ranges::equal(own_keys, own_prices);
+    all.insert(all.end(), own_keys.begin(), own_keys.end());
+  }
+  std::ranges::sort(all);
+  std::ranges::sort(keys);
+  return right && all == keys;
+}
+
+int main(int argc, char** argv) {
+  return example::run(argc, argv, "Sends each of `size` rows to the GPU that its key belongs to.",
+                      example::simulated ? 1 << 16 : 1 << 24, repartition);
+}

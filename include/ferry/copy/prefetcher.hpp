@@ -1,0 +1,106 @@
+#pragma once
+
+#include <ferry/copy/copy.hpp>
+#include <ferry/memory/device_buffer.hpp>
+#include <ferry/runtime/event.hpp>
+
+#include <vector>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE {
+
+struct prefetcher_options {
+  std::size_t depth = 2;  ///< How many batches may be pushed and not yet popped. It holds one slot more.
+};
+
+/// Uploads batches into a ring of device slots, on a stream of its own, while the consumer's stream works on earlier
+/// ones. Move-only, and for one thread at a time. The consumer's stream and the engine must outlive it.
+/// The destructor waits for the uploads and for the GPU.
+template <class T>
+class prefetcher {
+ public:
+  /// For batches of up to `capacity` elements.
+  prefetcher(std::size_t capacity, stream_ref consumer, prefetcher_options options = {}, engine& via = default_engine())
+      : consumer_{consumer}, via_{&via}, uploads_{consumer.device()} {
+    if (options.depth == 0 || options.depth > most_depth)
+      detail::reject("depth is ", options.depth, ", but must be from 1 to ", most_depth);
+    const device gpu = consumer.device();
+    while (slots_.size() <= options.depth) slots_.push_back({{capacity, gpu}, event{gpu}, event{gpu}});
+  }
+  /// The stream would be gone at once.
+  template <detail::temporary_stream Stream, class... Rest>
+  prefetcher(std::size_t, Stream&&, Rest&&...) = delete;
+
+  prefetcher(prefetcher&&) noexcept = default;
+  prefetcher& operator=(prefetcher&&) noexcept = default;
+
+  /// The batches that have been pushed and not yet popped.
+  [[nodiscard]] std::size_t size() const noexcept { return pushed_ - popped_; }
+  [[nodiscard]] bool empty() const noexcept { return size() == 0; }
+  [[nodiscard]] bool full() const noexcept { return size() + 1 >= slots_.size(); }
+
+  /// Queues the upload of `batch`, which may be anywhere, and must stay as it is until `pop` has returned it.
+  /// Throws `std::logic_error` if the ring is `full`, and `std::invalid_argument` for a batch that is too large.
+  template <memory_range Batch>
+  void push(Batch&& batch) {
+    if constexpr (detail::check_outlive_call<Batch>()) queue(batch, std::nullopt);
+  }
+
+  /// The same for a batch that earlier work on `producer` writes.
+  template <memory_range Batch>
+  void push(Batch&& batch, stream_ref producer) {
+    if constexpr (detail::check_outlive_call<Batch>()) queue(batch, producer);
+  }
+
+  /// Sleeps until the oldest batch has arrived, and returns its slot. That is for the work which the consumer's stream
+  /// is given before the next `pop`. Throws `std::logic_error` if the ring is `empty`.
+  [[nodiscard]] std::span<T> pop() {
+    if (empty() || slots_.empty()) throw std::logic_error{"ferry: the prefetcher has no batch to pop"};
+    detail::bind(consumer_).refuse_capture("a prefetcher's pop");
+    if (popped_ != 0) slot_of(popped_ - 1).read.record(consumer_);
+    slot& oldest = slot_of(popped_);
+    static_cast<void>(oldest.filled.sync_for(std::chrono::duration<double>::max()));
+    ++popped_;
+    return oldest.memory.subspan(0, oldest.size);
+  }
+
+ private:
+  static constexpr std::size_t most_depth = 1024;
+
+  struct slot {
+    device_buffer<T> memory;
+    event filled;
+    event read;
+    std::size_t size = 0;
+  };
+
+  slot& slot_of(std::size_t turn) { return slots_[turn % slots_.size()]; }
+
+  template <class Batch>
+  void queue(Batch& batch, std::optional<stream_ref> producer) {
+    if (full()) throw std::logic_error{"ferry: the prefetcher is full: pop a batch first"};
+    slot& next = slot_of(pushed_);
+    const std::size_t size = detail::bytes_of(batch, "the batch").size() / sizeof(T);
+    if (size > next.memory.size())
+      detail::reject("the batch has ", size, " elements, but a slot holds ", next.memory.size());
+    if (producer) detail::bind(*producer).refuse_capture("a prefetcher's push"), uploads_.wait(*producer);
+    uploads_.wait(next.read);
+    ferry::copy_async(batch, next.memory.subspan(0, size), uploads_, *via_);
+    try {
+      next.filled.record(uploads_);
+    } catch (...) {
+      detail::clean_up_quietly([&] { uploads_.sync(); });  // the caller may now free the batch
+      throw;
+    }
+    next.size = size;
+    ++pushed_;
+  }
+
+  stream_ref consumer_;
+  engine* via_;
+  stream uploads_;
+  std::vector<slot> slots_;  // freeing their memory waits for the GPU
+  std::size_t pushed_ = 0;
+  std::size_t popped_ = 0;
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE

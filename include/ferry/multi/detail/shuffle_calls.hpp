@@ -1,0 +1,104 @@
+#pragma once
+
+#include <ferry/copy/detail/index_list.hpp>
+#include <ferry/multi/shuffle_column.hpp>
+
+// What a shuffle calls, as plain C++, so that `ferry::compiled` can hold the bodies.
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+struct shuffle_counts {
+  index_list list;                   // with `rows`, only their type
+  const shard_list* rows = nullptr;  // one for each sender
+};
+
+FERRY_DETAIL_API std::vector<std::size_t> shuffle_columns(std::span<const shuffle_column> columns,
+                                                          const shuffle_counts& counts, const collective_call& call);
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/multi/detail/pair_blocks.hpp>
+#include <ferry/multi/scatter.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// A column whose shards have been checked against the group.
+struct placed_column {
+  placed_column(const shuffle_column& given, const group& gpus)
+      : src{given.list_src_(given.src_, "the source", gpus)},
+        dst{given.list_dst_(given.dst_, "the destination", gpus)},
+        element_bytes{given.element_bytes_} {}
+
+  void require_room(const block_sizes& blocks) const {
+    for (std::size_t i = 0; i < blocks.members; ++i) {
+      src.require_room(i, blocks.sent(i, blocks.members), element_bytes, "are to be sent from it");
+      dst.require_room(i, blocks.received(i, blocks.members), element_bytes, "are sent to it");
+    }
+  }
+
+  shard_list src;
+  shard_list dst;
+  std::size_t element_bytes;
+};
+
+inline std::vector<std::size_t> read_counts(const shuffle_counts& given, const collective_call& call) {
+  const std::size_t members = call.gpus.size();
+  index_list list = given.list;
+  if (given.rows == nullptr) require_count_for_each_pair(list.size, members);
+  list.size = members * members;
+  const std::size_t bytes = list.size * list.element_bytes;
+  std::vector<std::size_t> counts(list.size);
+  std::vector<std::byte> fetched(bytes);
+  if (given.rows != nullptr) {
+    for (std::size_t i = 0; i < members; ++i)
+      given.rows->require_size(i, bytes / members, list.element_bytes, "members are sent to");
+    move_shards(sharding::gather, fetched, *given.rows, list.element_bytes,
+                {call.gpus, call.via, completion::finished});
+    list.data = fetched.data();
+  } else if (require_addressable(list.data, bytes, "the list of counts");
+             allocation_of(list.data, bytes).kind != memory_kind::pageable) {
+    for (const bound_stream& member : streams_of(call.gpus))
+      member.refuse_capture("a shuffle that must wait for its counts");
+    call.gpus.sync();
+    copy_bytes({static_cast<const std::byte*>(list.data), fetched.data(), bytes},
+               {call.gpus.stream(0), completion::finished}, call.via);
+    list.data = fetched.data();
+  }
+  list.widen(list, counts.data());
+  for (std::size_t i = 0; list.is_signed && i < counts.size(); ++i) {
+    if (const auto count = static_cast<std::ptrdiff_t>(counts[i]); count < 0)
+      reject("the count from member ", i / members, " to member ", i % members, " is ", count);
+  }
+  return counts;
+}
+
+FERRY_DETAIL_API std::vector<std::size_t> shuffle_columns(std::span<const shuffle_column> columns,
+                                                          const shuffle_counts& counts, const collective_call& call) {
+  const std::size_t members = streams_of(call.gpus).size();
+  const std::vector<std::size_t> rows = read_counts(counts, call);
+  const auto sizes_of = [&](std::size_t element_bytes) { return block_sizes{rows, 0, members, element_bytes}; };
+  std::vector<placed_column> placed;
+  placed.reserve(columns.size());
+  for (const shuffle_column& given : columns) {
+    naming("column", placed.size(), [&] {
+      const placed_column& added = placed.emplace_back(given, call.gpus);
+      added.require_room(sizes_of(added.element_bytes));
+      added.dst.require_no_overlap();
+      for (const placed_column& other : placed) {
+        require_apart(other.src, added.dst);
+        if (&other != &added) require_apart(added.src, other.dst), require_apart(other.dst, added.dst);
+      }
+    });
+  }
+  std::vector<std::size_t> received(members);
+  for (std::size_t i = 0; i < members; ++i) received[i] = sizes_of(1).received(i, members);
+
+  exchange<flat_leg> copies{call};
+  for (const placed_column& each : placed) add_blocks(copies, each.src, each.dst, sizes_of(each.element_bytes));
+  copies.run();
+  return received;
+}
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#endif

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ferry/multi/detail/shards.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE {
+
+namespace detail {
+struct placed_column;
+}  // namespace detail
+
+/// One column of a shuffle: the shards that its rows are sent from, and those that they arrive in. It refers to both.
+class shuffle_column {
+ public:
+  template <sharded_range Src, sharded_range Dst>
+  shuffle_column(Src&& src, Dst&& dst) : src_{&src}, dst_{&dst} {
+    using from = detail::shard_element_t<Src>;
+    using to = detail::shard_element_t<Dst>;
+    constexpr bool named = std::is_lvalue_reference_v<Src> && std::is_lvalue_reference_v<Dst>;
+    static_assert(named, "ferry: a column refers to its shards, so they must not be temporaries");
+    if constexpr (named && detail::check_elements<from, to>()) {
+      element_bytes_ = detail::common_element_size<from, to>;
+      list_src_ = list<std::remove_reference_t<Src>>;
+      list_dst_ = list<std::remove_reference_t<Dst>>;
+    }
+  }
+
+ private:
+  friend detail::placed_column;
+  using lister = detail::shard_list (*)(const void* shards, const char* role, const group& gpus);
+
+  template <class Shards>
+  static detail::shard_list list(const void* shards, const char* role, const group& gpus) {
+    return {*static_cast<Shards*>(const_cast<void*>(shards)), role, gpus};
+  }
+
+  const void* src_;
+  const void* dst_;
+  lister list_src_ = nullptr;
+  lister list_dst_ = nullptr;
+  std::size_t element_bytes_ = 1;
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE
