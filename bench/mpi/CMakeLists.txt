@@ -3,7 +3,7 @@ if(NOT MPI_CXX_FOUND)
   return()
 endif()
 
-add_executable(ferry_mpi_bench mpi_bench.cpp)
+add_executable(ferry_mpi_bench mpi_bench.cpp halo_step.cu)
 target_link_libraries(ferry_mpi_bench PRIVATE bench_support)
 ferry_link_mpi(ferry_mpi_bench)
 

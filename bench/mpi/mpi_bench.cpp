@@ -4,6 +4,7 @@
 #include <cstring>
 #include <iostream>
 
+#include "halo_step.hpp"
 #include "lockstep.hpp"
 
 namespace ferry::bench {
@@ -147,6 +148,8 @@ int run_all(int argc, char** argv) {
   cases.add("scatter/staged/16MiB", [&] { return collective(r, pattern::scatter); });
   cases.add("gather/staged/16MiB", [&] { return collective(r, pattern::gather); });
   cases.add("all_to_all/staged/16MiB", [&] { return collective(r, pattern::all_to_all); });
+  for (const int side : {64, 256})
+    cases.add("halo/8x" + std::to_string(side) + "^3", [&r, side] { return halo_step(r.automatic, r.on, side); });
   add_case("pinned_memory", [&](row& result) {
     const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / MiB; };
     result.figure("pinned", mebibytes(default_engine().staging_bytes(r.on.device())), "MiB",
