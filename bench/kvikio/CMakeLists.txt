@@ -9,7 +9,7 @@ target_link_libraries(bench_kvikio PRIVATE bench_support)
 if(FERRY_KVIKIO_INCLUDE_DIR AND FERRY_KVIKIO_LIBRARY AND FERRY_RAPIDS_LOGGER_LIBRARY)
   target_include_directories(bench_kvikio SYSTEM PRIVATE "${FERRY_KVIKIO_INCLUDE_DIR}" "${FERRY_KVIKIO_INCLUDE_DIR}/rapids"
                                                          "${FERRY_RAPIDS_LOGGER_INCLUDE_DIR}")
-  target_compile_definitions(bench_kvikio PRIVATE FERRY_BENCH_HAS_KVIKIO KVIKIO_CUFILE_FOUND KVIKIO_CUFILE_VERSION_API_FOUND)
+  target_compile_definitions(bench_kvikio PRIVATE FERRY_BENCH_HAS_KVIKIO)
   # Only KvikIO needs the second, and its own search path does not lead there.
   target_link_libraries(bench_kvikio PRIVATE "${FERRY_KVIKIO_LIBRARY}" -Wl,--no-as-needed "${FERRY_RAPIDS_LOGGER_LIBRARY}")
 endif()

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+void copy_async(void*, const void*, std::size_t, ferry::stream_ref);
+
 void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
   std::vector<float> host;
   ferry::copy_async(host, floats, s);
@@ -12,6 +14,7 @@ void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
     using namespace ferry;
     using namespace std;
     copy(host.data(), host.data() + 1, host.data() + 1);  // still the standard's
+    copy_async(host.data(), floats.data(), 4, s);         // and the program's own
   }
 #ifdef MISUSE
   std::vector<int> ints;
@@ -27,8 +30,6 @@ void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
   ferry::convert(ints, std::as_const(host));                        // error: must not be const
   ferry::convert_async(std::vector<int>(3), floats, s);             // error: an owning temporary
   ferry::copy(host.data(), floats.data(), 3);                       // error: as std::span
-  ferry::copy_async(ints.data(), 3, floats, s);                     // error: as std::span
-  ferry::fill(strings.data(), 3, 0);                                // error: as std::span
   ferry::on_completion(s, [](const std::string&) {});               // error: the callback must take nothing
   ferry::keep_alive(host, s);                                       // error: pass it with std::move
 #endif

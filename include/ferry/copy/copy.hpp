@@ -49,18 +49,26 @@ void copy_async(Src&& src, Dst&& dst, stream_ref src_stream, stream_ref dst_stre
   detail::copy_ranges<Src, Dst>(src, dst, {src_stream, dst_stream}, via);
 }
 
-/// Says what to write in place of a pointer and a count.
-template <class First, class Second, class... Rest>
-  requires detail::names_pointer<First, Second, Rest...>
-void copy(First&&, Second&&, Rest&&...) {
-  detail::refuse_pointer<First>();
+// These say what to write in place of a pointer and a count.
+template <class Never = void>
+void copy(detail::pointer_argument, detail::any_argument, detail::any_argument = {}, detail::any_argument = {},
+          detail::any_argument = {}) {
+  detail::refuse_pointer<Never>();
 }
-
-/// Says what to write in place of a pointer and a count.
-template <class First, class Second, class... Rest>
-  requires detail::names_pointer<First, Second, Rest...>
-void copy_async(First&&, Second&&, Rest&&...) {
-  detail::refuse_pointer<First>();
+template <class Never = void>
+void copy(detail::range_argument, detail::pointer_argument, detail::any_argument = {}, detail::any_argument = {},
+          detail::any_argument = {}) {
+  detail::refuse_pointer<Never>();
+}
+template <class Never = void>
+void copy_async(detail::pointer_argument, detail::any_argument, detail::any_argument = {}, detail::any_argument = {},
+                detail::any_argument = {}) {
+  detail::refuse_pointer<Never>();
+}
+template <class Never = void>
+void copy_async(detail::range_argument, detail::pointer_argument, detail::any_argument = {}, detail::any_argument = {},
+                detail::any_argument = {}) {
+  detail::refuse_pointer<Never>();
 }
 
 /// The route that a copy would take, and why. Like a copy, it enables and tests a peer link that is not yet known.

@@ -43,16 +43,16 @@ void fill_async(Range&& range, const detail::typed_element_t<Range>& value, stre
   detail::fill_range(std::forward<Range>(range), value, {stream, detail::completion::queued}, via);
 }
 
-/// Says what to write in place of a pointer and a count.
-template <detail::raw_pointer Pointer, detail::count_like Count, class... Rest>
-void fill(Pointer&&, Count, Rest&&...) {
-  detail::refuse_pointer<Pointer>();
+// These say what to write in place of a pointer and a count.
+template <class Never = void>
+void fill(detail::pointer_argument, detail::any_argument, detail::any_argument = {}, detail::any_argument = {},
+          detail::any_argument = {}) {
+  detail::refuse_pointer<Never>();
 }
-
-/// Says what to write in place of a pointer and a count.
-template <detail::raw_pointer Pointer, detail::count_like Count, class... Rest>
-void fill_async(Pointer&&, Count, Rest&&...) {
-  detail::refuse_pointer<Pointer>();
+template <class Never = void>
+void fill_async(detail::pointer_argument, detail::any_argument, detail::any_argument = {}, detail::any_argument = {},
+                detail::any_argument = {}) {
+  detail::refuse_pointer<Never>();
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -239,6 +239,30 @@ TEST_CASE("a pool in granules moves directly behind a busy stream, with no worke
   CHECK(c.via.staging_bytes(device{0}) > 127 * MiB);
 }
 
+#ifdef FERRY_SIMULATED
+TEST_CASE(
+    "with no workers, each pending list has a window of its own, so it needs no host function and waits for no other") {
+  need_independent_streams();
+  layered_cache c{{{storage::pinned}, {storage::plain}, {}}, 1, 20'000, 4};
+  const memory others{{storage::plain}, 6 * c.layer_bytes};
+  const group stalled{std::vector(6, device{0})};
+  ferry::copy_blocks(c.layers, c.from, c.to, c.options, c.s, c.via);
+  sim::reset_counters();
+  std::deque<gate> gates;
+  for (std::size_t i = 0; i < stalled.size(); ++i) {
+    gates.emplace_back(stalled.stream(i));
+    const block_layer layer{c.src, others.subspan(i * c.layer_bytes, c.layer_bytes)};
+    for (int call = 0; call < 2; ++call)
+      ferry::copy_blocks_async(layer, c.from, c.to, c.options, stalled.stream(i), c.via);
+  }
+  gate busy{c.s};
+  ferry::copy_blocks_async(c.layers, c.from, c.to, c.options, c.s, c.via);
+  busy.open();
+  CHECK(c.s.sync_for(std::chrono::seconds{4}));
+  CHECK(sim::read_counters().calls("cudaLaunchHostFunc") == 0);
+}
+#endif
+
 TEST_CASE("pieces, layers and indices may be braced lists, and a layer may stand alone") {
   need_gpus();
   const std::array from{1, 2, 3, 4};

@@ -102,6 +102,7 @@ inline void run_indexed(const block_copy& copy, const bound_order& order, const 
   }
   const auto describe = [&](const batch_lease& lease) {
     add_indexed_layers(lease.plan(), lease.indices(), copy, indexed);
+    if (request.routes == nullptr) require_events_of(copy.last_stream, copy.options.layer_done);
     // The lists' GPU is involved too, even if it holds neither end.
     if (order.streams().empty() && request.routes == nullptr) {
       const bound_stream own{context_of(indexed.gpu), default_stream(order.zero)};
@@ -128,13 +129,12 @@ FERRY_DETAIL_API void copy_layers(std::span<const block_layer> layers, const ind
   bound_order order{request.when};
   order.last_carries = !options.layer_done.empty();
   const bound_stream last = order.streams().empty() ? bound_stream{} : order.streams().back();
-  // Only recording an event tells whose it is, so the first is tried before anything is queued.
-  for (cudaEvent_t each : options.layer_done) {
-    if (each == nullptr || request.routes != nullptr) continue;
-    record_event(each, last);
-    if (from.size != 0) break;
+  if (from.size == 0) {
+    for (cudaEvent_t each : options.layer_done) {
+      if (each != nullptr) record_event(each, last);
+    }
+    return;
   }
-  if (from.size == 0) return;
   const block_copy copy{layers,
                         from,
                         to,
@@ -143,8 +143,10 @@ FERRY_DETAIL_API void copy_layers(std::span<const block_layer> layers, const ind
                         gpu_of(to, "the list of destination indices"),
                         last};
   if (copy.from_gpu || copy.to_gpu) return run_indexed(copy, order, request);
-  run_batch(request, order, options.max_sms,
-            [&](const batch_lease& lease) { add_layers(lease.plan(), lease.indices(), copy); });
+  run_batch(request, order, options.max_sms, [&](const batch_lease& lease) {
+    add_layers(lease.plan(), lease.indices(), copy);
+    if (request.routes == nullptr) require_events_of(last, options.layer_done);
+  });
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

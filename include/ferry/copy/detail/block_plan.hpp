@@ -24,7 +24,7 @@ struct block_copy {
   const block_options& options;    // with its strides
   std::optional<device> from_gpu;  // that holds the list
   std::optional<device> to_gpu;
-  context owner_of_events;
+  bound_stream last_stream;  // whose GPU the events belong to
 };
 
 /// Of the blocks that `list` names in one end of a layer.
@@ -42,7 +42,7 @@ inline batch_group& group_for_layer(batch_plan& plan, const allocation& from, co
   batch_group& group = plan.group_for(from, to, "layer", layer);
   const block_options& options = copy.options;
   if (!options.layer_done.empty())
-    group.add_event(byte_count(copy.from.size, options.block_bytes), options.layer_done[layer], copy.owner_of_events);
+    group.add_event(byte_count(copy.from.size, options.block_bytes), options.layer_done[layer], copy.last_stream);
   return group;
 }
 

@@ -27,20 +27,28 @@ constexpr bool check_outlive_call() {
   return outlive;
 }
 
-template <class T>
-concept raw_pointer = std::is_pointer_v<std::remove_cvref_t<T>>;
-template <class T>
-concept count_like = std::integral<std::remove_cvref_t<T>>;
+// The parameters of the overloads that only say what to write in place of a pointer. Each takes a conversion, so that
+// any function of the program's own, or of the standard library, is preferred.
+// NOLINTBEGIN(bugprone-forwarding-reference-overload)
+struct pointer_argument {
+  template <class Pointer>
+    requires std::is_pointer_v<std::remove_cvref_t<Pointer>>
+  pointer_argument(Pointer&&) {}
+};
+struct range_argument {
+  template <memory_range Range>
+  range_argument(Range&&) {}
+};
+struct any_argument {
+  any_argument() = default;
+  template <class Any>
+  any_argument(Any&&) {}
+};
+// NOLINTEND(bugprone-forwarding-reference-overload)
 
-/// The arguments of a call in the manner of `cudaMemcpy`, but of none that `std::copy` takes.
-template <class First, class Second, class... Rest>
-concept names_pointer = (raw_pointer<First> && (count_like<Second> || memory_range<Second>)) ||
-                        (memory_range<First> && raw_pointer<Second>) ||
-                        (raw_pointer<First> && raw_pointer<Second> && (count_like<Rest> || ...));
-
-template <class Pointer>
+template <class Never>
 consteval void refuse_pointer() {
-  static_assert(sizeof(Pointer) == 0, "ferry: pass a pointer and its count as std::span{pointer, count}");
+  static_assert(!std::is_void_v<Never>, "ferry: pass a pointer and its count as std::span{pointer, count}");
 }
 
 /// Runs `check`, and puts `what` and `number` ahead of the message if that rejects an argument.

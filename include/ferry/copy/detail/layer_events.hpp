@@ -3,13 +3,23 @@
 #include <ferry/runtime/detail/bound_stream.hpp>
 #include <ferry/runtime/detail/function_ref.hpp>
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline void record_event(cudaEvent_t event, const bound_stream& on) {
   const pushed_context pushed{on.handle};
-  const cudaError_t status = cudaEventRecord(event, on.stream);
+  on.check(cudaEventRecord(event, on.stream), "recording an event of layer_done");
+}
+
+/// Only recording an event tells whose it is. Trying all would double their cost, so the first stands for them.
+inline void require_events_of(const bound_stream& on, std::span<const cudaEvent_t> events) {
+  const auto first = std::find_if(events.begin(), events.end(), [](cudaEvent_t each) { return each != nullptr; });
+  if (first == events.end() || on.capturing()) return;
+  const pushed_context pushed{on.handle};
+  const cudaError_t status = cudaEventRecord(*first, on.stream);
   if (status == cudaErrorInvalidResourceHandle)
     forget_error(), reject("an event of layer_done does not belong to ", on.gpu);
   on.check(status, "cudaEventRecord");

@@ -44,6 +44,8 @@ inline void require_end_on_cpu(const address_range& range) {
 inline bool is_registered_in_place(const allocation& pinned) {
   if (pinned.kind != memory_kind::pinned || pinned.made != origin::plain || !pinned.read.cpu) return false;
   if (own_pinned_memory().around(pinned.inside)) return false;
+  if (pinned.write.gpus.empty() || guarded_memory().around(pinned.inside))
+    return true;  // only a registration is read-only
   const context_scope scope{context{pinned.maker}};
   void* const data = reinterpret_cast<void*>(pinned.inside);
   const cudaError_t status = cudaHostRegister(data, 1, cudaHostRegisterDefault);

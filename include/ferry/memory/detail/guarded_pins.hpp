@@ -12,6 +12,17 @@
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 struct pin {
+  pin(std::uintptr_t first, std::uintptr_t past, registration made)
+      : begin{reinterpret_cast<const void*>(first)}, end{past}, registered{std::move(made)} {
+    guarded_memory().remember(begin, past - first, device{no_gpu});
+  }
+  pin(const pin&) = delete;
+  pin& operator=(const pin&) = delete;
+  ~pin() {
+    if (!process::forked) guarded_memory().forget(begin);
+  }
+
+  const void* begin;
   std::uintptr_t end;
   registration registered;
 };
@@ -45,7 +56,7 @@ class guarded_pins {
         continue;
       }
       const std::uintptr_t until = next ? next_begin : end;
-      taken->pins.emplace_back(at, std::make_shared<pin>(pin{until, register_part(at, until - at)}));
+      taken->pins.emplace_back(at, std::make_shared<pin>(at, until, register_part(at, until - at)));
       by_end_[until] = taken->pins.back();
     }
     return taken;

@@ -55,6 +55,12 @@ FERRY_DETAIL_PER_PROCESS inline known_ranges& graph_memory() {
   return *ranges;
 }
 
+/// The registrations of `pin_guard`s.
+FERRY_DETAIL_PER_PROCESS inline known_ranges& guarded_memory() {
+  static auto* const ranges = new known_ranges;
+  return *ranges;
+}
+
 /// The pinned memory that ferry has mapped and registered itself. Unlike other registered memory, it does not go on
 /// past the registration.
 FERRY_DETAIL_PER_PROCESS inline known_ranges& own_pinned_memory() {

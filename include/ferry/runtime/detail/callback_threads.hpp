@@ -40,12 +40,23 @@ class callback_threads {
   }
 
  private:
+  using clock = std::chrono::steady_clock;
+
+  /// A thread ends after so long without a job.
+  static constexpr std::chrono::seconds idle_time{1};
+
   struct entry {
     entry(const bound_stream& stream, callback function) : run{std::move(function)} {
       if (stream.absent()) return;
       owner = owning_context::of(stream);
       stream_id = stream.stream_id();
       point.emplace(stream).record();
+      recorded = clock::now();
+    }
+
+    /// Threads that share a stream may list their entries in either order.
+    [[nodiscard]] bool follows(const entry& other) const {
+      return stream_id == other.stream_id && made > other.recorded;
     }
 
     bool is_due() try {
@@ -66,6 +77,8 @@ class callback_threads {
     callback run;
     owning_context owner;
     unsigned long long stream_id = 0;
+    clock::time_point made = clock::now();
+    clock::time_point recorded;
     std::optional<marker> point;
     cudaError_t status = cudaSuccess;
   };
@@ -89,8 +102,7 @@ class callback_threads {
 
   void serve() {
     std::unique_lock lock{mutex_};
-    while (true) {
-      job_.wait(lock, [&] { return !watched_ && !waiting_.empty() && !stopping_; });
+    while (job_.wait_for(lock, idle_time, [&] { return !watched_ && !waiting_.empty() && !stopping_; })) {
       std::list<entry> due = watch(lock);
       if (due.empty()) continue;
       --free_threads_;
@@ -101,6 +113,8 @@ class callback_threads {
       lock.lock();
       ++free_threads_;
     }
+    --free_threads_;
+    --threads_;
   }
 
   /// Returns one entry that is due, or none at exit.
@@ -109,8 +123,9 @@ class callback_threads {
     for (watched_ = true; !stopping_; news_.wait_for(lock, last_news_.nap())) {
       unfinished_.clear();
       const auto found = std::find_if(waiting_.begin(), waiting_.end(), [&](entry& each) {
-        if (std::find(unfinished_.begin(), unfinished_.end(), each.stream_id) != unfinished_.end()) return false;
-        return each.is_due() || (unfinished_.push_back(each.stream_id), false);
+        const auto hides = [&](const entry* other) { return each.follows(*other); };
+        if (std::any_of(unfinished_.begin(), unfinished_.end(), hides)) return false;
+        return each.is_due() || (unfinished_.push_back(&each), false);
       });
       if (found == waiting_.end()) continue;
       due.splice(due.end(), waiting_, found);
@@ -134,7 +149,7 @@ class callback_threads {
   std::condition_variable job_;
   std::condition_variable news_;
   std::list<entry> waiting_;
-  std::vector<unsigned long long> unfinished_;  // streams whose later entries need not be asked
+  std::vector<const entry*> unfinished_;  // those that follow one need not be asked
   backoff last_news_;
   int threads_ = 0;
   int free_threads_ = 0;  // that run no function

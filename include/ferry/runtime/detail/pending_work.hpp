@@ -4,6 +4,7 @@
 #include <ferry/runtime/detail/waiting.hpp>
 
 #include <algorithm>
+#include <climits>
 #include <list>
 #include <mutex>
 
@@ -33,8 +34,9 @@ class pending_work {
       const in_use held{&each};
       lock.unlock();
       deadline{}.wait_for([&] { return each.is_over(); });
-      contexts_live = contexts_live && !each.owner.has_ended();
+      const bool ended = each.owner.has_ended();
       lock.lock();
+      if (ended) contexts_live = false, each.turn = ULLONG_MAX;  // which no later wait looks at
     }
     return contexts_live;
   }

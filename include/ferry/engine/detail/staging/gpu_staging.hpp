@@ -53,7 +53,7 @@ class gpu_staging {
     const unsigned long long stream_id = stream.stream_id();
     for (const backoff wait;;) {
       std::unique_lock lock{admission_};
-      survey(stream, direction == flow::on_host ? 0 : hints.sparing ? sparing_memory(bytes) : all_memory, stream_id);
+      survey(stream, direction == flow::on_host ? 0 : hints.sparing ? least_memory : all_memory, stream_id);
       // Threads that start together must not take each other for stalled, or most would get a narrow window.
       const auto now = std::chrono::steady_clock::now();
       for (std::size_t i = 0; i < open_.size(); ++i) {
@@ -61,8 +61,9 @@ class gpu_staging {
         lane.moving |= lane.taken && lane.direction == direction && now < open_[i]->placed_at + spin_time;
       }
       const patience waits_for = hints.caller_waits ? patience_after(wait.waited(), bytes) : patience::none;
-      const placement choice =
-          place(direction, bytes, summaries_, space_for(hints.through, memory_.space()), rotation_, waits_for);
+      placement choice = hints.sparing ? place_apart(bytes, stream) : placement{};
+      if (choice.what == placement::action::retry)
+        choice = place(direction, bytes, summaries_, space_for(hints.through, memory_.space()), rotation_, waits_for);
       if (choice.what == placement::action::retry) {
         lock.unlock();
         if (wait.pause()) static_cast<void>(stream.finished());  // throws if the context has died
@@ -187,9 +188,7 @@ class gpu_staging {
  private:
   static constexpr unsigned long long no_stream = ~0ULL;
   static constexpr std::size_t all_memory = SIZE_MAX;
-
-  /// Room for a few such transfers.
-  static std::size_t sparing_memory(std::size_t bytes) { return std::max(std::bit_ceil(4 * bytes), mebibyte); }
+  static constexpr std::size_t least_memory = mebibyte;
 
   static bool is_finished(const lane_entry* lane) { return lane->finished(); }
 
@@ -212,6 +211,22 @@ class gpu_staging {
                                       !lane->work.has_work_for(team_kind::files),
                             .backlog = lane->end - counter});
     }
+  }
+
+  /// A new window, which a sparing transfer can fill at once. It pins more if need be. A stream gets further ones only
+  /// while that leaves most lanes to others.
+  placement place_apart(std::size_t bytes, const context& where) {
+    const bool has_one =
+        std::any_of(summaries_.begin(), summaries_.end(), [](const lane_summary& lane) { return lane.same_stream; });
+    if (open_.size() >= (has_one ? lane_count / 4 : lane_count)) return {};
+    const std::size_t wanted = wanted_window(flow::upload, bytes);
+    for (std::size_t before = 0; before != memory_.space().bytes;
+         memory_.pin(where, before + std::max(before, wanted))) {
+      before = memory_.space().bytes;
+      const placement gap = widest_gap(summaries_, memory_.space(), wanted);
+      if (gap.window_bytes >= wanted) return {placement::action::open, 0, gap.offset, wanted};
+    }
+    return {};
   }
 
   lane_entry& open(const placement& where) {

@@ -40,8 +40,8 @@ class open_file : public std::enable_shared_from_this<open_file> {
   [[nodiscard]] std::uint64_t size() const { return size_; }
   /// The same after a look at the file.
   std::uint64_t present_size() { return grow_to(size_of(io_.handle(), path_)); }
-  /// Nobody else can make a replacement grow.
-  bool holds(std::uint64_t end) { return end <= size() || (!replacing_ && end <= present_size()); }
+  /// Nobody else can make a replacement grow before it is committed.
+  bool holds(std::uint64_t end) { return end <= size() || (!(replacing_ && writable_) && end <= present_size()); }
 
   /// Throws `std::invalid_argument` unless a transfer may use it in this way.
   void require_usable(access use, bool past_end) const {
