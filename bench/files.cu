@@ -124,7 +124,7 @@ void tensors(row& out) {
   std::vector<piece> pieces;
   std::vector<std::size_t> offsets{8};
   for (std::size_t i = 0; i < 700; ++i) {
-    const std::size_t bytes = (256 + random() % 256) << (2 + i % 14);
+    const std::size_t bytes = (256 + random() % 256) << (1 + i % 14);
     pieces.push_back(
         {in.range<std::uint8_t>(offsets.back(), bytes).data(), loaded.emplace_back(bytes, w.gpu).data(), bytes});
     offsets.push_back(offsets.back() + bytes);
