@@ -119,7 +119,7 @@ void tensors(row& out) {
   const scratch_path data;
   write_all(descriptor::open(data.path, O_WRONLY | O_CREAT | O_EXCL), w.pinned_src);
   const file in{data.path};
-  std::mt19937 random{1};
+  std::mt19937 random{in.size()};
   std::vector<device_buffer<std::uint8_t>> loaded;
   std::vector<piece> pieces;
   std::vector<std::size_t> offsets{8};

@@ -24,7 +24,7 @@ class kv_cache {
   explicit kv_cache(byte_span host) : on_gpu_{host.size(), w_.gpu} {
     std::iota(from_.begin(), from_.end(), 0);
     to_ = from_;
-    std::mt19937 random{1};
+    std::mt19937 random{host.size()};
     for (std::vector<int>* each : {&from_, &to_}) std::ranges::shuffle(*each, random);
     for (std::size_t layer = 0; layer < host.size() / layer_bytes; ++layer) {
       const byte_span src = host.subspan(layer * layer_bytes, layer_bytes);

@@ -38,7 +38,7 @@ bool repartition(std::size_t rows) {
   const ferry::group gpus{ferry::devices()};
   const auto members = static_cast<unsigned int>(gpus.size());
   std::vector<key> keys(rows);
-  std::ranges::generate(keys, std::mt19937{1});
+  std::ranges::generate(keys, std::mt19937{rows});
   const std::vector<double> prices(keys.begin(), keys.end());
 
   // How many rows a member gets is not known beforehand, so it has room to spare.

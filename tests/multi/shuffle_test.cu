@@ -15,7 +15,8 @@ struct numbered_column {
 
   explicit numbered_column(const group& gpus) : src(gpus.size() * room, gpus), dst(gpus.size() * room, gpus) {
     std::vector<T> values(src.size());
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(100 * (i / room) + i % room);
+    for (std::size_t member = 0; member < gpus.size(); ++member)
+      std::iota(values.data() + member * room, values.data() + (member + 1) * room, static_cast<T>(100 * member));
     ferry::scatter(values, src, gpus);
     ferry::scatter(std::vector<T>(values.size(), T(-1)), dst, gpus);
   }
@@ -47,7 +48,7 @@ TEST_CASE("a shuffle moves columns of different types by counts that lie anywher
   members.push_back(device{0});
   const group gpus{members};
   const std::size_t n = gpus.size();
-  std::mt19937 random{1};
+  std::mt19937 random{n};
   std::vector<short> counts(n * n);
   std::vector<std::size_t> expected(n);
   for (std::size_t i = 0; i < counts.size(); ++i) expected[i % n] += counts[i] = static_cast<short>(random() % 5);

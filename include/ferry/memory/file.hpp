@@ -136,8 +136,8 @@ FERRY_DETAIL_API file::file(int descriptor) {
   const int flags = fcntl(own.get(), F_GETFL);
   if ((flags & O_APPEND) != 0) detail::reject(name, " is open for appending, so it cannot be written at an offset");
   // The flag would refuse unaligned ends, and clearing it would change the caller's descriptor too.
-  if ((flags & O_DIRECT) != 0 && !(own = detail::descriptor::open(own.link(), flags & O_ACCMODE)))
-    detail::fail_on_file(errno, "open", name);
+  if ((flags & O_DIRECT) != 0) own = detail::descriptor::open(own.link(), flags & O_ACCMODE);
+  if (!own) detail::fail_on_file(errno, "open", name);
   state_ = std::make_shared<detail::open_file>(std::move(own), name);
 }
 

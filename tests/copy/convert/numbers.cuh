@@ -61,7 +61,7 @@ bool is_same_number(T a, T b) {
 template <class T>
 std::vector<T> trial_numbers(std::size_t count) {
   std::vector<T> all(sizeof(T) <= 2 ? std::size_t{1} << 8 * sizeof(T) % 64 : count);
-  std::mt19937_64 random{sizeof(T)};
+  std::mt19937_64 random{all.size()};
   for (std::size_t i = 0; i < all.size(); ++i) {
     std::uint64_t bits = i;
     if constexpr (sizeof(T) > 2) {

@@ -87,7 +87,7 @@ TEST_CASE("what is not cached goes around the page cache, at any offset and size
   const scratch_directory dir;
   need_direct_io(dir.add("data", {1}));
   engine via{roomy};
-  std::mt19937 random{1};
+  std::mt19937 random{via.options().staging_bytes};
   for (const place where : {place{storage::plain}, place{storage::pageable}}) {
     for (const std::size_t offset : {0, 1, 4095, 4096, 70001}) {
       const std::size_t size = 2 * MiB + (offset == 4096 ? 0 : random() % (300 * KiB));
@@ -240,6 +240,7 @@ TEST_CASE("each byte of a file is read once, however many GPUs get it") {
   CHECK(seen.cached.exchange(0) == content.size());
 
   std::vector<byte_matrix> parts;
+  parts.reserve(shards.size());
   for (const memory& shard : shards) parts.emplace_back(shard.data(), rows, parts.empty() ? 101 : 100);
   const cuda::std::mdspan matrix{in.range<std::uint8_t>(0, rows * columns).data(), rows, columns};
   ferry::scatter(matrix, parts, gpus, via);

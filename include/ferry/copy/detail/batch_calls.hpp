@@ -88,7 +88,7 @@ inline void require_events_fit(std::span<const cudaEvent_t> events, std::size_t 
   if (events.empty()) return;
   if (events.size() != layers) reject("layer_done has ", events.size(), " events for ", layers, " layers");
   if (!request.when.first && request.routes == nullptr) reject("layer_done needs a stream to record its events on");
-  require_host_list(events.data(), events.size_bytes(), "layer_done");
+  require_host_list(std::as_bytes(events).data(), events.size_bytes(), "layer_done");
 }
 
 /// For a block copy that has a list in device memory.

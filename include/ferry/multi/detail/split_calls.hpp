@@ -32,7 +32,9 @@ inline std::size_t split_axis(const layout& whole, const sharded_layout& shards,
   for (std::size_t i = 0; i < shards.count; ++i) {
     const layout shard = shards.shard_at(i);
     for (std::size_t r = 0; r < whole.rank; ++r) {
-      if (shard.axes()[r].extent == whole.axes()[r].extent || (found = found.value_or(r)) == r) continue;
+      if (shard.axes()[r].extent == whole.axes()[r].extent) continue;
+      found = found.value_or(r);
+      if (*found == r) continue;
       reject("extents differ: ", role, " has ", whole.axes()[r].extent, " along axis ", r, " and shard ", i, " has ",
              shard.axes()[r].extent, ", though the split is along axis ", *found);
     }
