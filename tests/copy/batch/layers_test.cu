@@ -159,6 +159,22 @@ TEST_CASE("lists in device memory work on every route that needs no workers") {
   }
 }
 
+TEST_CASE("with no stream, lists are read after the default stream of their GPU, even if it holds neither end") {
+  need_simulation();
+  need_gpus(2);
+  need_independent_streams();
+  layered_cache c{{{storage::pinned}, {storage::managed}}, 2, 4, 8};
+  const device_guard guard{device{1}};
+  device_buffer<int> from = c.on_gpu<int>({3, 3}, device{1});
+  gate late{nullptr};
+  ferry::fill_async(from, 1, nullptr);
+  const std::jthread opener = open_soon(late);
+  ferry::copy_blocks(c.layers, from, c.to, c.options);
+  c.from = {1, 1};
+  c.expect();
+  CHECK(c.all.as_expected());
+}
+
 TEST_CASE("a graph replays with new indices, and skips and counts those that are out of range") {
   need_gpus();
   layered_cache c{{{storage::pinned}, {storage::plain}}, 3, 300, 64};

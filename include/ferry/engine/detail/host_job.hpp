@@ -39,7 +39,7 @@ struct host_job {
   bool large = false;      // too large for the destination to stay in the cache
   bool untouched = false;  // the destination has no pages yet
   file_ends files{};
-  std::thread::id waiter{};  // as in an `io_failure`
+  const void* transfer = nullptr;  // as in an `io_failure`
 
   /// Writes a run of a destination in memory.
   void write(std::byte* dst, const std::byte* src, std::size_t bytes) const {
@@ -51,12 +51,12 @@ struct host_job {
 
   void read_file(std::byte* dst, const std::byte* src, std::size_t bytes) const {
     const auto address = reinterpret_cast<std::uintptr_t>(src);
-    if (!files.src->read(address, dst, bytes, waiter) && files.dst != nullptr) files.dst->note_unread_source(address);
+    if (!files.src->read(address, dst, bytes, transfer) && files.dst != nullptr) files.dst->note_unread_source(address);
   }
 
   /// `disposable` says that `src` is a slot or a buffer of ferry's.
   void write_file(std::byte* dst, const std::byte* src, std::size_t bytes, bool disposable = true) const {
-    files.dst->write(reinterpret_cast<std::uintptr_t>(dst), src, bytes, disposable, waiter);
+    files.dst->write(reinterpret_cast<std::uintptr_t>(dst), src, bytes, disposable, transfer);
   }
 
   /// Moves a run that lies at `src` and `dst`, or at `slot` in place of the end that is on a GPU.

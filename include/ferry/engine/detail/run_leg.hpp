@@ -21,23 +21,19 @@ inline const char* capture_obstacle(const leg& what, device stream_gpu) {
   return "a transfer that needs a stream of another GPU";
 }
 
-inline host_job job_for(const leg& what, completion returns) {
-  const bool waits = what.how.files && returns != completion::queued;
-  return {.direction = what.how.direction(),
-          .files = what.how.files,
-          .waiter = waits ? std::this_thread::get_id() : std::thread::id{}};
-}
-
-inline void assign_to_cpu(const leg& what, const host_job& job, host_side& work) {
+inline void assign_to_cpu(const leg& what, host_job job, completion returns, host_side& work) {
+  job.files = what.how.files;
+  job.transfer = &work;
   what.assign_to_cpu(job, work);
-  if (job.files)
-    work.hold(job.files, job.files.dst != nullptr ? what.footprint_of(access::write) : footprint{}, what.bytes);
+  if (!job.files) return;
+  work.hold(job.files, job.files.dst != nullptr ? what.footprint_of(access::write) : footprint{}, what.bytes,
+            returns != completion::queued ? std::this_thread::get_id() : std::thread::id{});
 }
 
 /// For a leg within the host that has nothing to wait for.
 inline void run_on_this_thread(const leg& what, completion returns) {
   host_side work;
-  assign_to_cpu(what, job_for(what, returns), work);
+  assign_to_cpu(what, {flow::on_host}, returns, work);
   work(0, what.bytes, nullptr);
 }
 
@@ -100,9 +96,8 @@ inline std::byte* lead_in_target(const leg& what) {
 
 /// The workers take the end that is on the host, or both.
 inline void run_on_workers(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
-  host_job job = job_for(what, returns);
-  job.large = what.bytes >= cached_download_bytes;
-  if (job.large && job.direction != flow::upload && job.files.dst == nullptr) {
+  host_job job{what.how.direction(), what.bytes >= cached_download_bytes};
+  if (job.large && job.direction != flow::upload && what.how.files.dst == nullptr) {
     const std::span<std::byte> sample = what.sample_of_destination();
     job.untouched = !sample.empty() && looks_untouched(sample.data(), sample.size());
   }
@@ -115,7 +110,7 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
                                .lead_in_target = lead_in_target(what),
                                .through = medium_of(what),
                                .told = &what};
-  const auto assign = [&](host_side& work) { assign_to_cpu(what, job, work); };
+  const auto assign = [&](host_side& work) { assign_to_cpu(what, job, returns, work); };
   if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
     what.prepared_for(local, [&](const leg& here) {

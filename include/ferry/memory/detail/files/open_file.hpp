@@ -56,8 +56,7 @@ class open_file : public std::enable_shared_from_this<open_file> {
 
   // For the thread that queues a transfer.
 
-  /// Workers have been given `work` to do, in any unit.
-  void expect(access use, std::size_t work) { unfinished_[static_cast<std::size_t>(use)] += work; }
+  void begin_transfer(access use) { ++unfinished_[static_cast<std::size_t>(use)]; }
   void expect_end_at(std::uintptr_t address) { grow_to(address - address_of(0)); }
   /// A call that writes it has thrown, so what it holds is unknown.
   void note_cut_short() noexcept { failures_.note_reported({cut_short, ECANCELED}); }
@@ -67,25 +66,29 @@ class open_file : public std::enable_shared_from_this<open_file> {
     if (const std::optional<io_failure> failure = failures_.take()) failure->raise(path_);
   }
 
-  // For workers. `waiter` is as in an `io_failure`.
+  // For workers. `transfer` is as in an `io_failure`.
 
   /// Sets what cannot be read to 0xff, and returns whether there was none.
-  bool read(std::uintptr_t address, std::byte* dst, std::size_t bytes, std::thread::id waiter) noexcept {
+  bool read(std::uintptr_t address, std::byte* dst, std::size_t bytes, const void* transfer) noexcept {
     const io_result got = io_.read(offset_at(address), dst, bytes);
     if (got.error == 0) return true;
     std::memset(dst + got.bytes, 0xff, bytes - got.bytes);
-    failures_.note({"read", got.error, offset_at(address) + got.bytes, waiter});
+    failures_.note({"read", got.error, offset_at(address) + got.bytes, transfer});
     return false;
   }
 
   void write(std::uintptr_t address, const std::byte* src, std::size_t bytes, bool disposable,
-             std::thread::id waiter) noexcept {
+             const void* transfer) noexcept {
     const io_result put = io_.write(offset_at(address), src, bytes, disposable);
-    if (put.error != 0) failures_.note({"write", put.error, offset_at(address) + put.bytes, waiter});
+    if (put.error != 0) failures_.note({"write", put.error, offset_at(address) + put.bytes, transfer});
   }
 
   void reserve(std::uintptr_t address, std::size_t bytes) const { io_.reserve(offset_at(address), bytes); }
-  void note_done(access use, std::size_t work) { unfinished_[static_cast<std::size_t>(use)] -= work; }
+  /// Unless it is `whole`, it has been given up.
+  void end_transfer(access use, const void* transfer, std::thread::id waiter, bool whole) noexcept {
+    failures_.end(transfer, waiter);
+    if (whole) --unfinished_[static_cast<std::size_t>(use)];
+  }
   void note_unread_source(std::uintptr_t address) {
     failures_.note_reported({"read the source of", EIO, offset_at(address)});
   }
