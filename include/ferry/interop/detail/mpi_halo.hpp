@@ -2,6 +2,7 @@
 
 #include <ferry/interop/mpi/communicator.hpp>
 #include <ferry/multi/detail/halo_network.hpp>
+#include <ferry/runtime/detail/opaque.hpp>
 
 #include <numeric>
 
