@@ -30,6 +30,7 @@ function(_ferry_add_simulated_runtime source_dir)
   # The time of the calls goes into memcpy and system calls, so more optimisation would only slow the build.
   _ferry_add_simulator_folder(ferry_simulated_runtime "" -Og)
   _ferry_add_simulator_folder(ferry_simulated_runtime threads -O2)
+  _ferry_add_simulator_folder(ferry_simulated_runtime timing -O1)
   target_compile_definitions(ferry_simulated_runtime PRIVATE "FERRY_SIM_ADDR2LINE=\"${CMAKE_ADDR2LINE}\"")
 
   add_executable(ferry_sim_rewriter EXCLUDE_FROM_ALL "${source_dir}/rewriter/main.cpp")

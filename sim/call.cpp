@@ -9,6 +9,7 @@
 
 #include "memory.hpp"
 #include "queue.hpp"
+#include "recorder.hpp"
 
 namespace ferry::sim::detail {
 
@@ -45,6 +46,7 @@ void start_machine() {
   make_contexts();
   add_managed_variables();
   start_scheduler();
+  ferry::detail::leg_observer::current = observe_leg;
   pthread_atfork(nullptr, nullptr, [] { current_phase = phase::forked; });
   on_exit(finish_process, nullptr);
   current_phase = phase::running;
@@ -81,6 +83,7 @@ cudaError_t run_call(std::string_view name, unsigned traits, const void* body, v
   if (this_thread.id == 0) this_thread.id = static_cast<std::uint64_t>(gettid()) | (m.last_id << 32);
 
   ++m.calls[name];
+  if (recording != nullptr) recording->called();
   if (!chosen().shape.has_driver && (traits & no_driver) == 0) return cudaErrorInsufficientDriver;
   const cudaError_t planned = take_planned_failure(name, traits);
   if (planned != cudaSuccess && (traits & releases) == 0) return planned;

@@ -29,6 +29,9 @@ inline bool is_host(const located& range) {
 
 inline bool is_device(const located& range) { return range.memory && range.memory->on_device(); }
 
+/// Copies a run, and leaves without pages what has none in the source.
+void copy_sparsely(const located& to, const located& from, std::size_t bytes);
+
 /// Whether it has mappings on the host and on a GPU.
 bool is_mixed(const located& range);
 

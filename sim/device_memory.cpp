@@ -49,7 +49,7 @@ void wait_until_unused(const allocation& memory) {
     return &c == bound_context() || protection_for(c, memory) != PROT_NONE;
   };
   std::vector<marker> pending = finished_in(has_it_mapped);
-  for (const stream_ptr& s : the_queues().busy) {
+  for (const stream_ptr& s : streams_at_work()) {
     if (has_it_mapped(*s->owner) || std::any_of(s->queue.begin(), s->queue.end(), uses_it)) pending.push_back(tail(s));
   }
   wait_for(pending);

@@ -26,7 +26,7 @@ cudaError_t allocate_pinned(const char* call, void** result, std::size_t size, u
 // Every context has host memory mapped.
 void release_when_all_is_idle(const allocation_ptr& memory) {
   std::vector<marker> pending = finished_in([](const context&) { return true; });
-  for (const stream_ptr& s : the_queues().busy) pending.push_back(tail(s));
+  for (const stream_ptr& s : streams_at_work()) pending.push_back(tail(s));
   wait_for(pending);
   release(memory);
 }

@@ -43,6 +43,10 @@ void run_kernel(const context& user, const bound_kernel& kernel) {
     const scoped_flag checked{this_thread.in_runtime, in_trial()};
     kernel.run();
   };
+  if (wanted_traffic != nullptr) {
+    std::unique_lock lock{the_machine().mutex};
+    *wanted_traffic = measure_traffic(user, [&] { run_with_tags({}); }, lock);
+  }
   if (chosen().shape.reads_pageable_memory) return run_with_tags({});
   std::unique_lock lock{the_machine().mutex};
   std::vector<const void*> pageable = kernel.pointer_arguments;

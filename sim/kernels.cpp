@@ -77,9 +77,20 @@ cudaError_t launch_kernel(const char* call, bound_kernel* kernel) {
     load_variables(*s->owner);
     check_bound(owned->config.blockDim, owned->entry);
     check_dynamic_shared(*s->owner, *owned);
+    step load;
+    for (const auto& [from, to, bytes] : std::exchange(this_thread.copies, {})) {
+      load.crossings.push_back({from, to, bytes});
+      load.bytes += bytes;
+    }
+    const auto run = [owned, user = s->owner, ways = load.crossings] {
+      run_kernel(*user, *owned);
+      for (const crossing& way : ways) count_traffic(way);
+    };
     submit(s, {.kind = work_kind::kernel,
-               .run = [owned, user = s->owner] { run_kernel(*user, *owned); },
-               .source = checker->origin_of_call(owned->entry)});
+               .run = run,
+               .source = checker->origin_of_call(owned->entry),
+               .load = load,
+               .load_is_unknown = !this_thread.launches_for_copies});
   });
 }
 

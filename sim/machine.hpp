@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <atomic>
+#include <ferry/engine/detail/leg_observer.hpp>
 #include <ferry/sim/node.hpp>
 #include <mutex>
 #include <string>
@@ -83,7 +84,9 @@ struct thread_state {
   bool not_ready = false;
   bool per_thread_default = false;
   bool in_host_function = false;
-  bool in_runtime = false;  ///< Rather than in the program's code, so the race checker looks away
+  bool in_runtime = false;           ///< Rather than in the program's code, so the race checker looks away
+  bool launches_for_copies = false;  ///< Its kernels stand for copies of a collective, and the next one for these
+  std::span<const ferry::detail::observed_copy> copies{};
 };
 
 inline constinit thread_local thread_state this_thread;
@@ -111,6 +114,11 @@ T look_up(const std::map<Handle, T>& table, Handle handle, cudaError_t otherwise
   require(found != table.end(), otherwise);
   return found->second;
 }
+
+void observe_leg(const ferry::detail::observed_leg* leg) noexcept;
+
+/// Adds to the bytes of a link. Takes the lock.
+void count_traffic(const crossing& way);
 
 // Contexts.
 

@@ -180,6 +180,9 @@ struct bound_kernel;
 /// Inside a kernel_window, and without the lock.
 void run_kernel(const context& user, const bound_kernel& kernel);
 
+/// If set, where the kernel that this thread runs next is to leave what it moves over links.
+inline constinit thread_local std::vector<crossing>* wanted_traffic = nullptr;
+
 // Explaining a trap.
 
 /// The GPU whose kernel this thread is running, or -1.

@@ -15,6 +15,8 @@
 #include <string_view>
 #include <vector>
 
+#include "timing/steps.hpp"
+
 namespace ferry::sim::detail {
 
 using clock = std::chrono::steady_clock;
@@ -57,6 +59,14 @@ struct work {
   std::vector<allocation_ptr> touches{};
   std::string_view call{};
   std::shared_ptr<const origin> source{};
+
+  // For the model of time.
+  step load{};  ///< What it moves
+  bool load_is_unknown = false;
+  std::shared_ptr<std::vector<crossing>> traffic{};  ///< Where such a kernel is to leave what it has moved
+  const void* flag = nullptr;                        ///< That it writes `flag_value` to, or waits for
+  std::uint64_t flag_value = 0;
+  std::function<bool(std::uint64_t)> flag_satisfies{};
 };
 
 struct operation {

@@ -1,5 +1,6 @@
 // The named nodes, and the settings that the environment gives.
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <stdexcept>
@@ -20,6 +21,71 @@ void connect_all(node& shape, int first, int end) {
   for (int a = first; a < end; ++a) {
     for (int b = a + 1; b < end; ++b) shape.connect(a, b);
   }
+}
+
+node hgx_h100(std::string_view name) {
+  constexpr double switch_speed = 384e9;
+  node shape = unconnected(name, 8, 2);
+  connect_all(shape, 0, 8);
+  for (link_description& link : shape.links) link.speed = switch_speed;
+  for (gpu_description& gpu : shape.gpus) {
+    gpu.host_link_speed = 55.4e9;
+    gpu.peer_port_speed = switch_speed;
+    gpu.memory_speed = 1400e9;
+  }
+  shape.host.cores = 96;
+  return shape;
+}
+
+constexpr double v100_link_speed = 24.26e9;
+
+node cube_mesh(std::string_view name) {
+  node shape = unconnected(name, 8, 2);
+  connect_all(shape, 0, 4);
+  connect_all(shape, 4, 8);
+  for (int gpu = 0; gpu < 4; ++gpu) shape.connect(gpu, gpu + 4);
+  for (link_description& link : shape.links) {
+    link.speed = v100_link_speed;
+    link.latency = 9e-6;  // 12 µs with the host's part
+  }
+  for (gpu_description& gpu : shape.gpus) {
+    gpu.host_link_speed = 13e9;
+    gpu.peer_port_speed = 6 * v100_link_speed;
+    gpu.memory_speed = 390e9;
+  }
+  shape.host.cores = 40;
+  return shape;
+}
+
+node dgx1(std::string_view name) {
+  constexpr std::pair<int, int> doubled[] = {{0, 3}, {0, 4}, {1, 2}, {1, 5}, {2, 3}, {4, 7}, {5, 6}, {6, 7}};
+  node shape = cube_mesh(name);
+  for (link_description& link : shape.links) {
+    const bool is_double = std::ranges::count(doubled, std::pair<int, int>{std::minmax(link.from, link.to)}) != 0;
+    link.rank = is_double ? 0 : 1;
+    link.speed *= is_double ? 2 : 1;
+  }
+  for (gpu_description& gpu : shape.gpus) gpu.copy_engines = 6;
+  return shape;
+}
+
+void require_possible_speeds(const node& shape) {
+  const auto require = [](bool holds, const char* what) {
+    if (!holds) throw std::invalid_argument{detail::text("use_node: ", what)};
+  };
+  for (const gpu_description& gpu : shape.gpus) {
+    require(gpu.host_link_speed > 0 && gpu.memory_speed > 0,
+            "a GPU's host_link_speed and memory_speed must be positive");
+    require(gpu.peer_port_speed >= 0, "a GPU's peer_port_speed must not be negative");
+  }
+  for (const link_description& link : shape.links) {
+    require(link.speed > 0 && link.latency >= 0, "a link's speed must be positive, and its latency not negative");
+  }
+  const host_description& h = shape.host;
+  require(h.cores > 0 && h.thread_speed > 0 && h.staging_speed > 0 && h.memory_speed > 0,
+          "the host's cores and speeds must be positive");
+  require(h.launch_time >= 0 && h.event_time >= 0 && h.query_time >= 0 && h.start_latency >= 0,
+          "the host's times must not be negative");
 }
 
 [[noreturn]] void reject_setting(const std::string& message) {
@@ -59,18 +125,9 @@ node named_node(std::string_view name) {
   if (name == "pcie2") return unconnected(name, 2, 1);
   if (name == "pcie4") return unconnected(name, 4, 2).connect(0, 1).connect(2, 3);
   if (name == "lying2") return unconnected(name, 2, 1).connect(0, 1, 0, true);
-  if (name == "nvlink8") {
-    node shape = unconnected(name, 8, 2);
-    connect_all(shape, 0, 8);
-    return shape;
-  }
-  if (name == "mesh8") {
-    node shape = unconnected(name, 8, 2);
-    connect_all(shape, 0, 4);
-    connect_all(shape, 4, 8);
-    for (int gpu = 0; gpu < 4; ++gpu) shape.connect(gpu, gpu + 4);
-    return shape;
-  }
+  if (name == "nvlink8") return hgx_h100(name);
+  if (name == "mesh8") return cube_mesh(name);
+  if (name == "dgx1") return dgx1(name);
   if (name == "crowded10") {
     node shape = unconnected(name, 10, 1);
     connect_all(shape, 0, 10);
@@ -84,7 +141,7 @@ node named_node(std::string_view name) {
     return shape;
   }
   throw std::invalid_argument{detail::text(
-      "there is no node '", name, "'; choose single, bare2, pcie2, pcie4, nvlink8, mesh8, lying2 or crowded10")};
+      "there is no node '", name, "'; choose single, bare2, pcie2, pcie4, nvlink8, dgx1, mesh8, lying2 or crowded10")};
 }
 
 void use_node(node description) {
@@ -96,6 +153,7 @@ void use_node(node description) {
                                                " does not join two of ", count, " GPUs")};
     }
   }
+  require_possible_speeds(description);
   detail::machine& m = detail::the_machine();
   const std::lock_guard lock{m.mutex};
   if (detail::current_phase != detail::phase::unused) throw std::logic_error{"use_node: CUDA is already in use"};

@@ -27,8 +27,10 @@ cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attribute, i
     require(from != to, cudaErrorInvalidDevice);
     if (attribute == cudaDevP2PAttrPerformanceRank) {
       out(value) = link != nullptr ? link->rank : 0;
-    } else if (attribute == cudaDevP2PAttrAccessSupported || attribute == cudaDevP2PAttrNativeAtomicSupported) {
+    } else if (attribute == cudaDevP2PAttrAccessSupported) {
       out(value) = link != nullptr ? 1 : 0;
+    } else if (attribute == cudaDevP2PAttrNativeAtomicSupported) {  // NVLink has them, and PCIe does not
+      out(value) = link != nullptr && chosen().shape.gpus[from].peer_port_speed > 0 ? 1 : 0;
     } else {
       not_modelled(text("peer attribute ", static_cast<int>(attribute)));
     }

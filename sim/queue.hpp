@@ -49,6 +49,12 @@ inline queues& the_queues() { return immortal<queues>(); }
 
 // Submitting and waiting.
 
+/// An H100 blocked its caller after this many copies behind a waiting stream.
+inline constexpr std::size_t queue_depth = 1019;
+
+/// The streams that may have work left, now or in modelled time.
+std::vector<stream_ptr> streams_at_work();
+
 /// Queues `task`, or adds it to the stream's capture. Blocks while the stream is full.
 marker submit(const stream_ptr& s, work task, std::vector<marker> after = {});
 

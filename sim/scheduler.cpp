@@ -98,6 +98,7 @@ void start_first(const stream_ptr& s, held_lock& lock) {
       break;
     case work_kind::kernel: {
       const kernel_window window{c};
+      wanted_traffic = op.task.traffic.get();
       run_unlocked(op, lock);
     }
   }

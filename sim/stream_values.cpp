@@ -38,7 +38,12 @@ work wait_value(const stream& s, CUdeviceptr address, Word wanted, unsigned flag
   const auto run = [flag = word.memory->base + word.memory->offset_of(pointer_at(address))] {
     checker->await_flag(flag);
   };
-  return {.run = run, .gate = gate, .gate_address = pointer_at(address), .touches = {word.memory}};
+  return {.run = run,
+          .gate = gate,
+          .gate_address = pointer_at(address),
+          .touches = {word.memory},
+          .flag = word.bytes,
+          .flag_satisfies = [=](std::uint64_t value) { return satisfies(static_cast<Word>(value), wanted, flags); }};
 }
 
 template <class Word>
@@ -51,7 +56,7 @@ work write_value(const stream& s, CUdeviceptr address, Word value, unsigned flag
     checker->raise_flag(flag);
     if (!lost) __atomic_store_n(reinterpret_cast<Word*>(word.bytes), value, __ATOMIC_RELEASE);
   };
-  return {.run = run, .signals_host = true, .touches = {word.memory}};
+  return {.run = run, .signals_host = true, .touches = {word.memory}, .flag = word.bytes, .flag_value = value};
 }
 
 work batch_entry(const stream& s, const CUstreamBatchMemOpParams& entry) {

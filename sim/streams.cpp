@@ -4,6 +4,7 @@
 #include "capture.hpp"
 #include "memory.hpp"
 #include "queue.hpp"
+#include "recorder.hpp"
 
 namespace ferry::sim::detail {
 
@@ -132,7 +133,10 @@ CUresult cuStreamSynchronize(CUstream handle) {
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t handle) {
-  return runtime_call(__func__, [&] { query(pending_in(stream_to_observe(handle))); });
+  return runtime_call(__func__, [&] {
+    const std::vector<marker> pending = pending_in(stream_to_observe(handle));
+    recording != nullptr && recording->hides(pending) ? answer_not_ready() : static_cast<void>(query(pending));
+  });
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void* data) {

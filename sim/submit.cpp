@@ -5,16 +5,14 @@
 #include "capture.hpp"
 #include "memory.hpp"
 #include "queue.hpp"
+#include "recorder.hpp"
 
 namespace ferry::sim::detail {
 namespace {
 
-// An H100 blocked its caller after this many copies behind a waiting stream.
-constexpr std::size_t queue_depth = 1019;
-
 void add_blocking_streams(const context& c, std::vector<marker>& markers) {
   markers.push_back(settled(c.past_of_blocking));
-  for (const stream_ptr& other : the_queues().busy) {
+  for (const stream_ptr& other : streams_at_work()) {
     if (other->owner == &c && other->kind == stream_kind::blocking) markers.push_back(tail(other));
   }
 }
@@ -24,9 +22,26 @@ void wake_scheduler_for_held_work() {
   if (!q.waiters.empty() || release_time() < q.sleeping_until) q.wake_scheduler.notify_one();
 }
 
+void pass(const std::vector<marker>& targets, bool blocked) {
+  if (recording != nullptr) recording->waited(targets, blocked);
+  stall_for(targets);
+  for (const marker& m : targets) checker->observe(m.past);
+}
+
 }  // namespace
 
+std::vector<stream_ptr> streams_at_work() {
+  std::vector<stream_ptr> all = the_queues().busy;
+  if (recording != nullptr) {
+    std::ranges::copy_if(recording->streams(), std::back_inserter(all), [](const stream_ptr& s) {
+      return s->queue.empty() && s->owner->active && s->owner->fault == cudaSuccess;
+    });
+  }
+  return all;
+}
+
 marker enqueue(const stream_ptr& s, work task, std::vector<marker> after) {
+  if (recording != nullptr) recording->queued(s, task, after);
   queues& q = the_queues();
   q.last_submit = clock::now();
   if (q.released == q.submitted) q.held_since = q.last_submit;
@@ -59,18 +74,15 @@ marker submit(const stream_ptr& s, work task, std::vector<marker> after) {
   require_alive(c);
   if (s->kind == stream_kind::legacy) add_blocking_streams(c, after);
   if (s->kind == stream_kind::blocking && c.legacy) after.push_back(tail(c.legacy));
-  after.push_back(c.barrier.reached() ? settled(c.barrier.past) : c.barrier);
+  after.push_back(c.barrier.reached() && recording == nullptr ? settled(c.barrier.past) : c.barrier);
   return enqueue(s, std::move(task), std::move(after));
 }
 
-void wait_for(const std::vector<marker>& targets) {
-  stall_for(targets);
-  for (const marker& m : targets) checker->observe(m.past);
-}
+void wait_for(const std::vector<marker>& targets) { pass(targets, true); }
 
 bool query(const std::vector<marker>& targets) {
   const bool ready = std::ranges::all_of(targets, &marker::reached);
-  ready ? wait_for(targets) : answer_not_ready();
+  ready ? pass(targets, false) : answer_not_ready();
   return ready;
 }
 
@@ -96,7 +108,7 @@ std::vector<marker> pending_in(const stream_ptr& s) {
 
 std::vector<marker> pending_in(const context& c) {
   std::vector<marker> markers{settled(c.past)};
-  for (const stream_ptr& s : the_queues().busy) {
+  for (const stream_ptr& s : streams_at_work()) {
     if (s->owner == &c || s->owner->home == &c) markers.push_back(tail(s));
   }
   return markers;
@@ -116,6 +128,7 @@ void drain(const context& c) { wait_for(pending_in(c)); }
 
 void answer_not_ready() {
   this_thread.not_ready = true;
+  if (recording != nullptr) recording->polled();
   the_queues().last_query = clock::now();
   wake_scheduler_for_held_work();
 }

@@ -5,10 +5,12 @@
 #include <climits>
 #include <cstring>
 #include <ferry/sim/counters.hpp>
+#include <optional>
 
 #include "capture.hpp"
 #include "copy_ends.hpp"
 #include "queue.hpp"
+#include "recorder.hpp"
 
 namespace ferry::sim::detail {
 namespace {
@@ -57,11 +59,13 @@ bool is_lead_in(const copy_request& request) {
          request.from.row_pitch == lead_in::src_pitch && request.to.row_pitch == lead_in::dst_pitch;
 }
 
-void count_traffic(const path& p, std::size_t bytes) {
-  const std::lock_guard lock{the_machine().mutex};
-  auto& links = the_machine().link_bytes;
-  links[{p.from, p.through_host ? host : p.to}] += bytes;
-  if (p.through_host) links[{host, p.to}] += bytes;
+step load_of(const path& p, std::size_t bytes, int copier, bool by_cpu) {
+  step load{.bytes = bytes, .crossings = {{p.from, p.through_host ? host : p.to, bytes}}};
+  if (p.through_host) load.crossings.push_back({host, p.to, bytes});
+  load.relayed_by_driver = p.through_host;
+  if (p.from != p.to) load.engine_gpu = copier == p.to || p.from == host ? p.to : p.from;
+  if (by_cpu) load.cpu = {&this_thread, 1};
+  return load;
 }
 
 // Reads the source now, into memory of its own.
@@ -73,6 +77,11 @@ std::shared_ptr<std::byte[]> stage(pitched& from, extent size) {
 }
 
 }  // namespace
+
+void count_traffic(const crossing& way) {
+  const std::lock_guard lock{the_machine().mutex};
+  the_machine().link_bytes[{way.from, way.to}] += way.bytes;
+}
 
 pitched rows(const void* start, std::size_t pitch, extent size) {
   require(size.width <= pitch && (pitch <= INT_MAX || size.height <= 1), cudaErrorInvalidPitchValue);
@@ -102,12 +111,17 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
     if (style == call_style::blocking) wait_for(pending_in(s));
     staged = stage(source, size);
   }
-  task.run = [call = this_thread.call, target, source, size, staged, request,
-              p = path_between(to, from, s->owner->gpu)] {
+  const path p = path_between(to, from, s->owner->gpu);
+  const bool by_cpu = !to.memory || !from.memory || (is_host(to) && is_host(from));
+  if (!is_lead_in(request)) task.load = load_of(p, size.bytes(), s->owner->gpu, by_cpu);
+  std::optional<copy_ends> sparse;
+  if (recording != nullptr && !staged && size.bytes() == size.width && to.memory != from.memory) sparse = {to, from};
+  task.run = [call = this_thread.call, target, source, size, staged, request, p, sparse, ways = task.load.crossings] {
     if (!staged) report_rows(request.from, size, access_kind::read);
     report_rows(request.to, size, access_kind::write);
-    if (!p.loses_data) copy_rows(call, target, source, size);
-    if (!is_lead_in(request)) count_traffic(p, size.bytes());
+    if (!p.loses_data)
+      sparse ? copy_sparsely(sparse->to, sparse->from, size.width) : copy_rows(call, target, source, size);
+    for (const crossing& way : ways) count_traffic(way);
   };
   const marker done = submit(s, std::move(task));
 
@@ -116,6 +130,8 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   if (always_waits || (style == call_style::blocking && host_can_see)) {
     wait_for({done});
     require_alive(*s->owner);
+  } else if (staged && recording != nullptr) {
+    recording->waited({&done, 1}, true);  // the driver stages on the calling thread
   }
 }
 
@@ -136,7 +152,11 @@ void fill(pitched to, extent size, std::uint32_t value, std::size_t value_size, 
       }
     }
   };
-  const marker done = submit(s, {.kind = work_kind::transfer, .run = run, .touches = range.parts});
+  const int gpu = s->owner->gpu;
+  const path p{gpu, range.memory->on_host() ? host : is_device(range) ? range.memory->gpu : gpu};
+  const marker done = submit(
+      s,
+      {.kind = work_kind::transfer, .run = run, .touches = range.parts, .load = load_of(p, size.bytes(), gpu, false)});
   if (style == call_style::blocking && !is_device(range)) wait_for({done});
 }
 

@@ -21,7 +21,8 @@ class counters {
   [[nodiscard]] std::uint64_t total_calls() const;
 
   /// Bytes that finished copies have moved between two GPUs, within one, or to or from `host`. A copy between GPUs
-  /// that has no peer access to use counts on the two host links. What kernels read and write is not counted.
+  /// that has no peer access to use counts on the two host links. What kernels read and write is not counted,
+  /// except where those of a collective stand for its copies.
   [[nodiscard]] std::uint64_t link_bytes(int from, int to) const;
 
  private:

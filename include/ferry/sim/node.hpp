@@ -6,6 +6,9 @@
 #include <string_view>
 #include <vector>
 
+// Speeds are in bytes a second, each way, and times in seconds. They matter only to `modelled_time`, and their defaults
+// are those of PCIe 4.
+
 namespace ferry::sim {
 
 /// One simulated GPU.
@@ -14,6 +17,9 @@ struct gpu_description {
   std::size_t memory_bytes = std::size_t{16} << 30;  ///< Costs host memory only as it is allocated
   int copy_engines = 3;
   int peer_slots = std::numeric_limits<int>::max();  ///< A peer takes one at both ends, in either or both directions
+  double host_link_speed = 26e9;
+  double peer_port_speed = 0;   ///< Of all its peer links together. 0: they go over its host link, as on PCIe
+  double memory_speed = 700e9;  ///< Of a copy within it
 };
 
 /// One direction of a peer link.
@@ -22,6 +28,20 @@ struct link_description {
   int to = 0;
   int rank = 0;        ///< cudaDevP2PAttrPerformanceRank: lower is faster
   bool lying = false;  ///< Access is reported and enabled, and then writes are lost
+  double speed = 26.3e9;
+  double latency = 0;  ///< Of a copy or a kernel that crosses it, if that is more than the host's `start_latency`
+};
+
+/// The CPUs, their memory, and the driver.
+struct host_description {
+  int cores = 16;                ///< An engine that names no `threads` stages with all but one
+  double thread_speed = 9.6e9;   ///< Of one thread that stages pageable memory
+  double staging_speed = 125e9;  ///< Of all together: a staged byte crosses the memory bus three times
+  double memory_speed = 750e9;   ///< Of all GPUs' reads and writes of pinned memory together
+  double launch_time = 2.5e-6;   ///< For a thread to queue a copy or a kernel
+  double event_time = 1e-6;      ///< To queue anything else
+  double query_time = 0.1e-6;    ///< For every call, whether or not it queues anything
+  double start_latency = 5e-6;   ///< From a stream's reaching a copy or a kernel to its first byte
 };
 
 /// A machine to simulate: `node{.gpus = {{}, {.numa_node = 1}}}.connect(0, 1)`.
@@ -39,6 +59,7 @@ struct node {
   bool has_managed_memory = true;            ///< cudaMallocManaged
   bool reads_pageable_memory = false;        ///< Kernels may touch it, and async copies reach it in stream order
   bool allocations_touch = false;            ///< Allocations of whole pages lie end to end, with no guard page between
+  host_description host{};
 
   /// Makes two GPUs peers, in both directions.
   node& connect(int a, int b, int rank = 0, bool lying = false) {
@@ -52,7 +73,7 @@ struct node {
 node named_node(std::string_view name);
 
 /// Simulates `description`, whatever FERRY_SIM_NODE says. Throws std::logic_error after the first CUDA call, and
-/// std::invalid_argument if there is no GPU or a link does not join two of them.
+/// std::invalid_argument if there is no GPU, a link does not join two of them, or a speed or a time is impossible.
 void use_node(node description);
 
 const node& current_node();

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <ferry/sim/counters.hpp>
 #include <ferry/sim/node.hpp>
+#include <ferry/sim/timing.hpp>
 #include <string_view>
 
 namespace ferry::sim {

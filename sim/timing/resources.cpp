@@ -1,0 +1,133 @@
+#include "resources.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "../report.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+// The driver's own copy between GPUs through the host ran at 37 to 38 GB/s over links of 55.4.
+constexpr double driver_relay_share = 0.68;
+
+}  // namespace
+
+const link_description* resources::link(int from, int to) const {
+  const auto found =
+      std::ranges::find_if(shape_.links, [&](const link_description& l) { return l.from == from && l.to == to; });
+  return found == shape_.links.end() ? nullptr : &*found;
+}
+
+double resources::latency_of(const step& what) const {
+  if (what.kind != step_kind::copy && what.kind != step_kind::kernel) return what.delay;
+  double latency = shape_.host.start_latency;
+  for (const crossing& way : what.crossings) {
+    if (const link_description* const used = link(way.from, way.to)) latency = std::max(latency, used->latency);
+  }
+  return latency;
+}
+
+void resources::add(flow& to, key resource, double seconds) {
+  const std::size_t number = numbers_.try_emplace(resource, numbers_.size()).first->second;
+  loads_.resize(numbers_.size());
+  loads_[number] += seconds;
+  const auto known = std::ranges::find(to.demands, number, &demand::resource);
+  known == to.demands.end() ? to.demands.push_back({number, seconds}) : void(known->seconds += seconds);
+}
+
+void resources::add_crossing(flow& to, const crossing& way, bool staged) {
+  const auto bytes = static_cast<double>(way.bytes);
+  if (way.from == way.to) {
+    if (way.from != host) add(to, {part::gpu_memory, way.from, 0}, bytes / shape_.gpus[way.from].memory_speed);
+  } else if (way.from == host || way.to == host) {
+    const int gpu = std::max(way.from, way.to);
+    add(to, {way.to == host ? part::host_link_down : part::host_link_up, gpu, 0},
+        bytes / shape_.gpus[gpu].host_link_speed);
+    if (!staged) add(to, {part::host_memory, 0, 0}, bytes / shape_.host.memory_speed);
+  } else if (const link_description* const used = link(way.from, way.to)) {
+    const auto add_end = [&](int gpu, part port, part host_link) {
+      const double port_speed = shape_.gpus[gpu].peer_port_speed;
+      add(to, {port_speed > 0 ? port : host_link, gpu, 0}, bytes / (port_speed > 0 ? port_speed : used->speed));
+    };
+    add(to, {part::link, way.from, way.to}, bytes / used->speed);
+    add_end(way.from, part::port_out, part::host_link_down);
+    add_end(way.to, part::port_in, part::host_link_up);
+  } else {
+    add_crossing(to, {way.from, host, way.bytes}, staged);
+    add_crossing(to, {host, way.to, way.bytes}, staged);
+  }
+}
+
+flow resources::flow_of(const step& what, std::size_t index) {
+  flow made{.step = index, .bytes = static_cast<double>(what.bytes), .top_speed = std::numeric_limits<double>::max()};
+  const bool staged = what.cpu.count != 0;
+  for (const crossing& way : what.crossings) {
+    add_crossing(made, way, staged);
+    if (!what.relayed_by_driver) continue;
+    const double link_speed = shape_.gpus[std::max(way.from, way.to)].host_link_speed;
+    made.top_speed = std::min(made.top_speed, driver_relay_share * link_speed);
+  }
+  if (staged) {
+    const int team = teams_.try_emplace(what.cpu.owner, static_cast<int>(teams_.size())).first->second;
+    add(made, {part::threads, team, what.cpu.count}, made.bytes / (what.cpu.count * shape_.host.thread_speed));
+    add(made, {part::host_memory, 0, 0}, made.bytes / shape_.host.staging_speed);
+  }
+  return made;
+}
+
+void resources::share(std::vector<flow>& flows) const {
+  std::vector<double> spare(loads_.size(), 1), wanted(loads_.size());
+  std::vector<flow*> rising;
+  rising.reserve(flows.size());
+  for (flow& each : flows) rising.push_back(&each);
+  while (!rising.empty()) {
+    std::ranges::fill(wanted, 0);
+    for (const flow* each : rising) {
+      for (const demand& d : each->demands) wanted[d.resource] += d.seconds / each->bytes;
+    }
+    double level = std::numeric_limits<double>::max();
+    for (flow* each : rising) {
+      each->speed = each->top_speed;
+      for (const demand& d : each->demands) each->speed = std::min(each->speed, spare[d.resource] / wanted[d.resource]);
+      level = std::min(level, each->speed);
+    }
+    std::erase_if(rising, [&](const flow* each) {
+      if (each->speed > level * (1 + 1e-9)) return false;
+      for (const demand& d : each->demands) spare[d.resource] -= each->speed * d.seconds / each->bytes;
+      return true;
+    });
+  }
+}
+
+std::string resources::name_of(key resource) {
+  const auto [kind, a, b] = resource;
+  switch (kind) {
+    case part::link:
+      return text("the link from GPU ", a, " to GPU ", b);
+    case part::port_out:
+      return text("the peer port out of GPU ", a);
+    case part::port_in:
+      return text("the peer port into GPU ", a);
+    case part::host_link_down:
+      return text("the host link out of GPU ", a);
+    case part::host_link_up:
+      return text("the host link into GPU ", a);
+    case part::gpu_memory:
+      return text("the memory of GPU ", a);
+    case part::host_memory:
+      return "the host's memory";
+    case part::threads:
+      return b == 1 ? "the staging thread" : text("the ", b, " staging threads");
+  }
+  return {};
+}
+
+std::vector<std::pair<std::string, double>> resources::loads() const {
+  std::vector<std::pair<std::string, double>> named;
+  named.reserve(numbers_.size());
+  for (const auto& [resource, number] : numbers_) named.emplace_back(name_of(resource), loads_[number]);
+  return named;
+}
+
+}  // namespace ferry::sim::detail
