@@ -29,7 +29,7 @@ TEST_CASE("a copy that is captured cold replays with new data, or throws with no
       if (two_streams) s.wait(other);
       capture.end();
       const route_kind kind = route_of(src, dst, e).kind;
-      CHECK(captured == (kind == route_kind::direct || kind == route_kind::peer));
+      CHECK(captured == (kind == route_kind::direct || kind == route_kind::peer || kind == route_kind::through_peer));
       CHECK(dst.read() == bytes(100));
       src.write(pattern(100, 2));
       capture.replay();

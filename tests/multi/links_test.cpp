@@ -88,8 +88,9 @@ TEST_CASE("a relay is the best common peer that the program uses already, or els
 
   const stream s{device{0}};
   graph_capture graph{s};
-  check_throws_saying<cuda_error>([&] { copy_async(src, dst, s, e); }, {"relays"});
+  CHECK_THROWS_AS(copy_async(src, dst, s, e), out_of_memory);  // for the graph's own scratch
   graph.end();
+  CHECK(graph.nodes() == 0);
 }
 
 TEST_CASE("a peer whose link loses data does not relay", "[alone]") {

@@ -13,6 +13,7 @@ enum class peer_policy {
 
 struct engine_options {
   static constexpr int max_threads = 256;
+  static constexpr int most_paths = 16;
   static constexpr std::size_t min_staging_bytes = std::size_t{256} << 10;
   static constexpr std::size_t max_staging_bytes = std::size_t{16} << 30;
 
@@ -23,6 +24,8 @@ struct engine_options {
   peer_policy peer = peer_policy::automatic;
   /// Whether its transfers give way to other work: on the link, on the GPU and on the CPU.
   bool background = false;
+  /// A large flat copy may take this many paths at once, by borrowing the links of other GPUs that are in use.
+  int max_paths = 1;
 };
 
 namespace detail {
@@ -35,6 +38,9 @@ inline engine_options validated(const engine_options& options) {
       options.staging_bytes > engine_options::max_staging_bytes) {
     reject("staging_bytes is ", options.staging_bytes, ", but must be from ", engine_options::min_staging_bytes, " to ",
            engine_options::max_staging_bytes);
+  }
+  if (options.max_paths < 1 || options.max_paths > engine_options::most_paths) {
+    reject("max_paths is ", options.max_paths, ", but must be from 1 to ", engine_options::most_paths);
   }
   if (options.peer != peer_policy::automatic && options.peer != peer_policy::staged) {
     reject("peer is ", static_cast<int>(options.peer), ", which is no peer_policy");

@@ -4,6 +4,7 @@
 #include <ferry/memory/location.hpp>
 #include <ferry/memory/memory_kind.hpp>
 
+#include <bitset>
 #include <optional>
 #include <ostream>
 #include <string_view>
@@ -33,11 +34,18 @@ struct route {
   location dst;
   std::string_view reason;        ///< For people; it points at a string literal.
   std::optional<device> relay{};  ///< The GPU in the middle, if `kind` is `through_peer`.
+  std::bitset<64> borrowed{};     ///< Bit `i` is set if a part of the copy also passes through GPU `i`.
+
+  [[nodiscard]] std::size_t paths() const { return kind == route_kind::none ? 0 : 1 + borrowed.count(); }
 
   friend std::ostream& operator<<(std::ostream& out, const route& r) {
     if (r.kind != route_kind::none) out << r.src << " -> " << r.dst << ": ";
     out << r.kind;
     if (r.relay) out << " by " << *r.relay;
+    if (r.borrowed.any()) out << ", on " << r.paths() << " paths, borrowing";
+    for (std::size_t gpu = 0, shown = 0; gpu < r.borrowed.size(); ++gpu) {
+      if (r.borrowed[gpu]) out << (shown++ == 0 ? " " : ", ") << device{static_cast<int>(gpu)};
+    }
     return out << " (" << r.reason << ")";
   }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/multi/detail/collective_kernel.hpp>
 #include <ferry/multi/detail/shards.hpp>
 
 // From every member of a group to every other. Order and errors are as for `scatter`.
@@ -14,6 +15,7 @@ FERRY_DETAIL_API void all_gather_bytes(const shard_list& src, const shard_list& 
 template <class Src, class Dst>
 void all_gather_as(Src& src, Dst& dst, const collective_call& call) {
   if constexpr (check_elements<shard_element_t<Src>, shard_element_t<Dst>>()) {
+    build_collective_kernel(kernel_request<Dst>{});
     all_gather_bytes({src, "the source", call.gpus}, {dst, "the destination", call.gpus},
                      common_element_size<shard_element_t<Src>, shard_element_t<Dst>>, call);
   }
@@ -60,7 +62,7 @@ FERRY_DETAIL_API void all_gather_bytes(const shard_list& src, const shard_list& 
   for (std::size_t step = 1; step <= members; ++step) {
     for (std::size_t from = 0, at = 0; from < members; at += src[from++].size()) {
       const std::size_t to = (from + step) % members;
-      copies.add(from, to, src[from].data(), dst[to].subspan(at, src[from].size()));
+      copies.add(src.placed(from), dst.placed(to).part(at, src[from].size()));
     }
   }
   copies.run();

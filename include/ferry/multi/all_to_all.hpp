@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/multi/detail/collective_kernel.hpp>
 #include <ferry/multi/detail/shards.hpp>
 
 // A block from every member of a group to every other. Order and errors are as for `scatter`.
@@ -16,6 +17,7 @@ FERRY_DETAIL_API void all_to_all_bytes(const shard_list& src, const shard_list& 
 template <class Src, class Dst>
 void all_to_all_as(Src& src, Dst& dst, pair_counts counts, const collective_call& call) {
   if constexpr (check_elements<shard_element_t<Src>, shard_element_t<Dst>>()) {
+    build_collective_kernel(kernel_request<Dst>{});
     all_to_all_bytes({src, "the source", call.gpus}, {dst, "the destination", call.gpus}, counts,
                      common_element_size<shard_element_t<Src>, shard_element_t<Dst>>, call);
   }

@@ -33,6 +33,7 @@ const std::vector<bound_stream>& streams_of(const group& gpus);
 class attachments;
 FERRY_DETAIL_API opaque<attachments> make_attachments();
 attachments& kept_in(const group& gpus);
+FERRY_DETAIL_API void load_collective_kernel(const group& gpus);
 
 }  // namespace detail
 
@@ -45,7 +46,7 @@ class group {
   explicit group(const Devices& gpus) {
     for (const ferry::device gpu : gpus) detail::require_exists(gpu);
     for (const ferry::device gpu : gpus) members_.push_back(detail::bind(owned_.emplace_back(gpu)));
-    require_members();
+    detail::load_collective_kernel(*this);
   }
   group(std::initializer_list<ferry::device> gpus) : group{std::vector<ferry::device>(gpus)} {}
 
@@ -53,11 +54,11 @@ class group {
   template <detail::list_of<stream_ref> Streams, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
   explicit group(const Streams& streams) {
     for (const stream_ref each : streams) members_.push_back(detail::bind(each));
-    require_members();
+    detail::load_collective_kernel(*this);
   }
   group(std::initializer_list<detail::lasting_stream> streams) {
     for (const detail::lasting_stream each : streams) members_.push_back(detail::bind(each.ref));
-    require_members();
+    detail::load_collective_kernel(*this);
   }
 
   /// The streams would be gone at once.
@@ -116,10 +117,15 @@ inline detail::attachments& detail::kept_in(const group& gpus) {
 
 #if FERRY_DETAIL_BODIES
 #include <ferry/engine/detail/attachments.hpp>
+#include <ferry/multi/detail/member_kernels.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 FERRY_DETAIL_API opaque<attachments> make_attachments() { return make_opaque(new attachments); }
+
+FERRY_DETAIL_API void load_collective_kernel(const group& gpus) {
+  kept_in(gpus).attached<member_kernels>().load(streams_of(gpus));
+}
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
 #endif

@@ -97,7 +97,7 @@ FERRY_DETAIL_API void move_shards(sharding way, byte_range whole, const shard_li
            " elements and the ", shards.size(), " shards together ", shards.total_bytes() / element_bytes);
   }
   if (whole.empty()) return;
-  allocation_of(whole.data(), whole.size());
+  const allocation around = allocation_of(whole.data(), whole.size());
   if (scatters) shards.require_no_overlap();
   const auto for_each_part = [&](auto&& visit) {
     for (std::size_t i = 0, at = 0; i < shards.size(); at += shards[i++].size()) {
@@ -111,7 +111,8 @@ FERRY_DETAIL_API void move_shards(sharding way, byte_range whole, const shard_li
 
   exchange<flat_leg> copies{call};
   for_each_part([&](std::size_t i, byte_range part) {
-    scatters ? copies.add(unsharded, i, part.data(), shards[i]) : copies.add(i, unsharded, shards[i].data(), part);
+    const placed_range of_whole{part, unsharded, &around};
+    scatters ? copies.add(of_whole, shards.placed(i)) : copies.add(shards.placed(i), of_whole);
   });
   copies.run();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/memory/detail/list_view.hpp>
+#include <ferry/multi/detail/collective_kernel.cuh>
 #include <ferry/multi/detail/shuffle_calls.hpp>
 
 // An all-to-all of several columns with one set of counts, in rows. The counts are integers of any type: a range in any
@@ -18,6 +19,7 @@ namespace detail {
 template <class Counts>
 std::vector<std::size_t> shuffle_as(std::span<const shuffle_column> columns, const Counts& counts,
                                     const collective_call& call) {
+  build_collective_kernel(kernel_request<Counts>{});
   if constexpr (index_range<Counts>) {
     return shuffle_columns(columns, {counts}, call);
   } else if constexpr (requires { requires index_range<std::remove_cvref_t<shard_t<const Counts>>>; }) {

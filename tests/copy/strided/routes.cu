@@ -56,7 +56,8 @@ TEST_CASE("a captured strided copy replays with new data, or is refused with not
       CHECK(group_graph{on, [&] { ferry::copy_async(job.src(), job.dst(), outside, on.stream(0), via); }}.refused);
       const group_graph graph{on, [&] { ferry::copy_async(job.src(), job.dst(), on.stream(0), via); }};
       const route_kind way = route_of(job.src(), job.dst(), via).kind;
-      CHECK(graph.refused != (way == route_kind::peer || (way == route_kind::direct && src.gpu + dst.gpu == 0)));
+      const bool over_links = way == route_kind::peer || way == route_kind::through_peer;
+      CHECK(graph.refused != (over_links || (way == route_kind::direct && src.gpu + dst.gpu == 0)));
       CHECK(job.untouched());
       job.src_block.write(job.content = pattern(job.content.size(), 9));
       graph.replay();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/batch_lease.hpp>
-#include <ferry/copy/detail/piece_grid.hpp>
+#include <ferry/copy/detail/piece_launch.hpp>
 #include <ferry/engine/detail/executor.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -164,32 +164,12 @@ class batch_leg final : public leg {
   }
 
   void launch(const piece_job& job, const bound_stream& on) const {
-    if (job.part.pieces() <= few_carried) return launch_carrying(call_.kernels.few, job, on);
-    if (table_ == nullptr) return launch_carrying(call_.kernels.carried, job, on);
+    const piece_launcher launcher{how, call_.max_sms, on};
     piece_table table = group_.table();
+    if (job.part.pieces() <= few_carried) return launcher.start_carrying(call_.kernels.few, job, table);
+    if (table_ == nullptr) return launcher.start_carrying(call_.kernels.carried, job, table);
     table.entries = table_;
-    start(call_.kernels.listed, job, on, table, group_.stamp());
-  }
-
-  template <std::size_t Capacity>
-  void launch_carrying(const kernel_handle<carried_table<Capacity>, piece_job>& kernel, const piece_job& job,
-                       const bound_stream& on) const {
-    const table_part& all = job.part;
-    carried_table<Capacity> carried{};
-    for (std::size_t first = all.first; first < all.last; first += Capacity) {
-      const std::size_t count = std::min(Capacity, all.last - first);
-      for (std::size_t i = 0; i < count; ++i) carried.entries[i] = group_.table()[first + i];
-      const std::size_t end = carried.entries[count].offset = group_.table().offset_of(first + count);
-      const table_part part{std::max(all.begin, carried.offset_of(0)), std::min(all.end, end), 0, count};
-      start(kernel, {part, job.src, job.dst}, on, carried);
-    }
-  }
-
-  template <class Kernel, class... Table>
-  void start(const Kernel& kernel, piece_job job, const bound_stream& on, const Table&... table) const {
-    const piece_grid grid = grid_for(job.part, how, call_.max_sms);
-    job.tile = grid.tile;
-    kernel.launch(grid.thread_blocks, piece_block_threads, on, table..., job);
+    launcher.start(call_.kernels.listed, job, table, group_.stamp());
   }
 
   const batch_call& call_;

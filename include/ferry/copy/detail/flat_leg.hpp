@@ -11,10 +11,16 @@ class flat_leg final : public leg {
   flat_leg(const byte_ends& ends, const routing& routed) : leg{routed, ends.bytes}, src_{ends.src}, dst_{ends.dst} {}
   /// Locates and routes ends that are not empty.
   flat_leg(engine_state& engine, const byte_ends& ends) : flat_leg{ends, plan_route(engine, locate(ends))} {}
+  /// The same for a copy that has the links to itself, and so may take several paths.
+  static flat_leg alone(engine_state& engine, const byte_ends& ends) {
+    return {ends, plan_paths(engine, locate(ends), ends.bytes)};
+  }
 
-  /// The `index`th run of `most` bytes. It is empty past the end.
-  [[nodiscard]] flat_leg slice(std::size_t index, std::size_t most) const {
-    const std::size_t offset = std::min(bytes, index * most);
+  /// The `index`th run of `most` bytes.
+  [[nodiscard]] flat_leg slice(std::size_t index, std::size_t most) const { return part(index * most, most); }
+  /// At most `most` bytes from `from` on. It is empty past the end.
+  [[nodiscard]] flat_leg part(std::size_t from, std::size_t most) const {
+    const std::size_t offset = std::min(bytes, from);
     return {{src_ + offset, dst_ + offset, std::min(most, bytes - offset)}, how};
   }
 
@@ -33,7 +39,9 @@ class flat_leg final : public leg {
     });
   }
 
-  void move_on_gpu(const bound_stream& on) const override { queue_copy(dst_, src_, bytes, on, how.seams); }
+  void move_on_gpu(const bound_stream& on) const override {
+    how.plain ? queue_plain_copy(dst_, src_, bytes, on) : queue_copy(dst_, src_, bytes, on, how.seams);
+  }
 
   void move_packed(const packed_slot& slot) const override {
     slot.copy(dst_ + slot.offset, src_ + slot.offset, slot.bytes, 0, how.seams);

@@ -22,17 +22,32 @@ inline void require_proven_holders(engine_state& engine, const allocation& end) 
 }
 
 /// For a transfer that the driver's copies make. They find their own way to any memory.
-inline routing plan_route(engine_state& engine, const used_ends& ends) {
+/// `link` is as for `choose_route`.
+template <class Link>
+routing plan_route(engine_state& engine, const used_ends& ends, Link&& link) {
   require_proven_holders(engine, ends.src);
   require_proven_holders(engine, ends.dst);
-  const auto link = [&] { return engine.links.between(ends.src, ends.dst); };
-  const auto relay = [&] { return find_relay(engine, ends.src, ends.dst); };
+  bool unlinked = false;
+  const auto relay = [&] { return unlinked = true, find_relay(engine, ends.src, ends.dst); };
   return {.path = choose_route(ends.src.where(), ends.dst.where(), engine.options.peer, link, relay),
           .seams = ends.seams(),
           .restricted = ends.restricted(),
           .cpu_may_write = ends.dst.write.cpu,
           .background = engine.options.background,
-          .files = {ends.src.file, ends.dst.file}};
+          .files = {ends.src.file, ends.dst.file},
+          .plain = ends.plain(),
+          .unlinked = unlinked};
+}
+
+inline routing plan_route(engine_state& engine, const used_ends& ends) {
+  return plan_route(engine, ends, [&] { return engine.links.between(ends.src, ends.dst); });
+}
+
+/// For one flat copy, which may borrow other GPUs' links.
+inline routing plan_paths(engine_state& engine, const used_ends& ends, std::size_t bytes) {
+  routing how = plan_route(engine, ends);
+  if (engine.options.max_paths > 1) how.path.borrowed = find_lenders(engine, ends, how, bytes);
+  return how;
 }
 
 /// For a transfer that kernels make, on one of `streams` if possible. They must be able to address both ends, and peer

@@ -17,7 +17,7 @@ FERRY_DETAIL_PER_PROCESS inline void log_route(const route& path) {
   static auto* const printed = new std::vector<route>;
   const auto is_same = [&](const route& other) {
     return other.kind == path.kind && other.src == path.src && other.dst == path.dst && other.relay == path.relay &&
-           other.reason == path.reason;
+           other.borrowed == path.borrowed && other.reason == path.reason;
   };
   const std::scoped_lock lock{mutex};
   if (std::any_of(printed->begin(), printed->end(), is_same)) return;

@@ -19,10 +19,14 @@ struct routing {
   bool cpu_may_write = true;  // the destination, if that is on the host
   bool background = false;    // it gives way to other work
   file_ends files{};
+  bool plain = false;        // as of `used_ends`
+  bool accompanied = false;  // by other copies of its call, which use the links while it starts and ends
+  bool unlinked = false;     // its ends are on GPUs that the driver knows to have no link
 
   /// Whether one GPU reaches both ends, so that its stream does it all.
   [[nodiscard]] bool is_unstaged() const { return path.kind == route_kind::direct || path.kind == route_kind::peer; }
   [[nodiscard]] bool crosses_peer_link() const { return path.kind == route_kind::peer; }
+  [[nodiscard]] bool passes_through_host() const { return path.kind == route_kind::through_host; }
   [[nodiscard]] bool touches_host() const { return path.src.on_host() || path.dst.on_host(); }
   [[nodiscard]] bool within_gpu() const { return path.kind == route_kind::direct && !touches_host(); }
 
@@ -34,8 +38,7 @@ struct routing {
   /// The most thread blocks for a kernel, each of which has `block_bytes` under way at a time. Over the host's link
   /// more would be no faster, and their requests would hold up those of other kernels.
   [[nodiscard]] std::size_t most_thread_blocks(std::size_t block_bytes) const {
-    if (!touches_host() && path.kind != route_kind::through_host)
-      return background ? background_thread_blocks : INT_MAX;
+    if (!touches_host() && !passes_through_host()) return background ? background_thread_blocks : INT_MAX;
     const std::size_t usual = path.dst.on_host() ? writes_in_flight : reads_in_flight;
     return divide_up(background ? background_in_flight : usual, block_bytes);
   }

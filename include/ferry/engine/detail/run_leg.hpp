@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ferry/engine/detail/leg_observer.hpp>
+#include <ferry/engine/detail/peer/several_paths.hpp>
 #include <ferry/engine/detail/planner.hpp>
 #include <ferry/engine/detail/staging/through_host.hpp>
 
@@ -13,7 +15,7 @@ inline bool suits_any_stream(const leg& what) { return !what.how.restricted && w
 
 /// Why a graph that is captured from a stream of `stream_gpu` would not replay the leg; null if it would.
 inline const char* capture_obstacle(const leg& what, device stream_gpu) {
-  if (what.how.path.kind == route_kind::through_peer) return "a transfer that another GPU relays";
+  if (what.how.path.kind == route_kind::through_peer) return nullptr;
   if (what.how.path.kind == route_kind::through_host)
     return "a transfer that is staged between GPUs, through the host,";
   if (!what.how.is_unstaged()) return "a transfer that is staged";
@@ -166,9 +168,9 @@ inline void run_unstaged(engine_state& engine, const leg& what, const bound_stre
 }
 
 /// The short path, which adds a few tenths of a microsecond to the driver's own copy.
-inline void run_direct(const byte_ends& ends, const bound_stream& stream, completion returns) {
+inline void run_direct(const byte_ends& ends, bool plain, const bound_stream& stream, completion returns) {
   const driver_api& api = driver();
-  const pushed_context pushed{stream.handle};
+  const pushed_context pushed = plain ? stream.addressed() : pushed_context{stream.handle};
   api.copy_async(stream.gpu.get(), reinterpret_cast<CUdeviceptr>(ends.dst), reinterpret_cast<CUdeviceptr>(ends.src),
                  ends.bytes, stream.stream);
   if (returns != completion::finished) return;
@@ -176,15 +178,39 @@ inline void run_direct(const byte_ends& ends, const bound_stream& stream, comple
   api.synchronize(stream.gpu.get(), stream.stream);
 }
 
+/// Returns false, with nothing queued, if the leg is to take its own route alone.
+inline bool try_several_paths(engine_state& engine, const leg& what, const bound_stream& stream) {
+  const std::optional<byte_ends> ends = what.contiguous();
+  if (!ends || stream.capturing()) return false;
+  const call_burst burst{stream};
+  several_paths{engine, what, stream}.queue([&](std::size_t bytes) {
+    engine.sides.on(stream, what.how.worker_for(stream.gpu),
+                    [&](const bound_stream& local) { queue_copy(ends->dst, ends->src, bytes, local); });
+  });
+  return true;
+}
+
+/// Between GPUs with no link the driver stages a copy itself, in one call. That is slower for each byte, but a small
+/// copy is over before ferry would have queued its own.
+inline bool try_driver_relay(const leg& what, const bound_stream& stream) {
+  const std::optional<byte_ends> ends = what.contiguous();
+  if (!ends || ends->bytes > most_driver_relay_bytes || !what.how.unlinked || !what.how.plain) return false;
+  if (what.how.worker_for(stream.gpu) != stream.gpu) return false;
+  queue_plain_copy(ends->dst, ends->src, ends->bytes, stream);
+  return true;
+}
+
 inline bool run_on_route(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
   const route& path = what.how.path;
+  if (path.borrowed.any() && try_several_paths(engine, what, stream)) [[unlikely]]
+    return true;
   switch (path.kind) {
     case route_kind::none:
       return false;
     case route_kind::direct:
       if (const auto ends = what.contiguous();
           ends && !what.how.seams && !what.how.restricted && !what.how.background) {
-        run_direct(*ends, stream, returns);
+        run_direct(*ends, what.how.plain, stream, returns);
         return false;
       }
       [[fallthrough]];
@@ -197,6 +223,7 @@ inline bool run_on_route(engine_state& engine, const leg& what, const bound_stre
       run_on_workers(engine, what, stream, returns);
       return what.how.direction() == flow::upload;
     case route_kind::through_host:
+      if (try_driver_relay(what, stream)) return true;
       engine.sides.on(stream, path.dst.device.value_or(stream.gpu),
                       [&](const bound_stream& up) { relay_through_host(engine, what, up, returns); });
       return true;
@@ -214,6 +241,10 @@ inline bool run_leg(engine_state& engine, const leg& given, const bound_stream& 
   const trace_range traced{[&] { return what.label(); }};
   if (what.how.path.kind == route_kind::none) return false;
   engine.tally.log(what.how.path);
+  const observed_range observed{[&] {
+    const bool by_cpu = what.how.path.kind == route_kind::staged || what.how.path.kind == route_kind::host;
+    return observed_leg{what.all_bytes(), by_cpu, returns == completion::finished, engine.options.threads, &engine};
+  }};
   const bool in_stream = run_on_route(engine, what, stream, returns);
   what.on_arrival(what.bytes, stream);
   engine.tally.count(what.how.path.kind, what.all_bytes());

@@ -47,6 +47,7 @@ struct FERRY_DETAIL_PER_PROCESS tracer {
 };
 
 inline trace_label label_of(const char* verb, const route& path, std::size_t bytes) {
+  if (path.borrowed.any()) return {verb, bytes, path.src, " -> ", path.dst, ": ", path.paths(), " paths"};
   if (path.relay) return {verb, bytes, path.src, " -> ", path.dst, ": ", path.kind, " by ", *path.relay};
   return {verb, bytes, path.src, " -> ", path.dst, ": ", path.kind};
 }

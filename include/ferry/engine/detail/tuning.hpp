@@ -168,14 +168,47 @@ inline constexpr std::size_t relay_chunks = 64;
 /// The chunk of a copy through a peer. At 50 GB/s, the few microseconds between two copies are a twentieth of it. Not
 /// measured.
 inline constexpr std::size_t largest_relay_slot = 4 * mebibyte;
-/// A collective's copy from this size on gets a helper stream, whose events cost about as long as such a copy. Not
-/// measured.
+/// A flat copy up to this size between GPUs that have no link is left to the driver. Modelled, as are all that follow.
+inline constexpr std::size_t most_driver_relay_bytes = mebibyte;
+/// A copy takes one path for each so many bytes. Setting a path up takes as long as a tenth of that.
+inline constexpr std::size_t least_path_bytes = 8 * mebibyte;
+/// A borrowed path has this many chunks if its slots allow, since the first and the last overlap nothing.
+inline constexpr std::size_t chunks_per_path = 16;
+/// Its smallest chunk. A smaller one would cross a link sooner than its two copies are queued.
+inline constexpr std::size_t least_path_chunk = mebibyte;
+/// Each of a relay's two streams holds 1,000 operations, and a chunk is two. The rest is for waits and records.
+inline constexpr std::size_t most_queued_relay_chunks = 600;
+/// A collective's copy from this size on gets a helper stream, whose events cost about as long as such a copy.
 inline constexpr std::size_t helper_bytes = 256 * kibibyte;
-/// Helper streams for each member. A GPU of a four-GPU board has three links, which one stream would use in turn.
-inline constexpr std::size_t helpers_per_member = 3;
+/// The most streams that carry one member's copies, with its own: one for each copy of an all-to-all on a DGX-1.
+inline constexpr std::size_t lanes_per_member = 12;
+/// On a switch or on PCIe one copy takes all that a GPU can send, and a second stream fills the gaps between copies.
+inline constexpr std::size_t lanes_on_one_port = 2;
+/// A collective's copies up to this size share a kernel, within a GPU or over NVLink. Larger ones take longer than
+/// their calls, and need take no multiprocessor.
+inline constexpr std::size_t most_joint_bytes = 8 * mebibyte;
 /// From this size on, the members of a broadcast pass parts on to each other. Below it, queueing a copy for each pair
-/// takes longer than the source's link would. Not measured.
+/// takes longer than the source's link would.
 inline constexpr std::size_t passed_on_bytes = mebibyte;
+/// The same for a source that sends through an NVLink switch.
+inline constexpr std::size_t passed_on_switch_bytes = 4 * mebibyte;
+/// From this size on, a broadcast through the host goes from island to island. Below it the hops would not overlap.
+inline constexpr std::size_t chained_bytes = 16 * mebibyte;
+/// Rounds of a broadcast, which let the passing on overlap the fetching. Each takes a call for every two members.
+inline constexpr std::size_t broadcast_rounds = 4;
+inline constexpr std::size_t least_broadcast_round = 16 * mebibyte;
+/// The same from island to island, where each hop starts a round after the one before.
+inline constexpr std::size_t chained_rounds = 16;
+inline constexpr std::size_t least_chained_round = 2 * mebibyte;
+/// Copies are cut up at multiples of this.
+inline constexpr std::size_t split_alignment = 16 * kibibyte;
+/// Rounds of a collective's copy that passes through a peer or the host.
+inline constexpr std::size_t relayed_rounds = 4;
+inline constexpr std::size_t least_relayed_round = 4 * mebibyte;
+/// Relayed copies of a collective get a stream for each link if one has this size.
+inline constexpr std::size_t least_link_rounds_bytes = 12 * mebibyte;
+/// What a member then relays in one round, at most. With half, queueing a round would take as long as the links do.
+inline constexpr std::size_t most_round_scratch = 32 * mebibyte;
 
 // Batches
 

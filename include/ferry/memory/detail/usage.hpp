@@ -59,6 +59,8 @@ struct used_ends {
   }
 
   [[nodiscard]] bool seams() const { return src.seams || dst.seams; }
+  /// Whether each is one allocation of a context: of no pool, mapping or graph.
+  [[nodiscard]] bool plain() const { return src.made == origin::plain && dst.made == origin::plain && !seams(); }
   /// Whether rights keep some GPU from an end.
   [[nodiscard]] bool restricted() const { return (src.read.gpus & dst.write.gpus) != gpu_set::every(); }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ferry/engine/detail/tuning.hpp>
-#include <ferry/multi/detail/borrowed.hpp>
 #include <ferry/runtime/detail/internal_stream.hpp>
 #include <ferry/runtime/detail/marker.hpp>
 
@@ -13,11 +12,11 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The streams of one collective, by number: the members', then the caller's, then helpers. A stream that carries a
 /// copy is *tied* to the streams whose memory the copy touches: it starts after their earlier work, and their later
-/// work waits for it. Streams that are not tied do not wait for each other.
+/// work waits for it. Streams that are not tied, themselves or through their helpers, do not wait for each other.
 class collective_streams {
  public:
   explicit collective_streams(const std::vector<bound_stream>& members)
-      : members_{members.size()}, entries_(members_ * (1 + helpers_per_member) + 1) {
+      : members_{members.size()}, entries_(members_ * lanes_per_member + 1) {
     for (std::size_t i = 0; i < members_; ++i) entries_[i].on = members[i];
   }
 
@@ -34,10 +33,15 @@ class collective_streams {
   /// How many streams are the members' or the caller's.
   [[nodiscard]] std::size_t owners() const { return members_ + (has_caller() ? 1 : 0); }
   [[nodiscard]] const bound_stream& stream(std::size_t number) const { return entries_[number].on; }
+  /// The member that a helper belongs to. Any other stream is its own.
+  [[nodiscard]] std::size_t owner_of(std::size_t number) const {
+    return number <= members_ ? number : (number - 1) % members_;
+  }
 
-  /// The number of a helper on the GPU of `member`, which is created if need be.
-  std::size_t helper(std::size_t member, std::size_t turn) {
-    const std::size_t number = members_ + 1 + member * helpers_per_member + turn % helpers_per_member;
+  /// The number of a stream on the GPU of `member`. Lane 0 is its own, and the others are created if need be.
+  std::size_t lane(std::size_t member, std::size_t which) {
+    if (which == 0) return member;
+    const std::size_t number = which * members_ + 1 + member;
     entry& chosen = entries_[number];
     if (chosen.on.stream == nullptr) chosen.on = chosen.owned.emplace(stream(member));
     return number;
@@ -52,61 +56,102 @@ class collective_streams {
   }
 
   void tie(std::size_t carrier, std::size_t owner) {
-    if (carrier == owner) return;
-    const std::pair both{carrier, owner};
-    const auto place = std::lower_bound(ties_.begin(), ties_.end(), both);
-    if (place == ties_.end() || *place != both) ties_.insert(place, both);
+    if (carrier != owner) insert_once(ties_, {carrier, owner});
   }
 
   /// Later work on `waiter` waits for all that `earlier` has been given so far.
   void wait(std::size_t waiter, std::size_t earlier) {
     if (waiter == earlier) return;
-    point(earlier).record();
-    point(earlier).hold_back(stream(waiter));
+    record(earlier);
+    hold_back(waiter, earlier);
   }
+  /// The two halves of that.
+  void record(std::size_t earlier) { point(earlier).record(); }
+  void hold_back(std::size_t waiter, std::size_t earlier) { point(earlier).hold_back(stream(waiter)); }
 
   /// Runs `queue`, which gives the carriers their copies, between the two halves of every tie.
   template <class Queue>
   void run_tied(Queue&& queue) {
-    const auto join = [&] { wait_along_ties(&tie_ends::second, &tie_ends::first); };
+    const std::optional<std::size_t> hub = find_hub();
     try {
-      wait_along_ties(&tie_ends::first, &tie_ends::second);
+      wait_along_ties(&tie_ends::first, &tie_ends::second, hub);
       queue();
-      join();
+      wait_along_ties(&tie_ends::second, &tie_ends::first, hub);
     } catch (...) {
       // Some copies may be queued, and the owners' streams are what tells the caller when its memory is free again.
-      clean_up_quietly(join);
+      for (const tie_ends& ends : ties_) {
+        clean_up_quietly([&] {
+          const pushed_context pushed{stream(ends.second).handle};  // the burst's may be the one that has failed
+          wait(ends.second, ends.first);
+        });
+      }
       throw;
     }
   }
 
  private:
   using tie_ends = std::pair<std::size_t, std::size_t>;  // the carrier and the owner
+  using tie_end = std::size_t tie_ends::*;
 
   struct entry {
     std::optional<internal_stream> owned;
     bound_stream on;
     std::optional<marker> point;
-    bool recorded = false;
+    bool visited = false;
   };
+
+  static void insert_once(std::vector<tie_ends>& sorted, const tie_ends& both) {
+    const auto place = std::lower_bound(sorted.begin(), sorted.end(), both);
+    if (place == sorted.end() || *place != both) sorted.insert(place, both);
+  }
 
   marker& point(std::size_t number) {
     entry& chosen = entries_[number];
     return chosen.point ? *chosen.point : chosen.point.emplace(chosen.on);
   }
 
-  /// All records come before all waits, or a stream would hand its own waits on to others.
-  void wait_along_ties(std::size_t tie_ends::* waiter, std::size_t tie_ends::* earlier) {
-    for (const tie_ends& ends : ties_) entries_[ends.*earlier].recorded = false;
+  /// Calls `visit` once with each stream that is at that end of a tie.
+  template <class Visit>
+  void for_each_end(tie_end end, Visit&& visit) {
+    for (const tie_ends& ends : ties_) entries_[ends.*end].visited = false;
     for (const tie_ends& ends : ties_) {
-      if (!std::exchange(entries_[ends.*earlier].recorded, true)) point(ends.*earlier).record();
+      if (!std::exchange(entries_[ends.*end].visited, true)) visit(ends.*end);
     }
-    for (const tie_ends& ends : ties_) point(ends.*earlier).hold_back(stream(ends.*waiter));
+  }
+
+  /// Owners that are all tied to each other may as well meet at one of them, which takes far fewer waits.
+  std::optional<std::size_t> find_hub() {
+    constexpr std::size_t fewest = 4;
+    tied_owners_.clear();
+    for (const auto& [carrier, owner] : ties_) {
+      const std::size_t other = owner_of(carrier);
+      insert_once(tied_owners_, {owner, owner});
+      insert_once(tied_owners_, {other, other});
+      insert_once(tied_owners_, {std::min(owner, other), std::max(owner, other)});
+    }
+    const auto count = static_cast<std::size_t>(std::count_if(tied_owners_.begin(), tied_owners_.end(),
+                                                              [](tie_ends ends) { return ends.first == ends.second; }));
+    if (count < fewest || tied_owners_.size() != count * (count + 1) / 2) return std::nullopt;
+    return tied_owners_.front().first;
+  }
+
+  void wait_along_ties(tie_end waiter, tie_end earlier, std::optional<std::size_t> hub) {
+    if (hub) {
+      for_each_end(earlier, [&](std::size_t number) { wait(*hub, number); });
+      record(*hub);
+      return for_each_end(waiter, [&](std::size_t number) {
+        if (number != *hub) hold_back(number, *hub);
+      });
+    }
+    // All records come before all waits, or a stream would hand its own waits on to others.
+    for_each_end(earlier, [&](std::size_t number) { record(number); });
+    for (const tie_ends& ends : ties_) hold_back(ends.*waiter, ends.*earlier);
   }
 
   std::size_t members_;
   std::vector<entry> entries_;
-  std::vector<tie_ends> ties_;  // sorted
+  std::vector<tie_ends> ties_;         // sorted
+  std::vector<tie_ends> tied_owners_;  // sorted, and each also with itself
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <ferry/copy/detail/flat_leg.hpp>
+#include <ferry/multi/detail/borrowed.hpp>
 #include <ferry/multi/detail/collective_streams.hpp>
-#include <ferry/multi/detail/shards.hpp>
-
-#include <limits>
+#include <ferry/multi/detail/kernel_copies.hpp>
+#include <ferry/multi/detail/link_rounds.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-/// In place of a member: the end that is not sharded.
-inline constexpr std::size_t unsharded = std::numeric_limits<std::size_t>::max();
 
 /// The one scheduler of the collectives: a list of legs, all routed before the first is queued, and then queued in
 /// rounds, so that every GPU starts at once and no stream's queue fills while another is empty.
@@ -17,76 +13,88 @@ template <class Leg>
 class exchange {
  public:
   explicit exchange(const collective_call& call) : call_{call}, engine_{state_of(call.via)}, kept_{call.gpus} {
-    kept_->legs.clear();
+    kept_->copies.clear();
     streams().reset(call.stream ? std::optional{detail::bind(*call.stream)} : std::nullopt);
-    if (blocks()) refuse_capture("a blocking collective");
   }
-
-  /// Says that members will pass on what they get, so that each must get it on its own stream.
-  void expect_passing_on() { passing_on_ = true; }
 
   /// Says that the whole is the shard of `member` as well, so that whoever touches it is tied to that member.
   void whole_is_shard_of(std::size_t member) { holder_ = member; }
 
-  /// Adds a leg from member `from` to member `to`; one of them may be `unsharded`. With `passes_on`, the source is the
-  /// destination of a leg that was added for `from` earlier.
-  void add(std::size_t from, std::size_t to, const Leg& copy, bool passes_on = false) {
+  /// Adds a leg from member `from` to member `to`; one of them may be `unsharded`.
+  void add(std::size_t from, std::size_t to, const Leg& copy) {
     empty_ = false;
-    std::size_t carrier = from == unsharded ? to : from;
-    const bool uses_workers = copy.how.touches_host() && !copy.how.is_unstaged();
-    if (uses_workers && blocks() && !passing_on_) carrier = streams().stager_for(carrier);
-    if (from != unsharded && to != unsharded && copy.bytes >= helper_bytes) {
-      carrier = streams().helper(from, (to + streams().members() - from) % streams().members());
-    }
-    tie(carrier, from, copy.how.path.src);
-    tie(carrier, to, copy.how.path.dst);
-    kept_->legs.push_back({copy, carrier, passes_on ? from : carrier});
+    kept_->copies.push_back({copy, from, to});
   }
 
-  /// Adds a flat copy, which may be empty. One onto itself moves nothing, but is ordered as any.
-  void add(std::size_t from, std::size_t to, const std::byte* src, byte_range dst, bool passes_on = false) {
-    if (dst.empty()) return;
-    if (src != dst.data()) return add(from, to, Leg{engine_, {src, dst.data(), dst.size()}}, passes_on);
+  /// Adds a flat copy, and returns its number, or `no_copy` if it moves nothing. One onto itself is ordered as any.
+  /// `supplier` is the number of the copy whose destination is this one's source.
+  std::size_t add(const placed_range& src, const placed_range& dst, std::size_t supplier = no_copy) {
+    if (dst.bytes.empty()) return no_copy;
     empty_ = false;
-    tie(from == unsharded ? to : from, from == unsharded ? from : to, allocation_of(src, dst.size()).where());
+    if (src.bytes.data() == dst.bytes.data()) {
+      const bool from_whole = src.member == unsharded;
+      tie(from_whole ? dst.member : src.member, from_whole ? src.member : dst.member, src.locate().where());
+      return no_copy;
+    }
+    kept_->copies.emplace_back(kept_->router.route(engine_, src, dst)).supplier = supplier;
+    if (supplier != no_copy) kept_->copies[supplier].supplies = true;
+    return kept_->copies.size() - 1;
   }
 
   /// Queues the copies, at most `round_bytes` of each at a time.
-  void run(std::size_t round_bytes = std::numeric_limits<std::size_t>::max()) {
+  void run(std::size_t round_bytes = SIZE_MAX) {
+    std::optional<call_burst> burst{std::in_place, streams().stream(0)};
+    if (blocks()) refuse_capture("a blocking collective");
     if (empty_) return;
-    if (!blocks()) refuse_unless_capturable();
-    throw_failure_of_files();
     // Twice the staging budget is some tens of chunks, of the thousand operations that a stream holds.
     round_bytes = std::min(round_bytes, 2 * engine_.options.staging_bytes);
+    if constexpr (is_flat) {
+      kept_->router.balance(engine_, kept_->copies);
+      kept_->by_kernel.choose(kept_->copies, streams_of(call_.gpus), kernels_);
+      kept_->by_links.choose(engine_, kept_->copies, streams());
+    }
+    choose_carriers();
+    round_bytes = std::min(round_bytes, relayed_round());
+    if (!blocks()) refuse_unless_capturable();
+    throw_failure_of_files();
     try {
       streams().run_tied([&] {
+        if constexpr (is_flat) {
+          kept_->by_kernel.queue(engine_, kept_->copies, streams_of(call_.gpus), kernels_);
+          kept_->by_links.queue(engine_, kept_->copies, streams());
+        }
         for (std::size_t round = 0; queue_round(round, round_bytes);) ++round;
       });
       if (!blocks()) return note_in_files();
       for (const bound_stream& member : streams_of(call_.gpus)) {
         help_until(engine_, member, [&] { return member.finished(); });
       }
-      call_.gpus.sync();
+      for (const bound_stream& member : streams_of(call_.gpus)) {
+        const pushed_context pushed = member.addressed();
+        member.check(cudaStreamSynchronize(member.stream), "cudaStreamSynchronize");
+      }
       throw_failure_of_files();
     } catch (...) {
+      burst.reset();
       clean_up_quietly([&] { blocks() ? call_.gpus.sync() : note_in_files(); });
-      for (const entry& each : kept_->legs) each.copy.how.files.note_failed_call();
+      for (const entry& each : kept_->copies) each.leg.how.files.note_failed_call();
       throw;
     }
   }
 
  private:
-  struct entry {
-    Leg copy;
-    std::size_t carrier;
-    std::size_t supplier;  // the stream that brings each part of the source
-  };
+  using entry = exchanged_copy<Leg>;
+  static constexpr bool is_flat = std::is_same_v<Leg, flat_leg>;
 
   struct kept {
-    explicit kept(const std::vector<bound_stream>& members) : streams{members} {}
+    explicit kept(const std::vector<bound_stream>& members) : streams{members}, router{members} {}
 
     collective_streams streams;
-    std::vector<entry> legs;
+    flat_router router;
+    std::vector<entry> copies;
+    kernel_copies by_kernel{};
+    link_rounds by_links{};
+    std::vector<std::size_t> turns = std::vector<std::size_t>(streams.members());
   };
 
   collective_streams& streams() { return kept_->streams; }
@@ -102,29 +110,70 @@ class exchange {
     }
   }
 
+  /// Large copies between members take turns on several streams, so that several links work at once.
+  void choose_carriers() {
+    std::vector<entry>& copies = kept_->copies;
+    const auto is_unstaged = [](const entry& each) { return each.leg.how.is_unstaged(); };
+    constexpr std::size_t most_without_switch = 4;
+    const auto by_host = [](const entry& each) { return each.leg.how.passes_through_host(); };
+    const bool on_switch =
+        streams().members() > most_without_switch && std::all_of(copies.begin(), copies.end(), is_unstaged);
+    const bool on_pcie = std::any_of(copies.begin(), copies.end(), by_host);
+    std::fill(kept_->turns.begin(), kept_->turns.end(), 0);
+    for (entry& each : copies) {
+      if (each.moved_by == mover::link_rounds) continue;
+      each.leg.how.accompanied = each.between_members() && streams().members() > 2;
+      const std::size_t member = each.carrier = each.member();
+      if (each.between_members() && each.moved_by == mover::executor && each.leg.bytes >= helper_bytes) {
+        // The member's own stream is kept for what it fetches.
+        const std::size_t first = each.supplier != no_copy ? 1 : 0;
+        const std::size_t lanes =
+            on_switch || (on_pcie && each.is_alone()) ? lanes_on_one_port : lanes_per_member - first;
+        each.carrier = streams().lane(member, first + kept_->turns[member]++ % lanes);
+      } else if (each.leg.how.touches_host() && !is_unstaged(each) && blocks() && each.is_alone()) {
+        each.carrier = streams().stager_for(member);
+      }
+      tie(each.carrier, each.from, each.leg.how.path.src);
+      tie(each.carrier, each.to, each.leg.how.path.dst);
+    }
+  }
+
+  /// A copy that passes through a peer or the host takes long to queue. In one round, the last would start when the
+  /// first was half done.
+  [[nodiscard]] std::size_t relayed_round() {
+    std::size_t largest = 0;
+    for (const entry& each : kept_->copies) {
+      const routing& how = each.leg.how;
+      if (each.moved_by == mover::executor && how.accompanied && !how.is_unstaged() && !how.touches_host())
+        largest = std::max(largest, each.leg.bytes);
+    }
+    return largest == 0 ? SIZE_MAX : round_up(divide_up(largest, relayed_rounds), least_relayed_round);
+  }
+
   /// Returns whether any leg may have more.
   bool queue_round(std::size_t round, std::size_t bytes) {
     bool more = false;
-    for (const entry& each : kept_->legs) {
-      const Leg part = each.copy.slice(round, bytes);
+    for (const entry& each : kept_->copies) {
+      if (each.moved_by != mover::executor) continue;
+      const Leg part = each.leg.slice(round, bytes);
       if (part.bytes == 0) continue;
-      streams().wait(each.carrier, each.supplier);
+      if (each.supplier != no_copy) streams().wait(each.carrier, kept_->copies[each.supplier].carrier);
       run_leg(engine_, part, streams().stream(each.carrier),
               blocks() ? completion::queued_or_finished : completion::queued);
-      more = more || part.bytes != each.copy.bytes;
+      more = more || part.bytes != each.leg.bytes;
     }
     return more;
   }
 
   void throw_failure_of_files() {
-    for (const entry& each : kept_->legs) each.copy.how.files.throw_failure();
+    for (const entry& each : kept_->copies) each.leg.how.files.throw_failure();
   }
 
   /// A file's `sync` waits for all of the collective, since members may pass on what they have read.
   void note_in_files() {
     file_ends last;
-    for (const entry& each : kept_->legs) {
-      if (!each.copy.how.files || std::exchange(last, each.copy.how.files) == each.copy.how.files) continue;
+    for (const entry& each : kept_->copies) {
+      if (!each.leg.how.files || std::exchange(last, each.leg.how.files) == each.leg.how.files) continue;
       for (std::size_t i = 0; i < streams().owners(); ++i) last.wait_at_sync_for(streams().stream(i));
     }
   }
@@ -139,8 +188,8 @@ class exchange {
       if (streams().stream(i).capture_id() != captured)
         refuse_capture("a collective with a stream outside the capture");
     }
-    for (const entry& each : kept_->legs) {
-      const char* const obstacle = captured ? capture_obstacle(each.copy, streams().stream(each.carrier).gpu) : nullptr;
+    for (const entry& each : kept_->copies) {
+      const char* const obstacle = captured ? capture_obstacle(each.leg, streams().stream(each.carrier).gpu) : nullptr;
       if (obstacle != nullptr) refuse_capture(obstacle);
     }
   }
@@ -148,8 +197,8 @@ class exchange {
   const collective_call& call_;
   engine_state& engine_;
   borrowed<kept> kept_;
+  const member_kernels& kernels_ = kept_in(call_.gpus).template attached<member_kernels>();
   std::size_t holder_ = unsharded;
-  bool passing_on_ = false;
   bool empty_ = true;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/flat_leg.hpp>
+#include <ferry/multi/detail/collective_streams.hpp>
 #include <ferry/multi/detail/halo_geometry.hpp>
 #include <ferry/multi/detail/halo_moves.hpp>
 #include <ferry/multi/detail/halo_remote.hpp>
@@ -52,12 +53,14 @@ class halo_exchange {
   void start() {
     if (started_) throw std::logic_error{"ferry: a halo step was started before the last one was joined"};
     const trace_range traced{[&] { return trace_label{"halo step", ghost_bytes_, "group of ", members_.size()}; }};
+    std::optional<call_burst> burst{std::in_place, members_.front()};
     capture_ = members_.front().capture_id();
     require_replayable();
     for (std::size_t i = 0; i < arrays_.all().size(); ++i) origins_[i] = arrays_.all()[i].origin;
     try {
-      queue_step();
+      queue_step(burst);
     } catch (...) {
+      burst.reset();
       // Some of the work may be queued, and the members' streams are what tells the caller when the arrays are free.
       for (const bound_stream& member : members_) clean_up_quietly([&] { rejoin(member); });
       remote_.give_up();
@@ -69,9 +72,11 @@ class halo_exchange {
 
   void join() {
     if (!started_) throw std::logic_error{"ferry: there is no halo step to join"};
+    std::optional<call_burst> burst{std::in_place, members_.front()};
     for (const bound_stream& member : members_) {
       if (member.capture_id() != capture_) member.refuse_capture("the join of a halo step that was started elsewhere");
     }
+    if (awaits_ranks_) burst.reset();  // MPI may change the context
     first_failure failure;
     if (std::exchange(awaits_ranks_, false)) failure.attempt([&] { unpack_from_ranks(); });
     for (const bound_stream& member : members_) rejoin(member);
@@ -85,8 +90,7 @@ class halo_exchange {
     // Its kernels go ahead of the blocks that the interior's kernel has yet to start, or nothing would overlap.
     site(const context& where, bool background) : stream{where, background ? 0 : highest_priority} {}
     internal_stream stream;
-    marker packed{stream};
-    marker received{stream};
+    marker point{stream};  // for a member to wait for
     halo_moves pack;
     halo_moves local;
     halo_moves unpack;
@@ -164,6 +168,19 @@ class halo_exchange {
       run_on_route(engine_, each.copy, each.to.stream, completion::queued);
       each.to.stream.sync();
     }
+    tie_sites();
+  }
+
+  /// A message is fetched once it has been packed, and the next step packs into the same outbox.
+  void tie_sites() {
+    std::vector<bound_stream> streams;
+    for (const auto& [gpu, at] : sites_) streams.push_back(at.stream);
+    const auto number_of = [&](const site& at) {
+      return static_cast<std::size_t>(std::distance(sites_.begin(), sites_.find(at.stream.gpu)));
+    };
+    ties_ = std::make_unique<collective_streams>(streams);
+    for (const message& each : messages_) ties_->tie(number_of(each.to), number_of(each.from));
+    ties_->run_tied([] {});  // which takes its events
   }
 
   void require_replayable() const {
@@ -173,31 +190,23 @@ class halo_exchange {
       replays = replays && !(capture_ && capture_obstacle(each.copy, each.to.stream.gpu) != nullptr);
     if (replays) return;
     for (const bound_stream& member : members_) {
-      member.refuse_capture(
-          "a halo step that is staged, relayed or between ranks, or on only some of its group's streams,");
+      member.refuse_capture("a halo step that is staged or between ranks, or on only some of its group's streams,");
     }
   }
 
   /// Every wait is for work of this step that is queued already, so one queue could run it all, and a graph hold it.
-  void queue_step() {
+  void queue_step(std::optional<call_burst>& burst) {
     for (const bound_stream& member : members_) wait_for(sites_.at(member.gpu).stream, member);
-    for (auto& [gpu, at] : sites_) {
-      at.pack.queue(origins_, at.stream);
-      if (!messages_.empty()) at.packed.record();
-    }
+    for (auto& [gpu, at] : sites_) at.pack.queue(origins_, at.stream);
+    if (!remote_.empty()) burst.reset();  // MPI may change the context
     remote_.start();
-    for (const auto& [gpu, at] : sites_) queue_local(at);
-    if (messages_.empty()) return;
-    for (const message& each : messages_) {
-      each.from.packed.hold_back(each.to.stream);
-      run_leg(engine_, each.copy, each.to.stream, completion::queued);
-    }
-    for (auto& [gpu, at] : sites_) {
-      at.received.record();
-      at.unpack.queue(origins_, at.stream);
-    }
-    // The next step packs into the same outbox.
-    for (const message& each : messages_) each.to.received.hold_back(each.from.stream);
+    ties_->run_tied([&] {
+      for (const message& each : messages_) run_leg(engine_, each.copy, each.to.stream, completion::queued);
+      for (const auto& [gpu, at] : sites_) {
+        queue_local(at);
+        at.unpack.queue(origins_, at.stream);
+      }
+    });
   }
 
   void queue_local(const site& at) const {
@@ -210,13 +219,18 @@ class halo_exchange {
     engine_.tally.count(path.kind, at.local_bytes);
   }
 
-  void rejoin(const bound_stream& member) const { wait_for(member, sites_.at(member.gpu).stream); }
+  void rejoin(const bound_stream& member) {
+    marker& point = sites_.at(member.gpu).point;
+    point.record();
+    point.hold_back(member);
+  }
 
   engine_state& engine_;
   std::vector<bound_stream> members_;
   halo_arrays arrays_;
   std::map<device, site> sites_;
   std::vector<message> messages_;
+  std::unique_ptr<collective_streams> ties_;   // between the sites
   std::vector<std::uintptr_t> origins_;        // of the arrays, then of the messages
   std::optional<unsigned long long> capture_;  // that the step was started in
   std::size_t ghost_bytes_ = 0;

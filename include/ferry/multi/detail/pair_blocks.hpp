@@ -49,8 +49,9 @@ inline void add_blocks(exchange<flat_leg>& copies, const shard_list& src, const 
   for (std::size_t step = 1; step <= blocks.members; ++step) {
     for (std::size_t from = 0; from < blocks.members; ++from) {
       const std::size_t to = (from + step) % blocks.members;
-      copies.add(from, to, src[from].data() + blocks.sent(from, to),
-                 dst[to].subspan(blocks.received(to, from), blocks.of(from, to)));
+      const std::size_t bytes = blocks.of(from, to);
+      copies.add(src.placed(from).part(blocks.sent(from, to), bytes),
+                 dst.placed(to).part(blocks.received(to, from), bytes));
     }
   }
 }

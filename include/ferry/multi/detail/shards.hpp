@@ -1,8 +1,10 @@
 #pragma once
 
 #include <ferry/copy/copy.hpp>
+#include <ferry/memory/detail/extent.hpp>
 #include <ferry/multi/group.hpp>
 
+#include <array>
 #include <span>
 
 // What every collective checks of its shards.
@@ -76,6 +78,27 @@ struct collective_call {
   std::optional<stream_ref> stream{};  // of the end that is not sharded
 };
 
+/// In place of a member: the end that is not sharded.
+inline constexpr std::size_t unsharded = SIZE_MAX;
+
+/// A part of a member's shard, or of the end that is not sharded.
+struct placed_range {
+  [[nodiscard]] placed_range part(std::size_t at, std::size_t size) const {
+    return {bytes.subspan(at, size), member, around};
+  }
+
+  /// What holds for one allocation holds for its parts, so the driver need not be asked again.
+  [[nodiscard]] allocation locate() const {
+    const bool is_one =
+        around != nullptr && !around->seams && (around->made == origin::plain || around->made == origin::pool);
+    return is_one ? *around : allocation_of(bytes.data(), bytes.size());
+  }
+
+  byte_range bytes;
+  std::size_t member = unsharded;
+  const allocation* around = nullptr;  // if that is known
+};
+
 /// The caller's shards as bytes, checked against the group. It refers to the caller's list.
 class shard_list {
  public:
@@ -96,6 +119,9 @@ class shard_list {
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t total_bytes() const { return total_bytes_; }
   byte_range operator[](std::size_t index) const { return at_(shards_, index, role_); }
+  [[nodiscard]] placed_range placed(std::size_t index) const {
+    return {(*this)[index], index, index < found_.size() ? &found_[index] : nullptr};
+  }
 
   /// For a destination.
   FERRY_DETAIL_API void require_no_overlap() const;
@@ -122,13 +148,13 @@ class shard_list {
   byte_range (*at_)(const void*, std::size_t, const char*);
   std::size_t size_ = 0;
   std::size_t total_bytes_ = 0;
+  std::array<allocation, 16> found_;  // of the first shards
 };
 
 }  // namespace detail
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/memory/detail/extent.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -151,6 +177,7 @@ FERRY_DETAIL_API void shard_list::require_placed(const std::vector<bound_stream>
     if (shard.empty()) continue;
     total_bytes_ = byte_count(total_bytes_ + shard.size(), 1);
     const allocation found = allocation_of(shard.data(), shard.size());
+    if (i < found_.size()) found_[i] = found;
     if (found.kind == memory_kind::device && found.gpu != members[i].gpu) {
       reject("shard ", i, " of ", role_, " is on ", found.gpu, ", but member ", i, " of the group is ", members[i].gpu);
     }

@@ -16,6 +16,13 @@ struct bound_stream : context {
   /// On a machine with no GPU, a default stream stands for none: work on it is done at once.
   [[nodiscard]] bool absent() const { return handle == nullptr; }
 
+  /// For the calls that CUDA takes for a stream of any GPU: events, copies of plain memory, and questions about
+  /// capture. Some context must be current for them, and in a burst one is.
+  [[nodiscard]] pushed_context addressed() const {
+    const bool is_default = stream == cudaStreamLegacy || stream == cudaStreamPerThread;
+    return pushed_context{burst_context::current == nullptr || is_default ? handle : burst_context::current};
+  }
+
   void sync() const {
     if (absent()) return;
     const context_scope scope{*this};
@@ -46,7 +53,7 @@ struct bound_stream : context {
 
   [[nodiscard]] bool capturing() const {
     if (absent()) return false;
-    const pushed_context pushed{handle};
+    const pushed_context pushed = addressed();
     CUstreamCaptureStatus status{};
     driver().get_capture_status(gpu.get(), stream, &status);
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
@@ -55,7 +62,7 @@ struct bound_stream : context {
   /// Tells one capture from another. Empty if the stream is in none.
   [[nodiscard]] std::optional<unsigned long long> capture_id() const {
     if (!capturing()) return std::nullopt;
-    const pushed_context pushed{handle};
+    const pushed_context pushed = addressed();
     cudaStreamCaptureStatus status{};
     unsigned long long value = 0;
     check(cudaStreamGetCaptureInfo(stream, &status, &value), "cudaStreamGetCaptureInfo");
@@ -91,6 +98,12 @@ inline bound_stream bind(cudaStream_t stream) {
 /// One driver copy. UVA gives its direction.
 inline void queue_copy(void* dst, const void* src, std::size_t bytes, const bound_stream& on) {
   const pushed_context pushed{on.handle};
+  on.check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, on.stream), "cudaMemcpyAsync");
+}
+
+/// The same for ends that are in no pool: the driver copies those only with the stream's own context current.
+inline void queue_plain_copy(void* dst, const void* src, std::size_t bytes, const bound_stream& on) {
+  const pushed_context pushed = on.addressed();
   on.check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, on.stream), "cudaMemcpyAsync");
 }
 

@@ -2,9 +2,17 @@
 
 #include <ferry/runtime/device.hpp>
 
+#include <utility>
+
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
+/// The context that is current within a `call_burst`, and null outside one.
+struct FERRY_DETAIL_PER_PROCESS burst_context {
+  static inline constinit thread_local CUcontext current = nullptr;
+};
+
 inline CUcontext current_context() {
+  if (burst_context::current != nullptr) return burst_context::current;
   CUcontext handle = nullptr;
   driver().get_context(no_gpu, &handle);
   return handle;
@@ -17,16 +25,19 @@ class pushed_context {
     if (handle == current_context()) return;
     driver().push_context(no_gpu, handle);
     pop_ = driver().pop_context.unchecked;
+    if (burst_context::current != nullptr) outer_ = std::exchange(burst_context::current, handle);
   }
   pushed_context(const pushed_context&) = delete;
   pushed_context& operator=(const pushed_context&) = delete;
   ~pushed_context() {
     CUcontext popped = nullptr;
     if (pop_ != nullptr) pop_(&popped);
+    if (outer_ != nullptr) burst_context::current = outer_;
   }
 
  private:
   PFN_cuCtxPopCurrent_v4000 pop_ = nullptr;
+  CUcontext outer_ = nullptr;  // in a burst
 };
 
 /// A context and its GPU.
@@ -88,17 +99,35 @@ inline context any_context() {
 class context_scope {
  public:
   explicit context_scope(const context& where) : pushed_{where.handle} {
-    driver_.swap_capture_mode(where.gpu.get(), &mode_);
+    if (swaps_) driver_.swap_capture_mode(where.gpu.get(), &mode_);
   }
   explicit context_scope(device gpu) : context_scope{context_of(gpu)} {}
   context_scope(const context_scope&) = delete;
   context_scope& operator=(const context_scope&) = delete;
-  ~context_scope() { driver_.swap_capture_mode.unchecked(&mode_); }
+  ~context_scope() {
+    if (swaps_) driver_.swap_capture_mode.unchecked(&mode_);
+  }
 
  private:
   pushed_context pushed_;
   const driver_api& driver_ = driver();
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool swaps_ = burst_context::current == nullptr;
+};
+
+/// A scope for many calls on many GPUs, in which ferry need not ask for the current context or set the capture mode
+/// again and again. None of the program's own code may run in it, since that could change either.
+class call_burst {
+ public:
+  explicit call_burst(const context& where)
+      : scope_{where}, outer_{std::exchange(burst_context::current, where.handle)} {}
+  call_burst(const call_burst&) = delete;
+  call_burst& operator=(const call_burst&) = delete;
+  ~call_burst() { burst_context::current = outer_; }
+
+ private:
+  context_scope scope_;
+  CUcontext outer_;
 };
 
 /// Runs the CUDA part of a destructor in a context, and says whether it succeeded. No caller can repeat a destructor,

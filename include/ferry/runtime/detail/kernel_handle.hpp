@@ -48,20 +48,29 @@ class kernel_build {
   /// `own`, unless the program has builds for different GPUs. Then it is one that runs in `where`, if any does.
   static kernel_handle<Params...> choose(const kernel_handle<Params...>& own, const context& where) {
     if (!mixed_) return own;
-    const std::uint64_t gpu = where.gpu.get() < 64 ? std::uint64_t{1} << where.gpu.get() : 0;
     for (const kernel_build* each = newest(); each != nullptr; each = each->next_) {
-      if ((each->runs_on_ & gpu) != 0) return each->handle_;
+      if ((each->runs_on_ & bit_of(where.gpu)) != 0) return each->handle_;
     }
+    const kernel_handle<Params...>* const loaded = load_any(where);
+    return loaded != nullptr ? *loaded : own;
+  }
+
+  [[nodiscard]] static bool exists() { return newest() != nullptr; }
+
+  /// Loads a build that runs in `where`. Null if there is none.
+  static const kernel_handle<Params...>* load_any(const context& where) {
     const context_scope scope{where};
     for (kernel_build* each = newest(); each != nullptr; each = each->next_) {
       if (each->handle_.load() != cudaSuccess) continue;
-      each->runs_on_ |= gpu;
-      return each->handle_;
+      each->runs_on_ |= bit_of(where.gpu);
+      return &each->handle_;
     }
-    return own;
+    return nullptr;
   }
 
  private:
+  static std::uint64_t bit_of(device gpu) { return gpu.get() < 64 ? std::uint64_t{1} << gpu.get() : 0; }
+
   static std::atomic<kernel_build*>& newest() {
     static constinit std::atomic<kernel_build*> build{nullptr};
     return build;

@@ -31,14 +31,14 @@ class marker {
   /// Moves the point to the present end of its stream, or of another stream of that context.
   void record() { record(in_); }
   void record(const bound_stream& in) {
-    const pushed_context pushed{in.handle};
+    const pushed_context pushed = in.addressed();
     in.check(cudaEventRecord(event_, in.stream), "cudaEventRecord");
   }
 
   // These three are for a point that has been recorded.
 
   void hold_back(const bound_stream& waiter) const {
-    const pushed_context pushed{waiter.handle};
+    const pushed_context pushed = waiter.addressed();
     waiter.check(cudaStreamWaitEvent(waiter.stream, event_, 0), "cudaStreamWaitEvent");
   }
 

@@ -1,136 +1,122 @@
 #pragma once
 
-#include <ferry/engine/detail/leg.hpp>
-#include <ferry/engine/detail/tuning.hpp>
+#include <ferry/engine/detail/peer/relay_buffer.hpp>
 #include <ferry/engine/options.hpp>
-#include <ferry/memory/detail/device_block.hpp>
-#include <ferry/runtime/detail/internal_stream.hpp>
-#include <ferry/runtime/detail/marker.hpp>
+#include <ferry/runtime/detail/deferred_deleter.hpp>
 
-#include <array>
 #include <atomic>
 #include <list>
 #include <mutex>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// Scratch memory on a GPU that relays between two others. Each of its two slots is touched by one stream only, whose
-/// order is all that guards it; while one stream fetches, the other delivers.
-class relay_buffer {
- public:
-  static constexpr std::size_t slot_count = 2;
-
-  relay_buffer(const context& where, std::size_t slot_bytes)
-      : slot_bytes_{slot_bytes},
-        scratch_{slot_count * slot_bytes, where},
-        streams_{internal_stream{where}, internal_stream{where}} {}
-
-  ~relay_buffer() {
-    for (const internal_stream& each : streams_) {
-      clean_up_quietly([&] {
-        if (!each.owner().has_ended()) each.sync();
-      });
-    }
-  }
-
-  /// Moves a leg in the order of `trunk`. One thread at a time.
-  void queue(const leg& what, const bound_stream& trunk) const {
-    const auto queue_all = [&](const leg& here) {
-      for (std::size_t at = 0; at < here.bytes; at += slot_bytes_) {
-        const std::size_t slot = at / slot_bytes_ % slot_count;
-        const std::size_t size = std::min(slot_bytes_, here.bytes - at);
-        std::byte* const scratch = static_cast<std::byte*>(scratch_.get()) + slot * slot_bytes_;
-        for (const flow way : {flow::download, flow::upload})
-          here.move_packed({way, at, size, scratch, streams_[slot]});
-      }
-    };
-    fork_join(trunk, streams_[0], [&] {
-      what.prepared_for(streams_[0], [&](const leg& here) {
-        here.bytes <= slot_bytes_ ? queue_all(here) : fork_join(streams_[0], streams_[1], [&] { queue_all(here); });
-      });
-    });
-  }
-
-  [[nodiscard]] allocation scratch() const { return allocation_of(scratch_.get(), slot_bytes_); }
-
- private:
-  friend class relay_buffers;
-
-  [[nodiscard]] bool idle() const { return streams_[0].finished() && streams_[1].finished(); }
-
-  std::size_t slot_bytes_;
-  device_block scratch_;
-  std::array<internal_stream, slot_count> streams_;
-  unsigned long long context_id_ = streams_[0].owner().id();
-  unsigned long long trunk_id_ = 0;
-  std::atomic<int> users_{0};
-  std::mutex queueing_;
-};
-
 /// An engine's relay buffers. A stream gets the buffer that it had before, an idle one or a new one, so a stalled
 /// stream holds up no other until a GPU has all the buffers that it may have.
 class relay_buffers {
+  struct entry {
+    entry(device gpu, std::size_t slot_bytes) : buffer{context_of(gpu), slot_bytes} {}
+
+    relay_buffer buffer;
+    unsigned long long trunk_id = 0;
+    std::atomic<int> users{0};
+    std::mutex queueing;
+  };
+
+  struct give_back {
+    void operator()(entry* lent) const noexcept {
+      lent->queueing.unlock();
+      --lent->users;
+    }
+  };
+
  public:
   static constexpr std::size_t most_per_gpu = 8;
+
+  /// A buffer that no other thread queues on meanwhile. Take several in the order of their GPUs.
+  using loan = std::unique_ptr<entry, give_back>;
+
+  static std::size_t slot_bytes(const engine_options& options) {
+    const std::size_t share = options.staging_bytes / most_per_gpu / relay_buffer::slot_count;
+    return std::min(largest_relay_slot, round_down(share, 16 * kibibyte));
+  }
 
   /// Where the scratch of `gpu` lives. Throws `out_of_memory` if it has none, and no room for any.
   allocation scratch_on(device gpu, const engine_options& options) {
     const unsigned long long context_id = owning_context::of(gpu).id();
     const std::scoped_lock lock{mutex_};
-    for (const relay_buffer& buffer : buffers_) {
-      if (buffer.context_id_ == context_id) return buffer.scratch();
+    for (const entry& each : entries_) {
+      if (each.buffer.owner().id() == context_id) return each.buffer.scratch();
     }
-    return add(gpu, options).scratch();
+    return entries_.emplace_back(gpu, slot_bytes(options)).buffer.scratch();
   }
 
-  /// Copies through the scratch of `gpu`, in the order of `trunk`. Not for use under graph capture.
+  /// Copies through the scratch of `gpu`, in the order of `trunk`.
   void queue(const leg& what, device gpu, const bound_stream& trunk, const engine_options& options) {
-    const std::unique_ptr<relay_buffer, give_back> buffer{&borrow(gpu, trunk.stream_id(), options)};
-    const std::scoped_lock one_at_a_time{buffer->queueing_};
-    buffer->queue(what, trunk);
+    if (const std::optional<unsigned long long> capture = trunk.capture_id()) {
+      const std::size_t slot = std::min(slot_bytes(options), round_up(what.bytes, 16 * kibibyte));
+      return buffer_of_graph(*capture, gpu, trunk, slot)->queue(what, trunk);
+    }
+    borrow(gpu, trunk.stream_id(), options, true)->buffer.queue(what, trunk);
+  }
+
+  /// Unless it `must`, this gives none rather than one that another stream is still using.
+  loan borrow(device gpu, unsigned long long trunk_id, const engine_options& options, bool must) {
+    entry* const chosen = choose(gpu, trunk_id, options, must);
+    if (chosen != nullptr) chosen->queueing.lock();
+    return loan{chosen};
   }
 
  private:
-  struct give_back {
-    void operator()(relay_buffer* buffer) const noexcept { --buffer->users_; }
+  struct graph_entry {
+    unsigned long long capture;
+    cudaStream_t trunk;
+    std::weak_ptr<relay_buffer> buffer;
   };
 
-  relay_buffer& add(device gpu, const engine_options& options) {
-    const std::size_t share = options.staging_bytes / most_per_gpu / relay_buffer::slot_count;
-    return buffers_.emplace_back(context_of(gpu), std::min(largest_relay_slot, round_down(share, 16 * kibibyte)));
+  /// A graph may run at any time, and outlive the engine, so it owns its scratch.
+  std::shared_ptr<relay_buffer> buffer_of_graph(unsigned long long capture, device gpu, const bound_stream& trunk,
+                                                std::size_t slot) {
+    const std::scoped_lock lock{mutex_};
+    std::erase_if(of_graphs_, [](const graph_entry& each) { return each.buffer.expired(); });
+    for (const graph_entry& each : of_graphs_) {
+      if (each.capture != capture || each.trunk != trunk.stream) continue;
+      if (auto known = each.buffer.lock(); known && known->owner().gpu == gpu && known->slot_bytes() >= slot)
+        return known;
+    }
+    auto made = std::make_shared<relay_buffer>(context_of(gpu), slot);
+    deferred_deleter::instance().after_graph(made, trunk, made->owner());
+    of_graphs_.push_back({capture, trunk.stream, made});
+    return made;
   }
 
-  relay_buffer& borrow(device gpu, unsigned long long trunk_id, const engine_options& options) {
+  entry* choose(device gpu, unsigned long long trunk_id, const engine_options& options, bool must) {
     const unsigned long long context_id = owning_context::of(gpu).id();
-    const auto is_here = [&](const relay_buffer& buffer) { return buffer.context_id_ == context_id; };
+    const auto is_here = [&](const entry& each) { return each.buffer.owner().id() == context_id; };
     const std::scoped_lock lock{mutex_};
     const auto find = [&](auto suits) {
-      return std::find_if(buffers_.begin(), buffers_.end(),
-                          [&](relay_buffer& buffer) { return is_here(buffer) && suits(buffer); });
+      return std::find_if(entries_.begin(), entries_.end(), [&](entry& each) { return is_here(each) && suits(each); });
     };
-    auto buffer = find([&](const relay_buffer& each) { return each.trunk_id_ == trunk_id; });
-    if (buffer == buffers_.end())
-      buffer = find([](const relay_buffer& each) { return each.users_ == 0 && each.idle(); });
-    if (buffer == buffers_.end()) {
-      const auto count = static_cast<std::size_t>(std::count_if(buffers_.begin(), buffers_.end(), is_here));
+    auto found = find([&](const entry& each) { return each.trunk_id == trunk_id; });
+    if (found == entries_.end()) found = find([](const entry& each) { return each.users == 0 && each.buffer.idle(); });
+    if (found == entries_.end()) {
+      const auto count = static_cast<std::size_t>(std::count_if(entries_.begin(), entries_.end(), is_here));
       try {
-        if (count < most_per_gpu) {
-          add(gpu, options);
-          buffer = std::prev(buffers_.end());
-        }
+        if (count < most_per_gpu) found = entries_.emplace(entries_.end(), gpu, slot_bytes(options));
       } catch (const out_of_memory&) {
         if (count == 0) throw;
       }
     }
-    if (buffer == buffers_.end()) buffer = std::find_if(buffers_.begin(), buffers_.end(), is_here);
-    buffers_.splice(buffers_.end(), buffers_, buffer);
-    buffer->trunk_id_ = trunk_id;
-    ++buffer->users_;
-    return *buffer;
+    if (found == entries_.end() && !must) return nullptr;
+    if (found == entries_.end()) found = std::find_if(entries_.begin(), entries_.end(), is_here);
+    entries_.splice(entries_.end(), entries_, found);
+    found->trunk_id = trunk_id;
+    ++found->users;
+    return &*found;
   }
 
   std::mutex mutex_;
-  std::list<relay_buffer> buffers_;  // the least recently lent first
+  std::list<entry> entries_;  // the least recently lent first
+  std::vector<graph_entry> of_graphs_;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -1,51 +1,62 @@
 #pragma once
 
 #include <ferry/engine/detail/engine_state.hpp>
+#include <ferry/engine/detail/peer/link_map.hpp>
 #include <ferry/engine/detail/peer/relay_buffers.hpp>
-#include <ferry/runtime/detail/memo.hpp>
-#include <ferry/runtime/topology.hpp>
 
-#include <algorithm>
-#include <vector>
-
-// Copies between GPUs that have no link, through a GPU that has one to both.
+// Which GPUs a copy may pass through on its way.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// The GPUs that the driver reports as peers of both ends, the best first.
-inline std::vector<device> common_peers(device from, device to) {
-  // Among equals, the ordinal closest to the source's bit by bit. That is dimension-order routing, which loads the
-  // links of cubes and cube meshes evenly without knowing of other copies.
-  const auto is_better = [&](device a, device b) {
-    const auto rank = [&](device gpu) {
-      return std::max(link_rank(from, gpu).value_or(0), link_rank(gpu, to).value_or(0));
-    };
-    return rank(a) != rank(b) ? rank(a) < rank(b) : (a.get() ^ from.get()) < (b.get() ^ from.get());
+/// Whether the program uses `gpu` already, it has room for scratch, and its links to the ends that are on GPUs have
+/// been proven.
+inline bool can_relay(engine_state& engine, device gpu, const allocation& from, const allocation& to) try {
+  if (!has_primary_context(gpu)) return false;
+  const allocation scratch = engine.attached<relay_buffers>().scratch_on(gpu, engine.options);
+  const auto is_linked = [&](const allocation& end) {
+    return end.on_host() || engine.links.between(end, scratch) == link_state::proven;
   };
-  std::vector<device> peers;
-  for (const device gpu : devices()) {
-    if (link_rank(from, gpu) && link_rank(gpu, to))
-      peers.insert(std::upper_bound(peers.begin(), peers.end(), gpu, is_better), gpu);
-  }
-  return peers;
+  return is_linked(from) && is_linked(to);
+} catch (const out_of_memory&) {
+  return false;
 }
 
-/// A GPU that can relay between two allocations: the program uses it already, it has room for scratch, and both of its
-/// links have been proven.
+/// For two allocations whose GPUs have no link.
 inline std::optional<device> find_relay(engine_state& engine, const allocation& from, const allocation& to) {
-  static auto* const by_ends = new memo<std::pair<device, device>, std::vector<device>>;
-  for (const device gpu : by_ends->get({from.gpu, to.gpu}, [&] { return common_peers(from.gpu, to.gpu); })) {
-    if (!has_primary_context(gpu)) continue;
-    try {
-      const allocation scratch = engine.attached<relay_buffers>().scratch_on(gpu, engine.options);
-      const auto is_linked = [&](const allocation& end) {
-        return engine.links.between(end, scratch) == link_state::proven;
-      };
-      if (is_linked(from) && is_linked(to)) return gpu;
-    } catch (const out_of_memory&) {  // another may have room
-    }
+  for (const device gpu : link_map::instance().common_peers(from.gpu, to.gpu)) {
+    if (can_relay(engine, gpu, from, to)) return gpu;
   }
   return std::nullopt;
+}
+
+using borrowed_gpus = decltype(route::borrowed);
+
+/// The GPUs whose links would speed up a flat copy that has this route, as far as the engine allows any.
+inline borrowed_gpus find_lenders(engine_state& engine, const used_ends& ends, const routing& how, std::size_t bytes) {
+  const std::size_t most = std::min(static_cast<std::size_t>(engine.options.max_paths), bytes / least_path_bytes);
+  const route& path = how.path;
+  const bool is_on_link = path.kind == route_kind::peer || path.kind == route_kind::through_peer ||
+                          (path.kind == route_kind::direct && path.src.on_host() != path.dst.on_host());
+  if (most < 2 || !is_on_link || how.background || how.restricted || how.seams) return {};
+  if (path.src.kind == memory_kind::managed || path.dst.kind == memory_kind::managed) return {};
+  if (relay_buffers::slot_bytes(engine.options) < least_path_chunk) return {};
+
+  const link_map& map = link_map::instance();
+  const device from = ends.src.on_host() ? ends.dst.gpu : ends.src.gpu;
+  const device to = ends.dst.on_host() ? ends.src.gpu : ends.dst.gpu;
+  if (from != to && map.is_uniform()) return {};
+  borrowed_gpus found;
+  for (const device gpu : map.common_peers(from, to)) {
+    if (1 + found.count() == most) break;
+    const auto bit = static_cast<std::size_t>(gpu.get());
+    if (gpu == path.relay || bit >= found.size() || !map.is_dedicated(from, gpu) || !map.is_dedicated(gpu, to))
+      continue;
+    try {
+      found[bit] = can_relay(engine, gpu, ends.src, ends.dst);
+    } catch (const cuda_error&) {  // a GPU that has failed must not fail a copy that can do without it
+    }
+  }
+  return found;
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

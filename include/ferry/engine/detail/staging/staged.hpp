@@ -28,6 +28,7 @@ struct staged_request {
   /// no workers, and pins only what it needs.
   bool sparing = false;
   const leg* told = nullptr;  // of each arrival
+  bool accompanied = false;   // see `routing`
 };
 
 /// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
@@ -41,7 +42,8 @@ inline void open_submission(std::optional<staged_submission>& opened, engine_sta
                                             engine.staging.cache_pays(stream, request.through),
                               .effort = request.effort,
                               .through = request.through,
-                              .sparing = sparing};
+                              .sparing = sparing,
+                              .accompanied = request.accompanied};
     opened.emplace(engine.staging, request.direction, request.bytes, stream, hints);
   } catch (const out_of_memory&) {
     if (request.returns == completion::queued) throw;

@@ -111,7 +111,8 @@ struct staging_hints {
   bool has_rival = false;     // another stream is moving bytes in the same direction
   std::size_t effort = 0;     // as of a `leg`, if that is more than the bytes
   medium through = medium::memory;
-  bool sparing = false;  // see `staged_request`
+  bool sparing = false;      // see `staged_request`
+  bool accompanied = false;  // see `routing`
 };
 
 /// The chunk of which `parts` make up the ring; or fewer, if that lets an async call return without blocking.
@@ -146,7 +147,8 @@ constexpr staging_plan cut_up(flow direction, std::size_t bytes, std::size_t win
   window_bytes = std::min(window_bytes, wanted_window(direction, bytes));
   while (task * chunks_per_window > window_bytes) task /= 2;
   if (direction == flow::relay) {
-    const std::size_t best = std::clamp(bytes / relay_chunks, smallest_chunk, relay_chunk);
+    const std::size_t best =
+        std::clamp(bytes / (hints.accompanied ? chunks_per_window : relay_chunks), smallest_chunk, relay_chunk);
     const std::size_t wanted = hints.caller_waits ? best : std::max(best, bytes / (2 * preferred_chunk_count));
     const std::size_t chunk = std::min(round_up(wanted, task), round_down(window_bytes / chunks_per_window, task));
     return {direction, bytes, task, chunk * chunks_per_window, chunk};

@@ -34,7 +34,10 @@ inline void relay_through_host(engine_state& engine, const leg& what, const boun
     std::optional<staged_submission> through;
     engine.sides.beside(up, from, [&](const bound_stream& down) {
       const auto relay = [&](const leg& at_src) {
-        open_submission(through, engine, {flow::relay, what.bytes, returns}, up);
+        open_submission(
+            through, engine,
+            {.direction = flow::relay, .bytes = what.bytes, .returns = returns, .accompanied = what.how.accompanied},
+            up);
         if (!through) {
           return bounce_unpinned(what.bytes, down, [&](std::size_t offset, std::size_t size, std::byte* buffer) {
             at_src.move_packed({flow::download, offset, size, buffer, down});

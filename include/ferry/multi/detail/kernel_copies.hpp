@@ -1,0 +1,159 @@
+#pragma once
+
+#include <ferry/copy/detail/piece_launch.hpp>
+#include <ferry/multi/detail/flat_router.hpp>
+#include <ferry/multi/detail/member_kernels.hpp>
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// The copies of a collective that kernels make, each member's on its own stream: small ones, for which a call each
+/// would take longer than the links do, and the slices of a broadcast, which a kernel passes on as they arrive.
+class kernel_copies {
+ public:
+  /// Sets `moved_by`.
+  void choose(std::vector<flat_copy>& copies, std::span<const bound_stream> members, const member_kernels& kernels) {
+    open_allocations_.clear();
+    for (std::size_t member = 0; member < members.size() && !kernels.empty(); ++member) {
+      view from{members, member};
+      open_contexts_.clear();
+      for (std::size_t i = 0; i < copies.size(); ++i) {
+        flat_copy& each = copies[i];
+        if (each.member() != member) continue;
+        if (each.is_alone() && suits_joint_kernel(each, from)) each.moved_by = mover::joint_kernel;
+        if (each.supplies && each.from == unsharded) try_passing_kernel(copies, i, from);
+      }
+    }
+  }
+
+  void queue(engine_state& engine, const std::vector<flat_copy>& copies, std::span<const bound_stream> members,
+             const member_kernels& kernels) {
+    for (std::size_t member = 0; member < members.size() && !kernels.empty(); ++member) {
+      const bound_stream& on = members[member];
+      select(copies,
+             [&](const flat_copy& each) { return each.from == member && each.moved_by == mover::joint_kernel; });
+      if (selected_.size() == 1) run_leg(engine, selected_.front()->leg, on, completion::queued);
+      if (selected_.size() > 1) account_for(engine, on, [&] { launch_joint(kernels.of(member), on); });
+      for (std::size_t i = 0; i < copies.size(); ++i) {
+        const flat_copy& fetch = copies[i];
+        if (fetch.to != member || fetch.moved_by != mover::passing_kernel || !fetch.supplies) continue;
+        select(copies, [&](const flat_copy& each) { return &each == &fetch || each.supplier == i; });
+        account_for(engine, on, [&] { launch_passing(kernels.of(member), on); });
+      }
+    }
+  }
+
+ private:
+  /// The member whose kernels are in question.
+  struct view {
+    std::span<const bound_stream> members;
+    std::size_t member;
+    std::optional<pushed_context> pushed{};
+  };
+
+  static std::uintptr_t start_of(const flat_copy& copy, access use) { return copy.leg.footprint_of(use).begin; }
+
+  static bool is_fast(const flat_copy& copy) {
+    return copy.src.gpu == copy.dst.gpu || link_map::instance().is_dedicated(copy.src.gpu, copy.dst.gpu);
+  }
+
+  /// Peer access extends neither to memory that was opened through IPC, nor to contexts that it was not enabled for.
+  /// The first is a matter of the allocation, and the second of the two contexts, so few pairs need be asked about.
+  bool reaches(const allocation& end, view& from) {
+    const bound_stream& on = from.members[from.member];
+    if (end.made != origin::plain || end.maker == on.handle) return true;  // others' rights have been asked
+    const auto has = [](const auto& list, auto value) {
+      return std::find(list.begin(), list.end(), value) != list.end();
+    };
+    if (has(open_contexts_, end.maker) && has(open_allocations_, end.begin)) return true;
+    if (!from.pushed) from.pushed.emplace(on.handle);
+    if (kernel_address(end.inside, on) == 0) return false;
+    const auto made_it = [&](const bound_stream& each) { return each.handle == end.maker && each.gpu == end.gpu; };
+    if (std::none_of(from.members.begin(), from.members.end(), made_it)) return true;
+    open_contexts_.push_back(end.maker);
+    open_allocations_.push_back(end.begin);
+    return true;
+  }
+
+  bool can_move(const flat_copy& copy, view& from) {
+    const routing& how = copy.leg.how;
+    if (!how.is_unstaged() || how.restricted || how.seams || how.background) return false;
+    if (copy.src.kind != memory_kind::device || copy.dst.kind != memory_kind::device) return false;
+    if (how.worker_for(from.members[from.member].gpu) != from.members[from.member].gpu) return false;
+    return reaches(copy.src, from) && reaches(copy.dst, from);
+  }
+
+  /// Over PCIe a copy soon takes longer than its call, and then it is left to a copy engine.
+  bool suits_joint_kernel(const flat_copy& copy, view& from) {
+    if (!copy.between_members() || !copy.leg.how.is_unstaged() || copy.leg.how.touches_host()) return false;
+    return copy.leg.bytes <= (is_fast(copy) ? most_joint_bytes : helper_bytes) && can_move(copy, from);
+  }
+
+  void try_passing_kernel(std::vector<flat_copy>& copies, std::size_t fetch, view& from) {
+    const auto belongs = [&](const flat_copy& each) { return &each == &copies[fetch] || each.supplier == fetch; };
+    std::size_t count = 0;
+    for (const flat_copy& each : copies) {
+      if (!belongs(each)) continue;
+      if (!each.leg.how.crosses_peer_link() || !is_fast(each) || (each.supplies && count != 0)) return;
+      if (count++ > passing_job::most_others || !can_move(each, from)) return;
+    }
+    for (flat_copy& each : copies) {
+      if (belongs(each)) each.moved_by = mover::passing_kernel;
+    }
+  }
+
+  template <class Wanted>
+  void select(const std::vector<flat_copy>& copies, Wanted&& wanted) {
+    selected_.clear();
+    for (const flat_copy& each : copies) {
+      if (wanted(each)) selected_.push_back(&each);
+    }
+  }
+
+  /// Logs, traces and counts the selected copies, as the executor would have.
+  void account_for(engine_state& engine, const bound_stream& on, function_ref<void()> launch) {
+    std::size_t bytes = 0;
+    observed_.clear();
+    for (const flat_copy* each : selected_) {
+      engine.tally.log(each->leg.how.path);
+      observed_.push_back({each->src.gpu.get(), each->dst.gpu.get(), each->leg.bytes});
+      bytes += each->leg.bytes;
+    }
+    const trace_range traced{
+        [&] { return trace_label{"copies", bytes, selected_.size(), " by a kernel on ", on.gpu}; }};
+    const observed_range observed{[&] { return observed_leg{.by_kernels = observed_}; }};
+    launch();
+    for (const flat_copy* each : selected_) engine.tally.count(each->leg.how.path.kind, each->leg.bytes);
+  }
+
+  void launch_joint(const collective_kernels& kernels, const bound_stream& on) {
+    const routing* farthest = &selected_.front()->leg.how;
+    std::size_t bytes = 0;
+    entries_.clear();
+    for (const flat_copy* each : selected_) {
+      if (each->leg.how.crosses_peer_link()) farthest = &each->leg.how;
+      entries_.push_back({start_of(*each, access::read), start_of(*each, access::write), bytes});
+      bytes += each->leg.bytes;
+    }
+    entries_.push_back({0, 0, bytes});
+    piece_launcher{*farthest, 0, on}.start_carrying(*kernels.joint, {{0, bytes, 0, selected_.size()}, {}, {}},
+                                                    {entries_.data(), selected_.size()});
+  }
+
+  void launch_passing(const collective_kernels& kernels, const bound_stream& on) const {
+    const flat_copy& fetch = *selected_.front();
+    passing_job job{start_of(fetch, access::read), start_of(fetch, access::write), fetch.leg.bytes};
+    for (const flat_copy* each : std::span{selected_}.subspan(1))
+      job.others[job.other_count++] = start_of(*each, access::write);
+    const std::size_t wanted = divide_up(job.bytes, passing_job::tile * (piece_block_threads / piece_warp_threads));
+    kernels.passing->launch(static_cast<unsigned int>(std::min(wanted, peer_link_thread_blocks)), piece_block_threads,
+                            on, job);
+  }
+
+  std::vector<CUcontext> open_contexts_;          // to the member in question
+  std::vector<std::uintptr_t> open_allocations_;  // to some other context than their own
+  std::vector<const flat_copy*> selected_;
+  std::vector<observed_copy> observed_;
+  std::vector<piece_entry> entries_;
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
