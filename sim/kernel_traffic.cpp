@@ -43,16 +43,20 @@ void count_page(int number, siginfo_t* info, void* /*unused*/) {
   end_trial();
 }
 
-std::vector<far_range> far_ranges_of(const context& user) {
+// A registered range shares its first and last pages with whatever else the program keeps there, so those are `edges`,
+// which are not watched. An import on the kernel's own GPU is watched only to keep the trial's writes to itself.
+std::vector<far_range> far_ranges_of(const context& user, std::vector<std::byte*>& edges) {
   std::vector<far_range> ranges;
   for (const auto& [address, memory] : the_memory().by_address) {
-    const bool is_far = memory->on_host() || (memory->on_device() && memory->gpu != user.gpu);
+    const bool is_far =
+        memory->on_host() || memory->kind == memory_kind::imported || (memory->on_device() && memory->gpu != user.gpu);
     if (!is_far || !memory->usable || address != memory->device_base || protection_for(user, *memory) == PROT_NONE)
       continue;
-    // A registered range shares its first and last pages with whatever else the program keeps there.
     const bool is_registered = memory->kind == memory_kind::registered;
     std::byte* const start = page_of(address + (is_registered ? page_size() - 1 : 0));
     std::byte* const end = page_of(address + memory->size + (is_registered ? 0 : page_size() - 1));
+    if (is_registered && start != address) edges.push_back(page_of(address));
+    if (is_registered && end != address + memory->size) edges.push_back(end);
     if (end <= start) continue;
     ranges.push_back({start, static_cast<std::size_t>(end - start) / page_size(),
                       memory->on_host() ? host : memory->gpu, is_registered || memory->kind == memory_kind::imported,
@@ -74,7 +78,8 @@ void close_far_ranges() {
 
 std::vector<crossing> measure_traffic(const context& user, const std::function<void()>& kernel,
                                       std::unique_lock<std::mutex>& lock) {
-  const std::vector<far_range> found = far_ranges_of(user);
+  std::vector<std::byte*> edges;
+  const std::vector<far_range> found = far_ranges_of(user, edges);
   if (found.empty()) return {};
   std::size_t size = found.size() * sizeof(far_range);
   for (const far_range& range : found) size += range.pages;
@@ -87,6 +92,7 @@ std::vector<crossing> measure_traffic(const context& user, const std::function<v
   }
   const auto watched_kernel = [&] {
     far_ranges = ranges;
+    for (std::byte* page : edges) make_private(page, page_size());
     close_far_ranges();
     kernel();
   };
@@ -101,7 +107,7 @@ std::vector<crossing> measure_traffic(const context& user, const std::function<v
   }
   std::vector<crossing> traffic;
   for (const auto& [ends, bytes] : by_ends) {
-    if (bytes != 0) traffic.push_back({ends.first, ends.second, bytes});
+    if (bytes != 0 && ends.first != ends.second) traffic.push_back({ends.first, ends.second, bytes});
   }
   return traffic;
 }

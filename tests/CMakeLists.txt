@@ -1,6 +1,6 @@
 include("${PROJECT_SOURCE_DIR}/cmake/catch2.cmake")
 
-set(FERRY_TEST_NODES single pcie2 pcie4 nvlink8 mesh8 lying2 crowded10 CACHE STRING "Simulated nodes to test on")
+set(FERRY_TEST_NODES single pcie2 pcie4 nvlink8 mesh8 lying2 crowded10 dgx1 CACHE STRING "Simulated nodes to test on")
 set(FERRY_TEST_SEEDS 1 2 3 CACHE STRING "Schedules to test each node with; 3 runs all streams as one queue")
 
 option(FERRY_UNITY_TESTS "Compile each test program as one file for each compiler, which is quicker from scratch" OFF)

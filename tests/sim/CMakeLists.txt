@@ -19,7 +19,7 @@ block()
   set(FERRY_TEST_NODES mesh8)
   set(FERRY_TEST_SEEDS 0 1 2 3)
   ferry_add_test(simulator access_reports.cu context_reports.cu controls.cu features.cu kernel_reports.cu
-                 kernels.cu nodes.cu reports.cu schedules.cu)
+                 kernels.cu nodes.cu reports.cu schedules.cu timing.cu)
 endblock()
 
 ferry_add_simulated_executable(missing_wait missing_wait.cu)

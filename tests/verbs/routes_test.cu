@@ -1,5 +1,6 @@
 // Every shape on every route.
 
+#include "support/capture.hpp"
 #include "verbs.cuh"
 
 namespace ferry::test {
@@ -85,6 +86,13 @@ TEST_CASE("between GPUs with no link, every verb goes through a common peer and 
         route_kind::through_peer);
   check_every_verb(r);
   CHECK(r.via.staging_bytes(device{far}) == 0);
+
+  const memory indices{{storage::plain}, bytes(sizeof(int))};
+  const std::span<const int> list{reinterpret_cast<const int*>(indices.data()), 1};
+  const std::array layers{block_layer{r.src, r.dst}};
+  graph_capture graph{r.s()};
+  CHECK_THROWS_AS(copy_blocks_async(layers, list, list, {.block_bytes = 4}, r.s(), r.via), cuda_error);
+  graph.end();
 }
 #endif
 

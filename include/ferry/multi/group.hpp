@@ -33,7 +33,9 @@ const std::vector<bound_stream>& streams_of(const group& gpus);
 class attachments;
 FERRY_DETAIL_API opaque<attachments> make_attachments();
 attachments& kept_in(const group& gpus);
-FERRY_DETAIL_API void load_collective_kernel(const group& gpus);
+/// `unused` are the GPUs that had no context before the group was made.
+FERRY_DETAIL_API void start_group(const group& gpus, const std::vector<device>& unused = {});
+FERRY_DETAIL_API void load_kernels_of(const group& gpus);
 
 }  // namespace detail
 
@@ -45,8 +47,12 @@ class group {
   template <detail::list_of<ferry::device> Devices>
   explicit group(const Devices& gpus) {
     for (const ferry::device gpu : gpus) detail::require_exists(gpu);
-    for (const ferry::device gpu : gpus) members_.push_back(detail::bind(owned_.emplace_back(gpu)));
-    detail::load_collective_kernel(*this);
+    std::vector<ferry::device> unused;
+    for (const ferry::device gpu : gpus) {
+      if (!detail::has_primary_context(gpu)) unused.push_back(gpu);
+      members_.push_back(detail::bind(owned_.emplace_back(gpu)));
+    }
+    detail::start_group(*this, unused);
   }
   group(std::initializer_list<ferry::device> gpus) : group{std::vector<ferry::device>(gpus)} {}
 
@@ -54,11 +60,11 @@ class group {
   template <detail::list_of<stream_ref> Streams, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
   explicit group(const Streams& streams) {
     for (const stream_ref each : streams) members_.push_back(detail::bind(each));
-    detail::load_collective_kernel(*this);
+    detail::start_group(*this);
   }
   group(std::initializer_list<detail::lasting_stream> streams) {
     for (const detail::lasting_stream each : streams) members_.push_back(detail::bind(each.ref));
-    detail::load_collective_kernel(*this);
+    detail::start_group(*this);
   }
 
   /// The streams would be gone at once.
@@ -75,6 +81,10 @@ class group {
   [[nodiscard]] std::size_t size() const noexcept { return members_.size(); }
   [[nodiscard]] ferry::device device(std::size_t member) const { return at(member).gpu; }
   [[nodiscard]] stream_ref stream(std::size_t member) const { return at(member).stream; }
+
+  /// Loads the kernels that speed up small collectives, which may wait for all work on the members' GPUs. A group does
+  /// that by itself for each GPU that it is the first to use.
+  void warm_up() const { detail::load_kernels_of(*this); }
 
   /// Blocks until all work queued so far on the members' streams has finished, even if it throws for one of them.
   void sync() const {
@@ -119,11 +129,22 @@ inline detail::attachments& detail::kept_in(const group& gpus) {
 #include <ferry/engine/detail/attachments.hpp>
 #include <ferry/multi/detail/member_kernels.hpp>
 
+#include <algorithm>
+
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 FERRY_DETAIL_API opaque<attachments> make_attachments() { return make_opaque(new attachments); }
 
-FERRY_DETAIL_API void load_collective_kernel(const group& gpus) {
+FERRY_DETAIL_API void start_group(const group& gpus, const std::vector<device>& unused) {
+  const std::vector<bound_stream>& members = streams_of(gpus);
+  kept_in(gpus).attached<member_kernels>().start(members, [&](std::size_t i) {
+    // If it still has no primary context, the stream is in one that the program has created.
+    return std::find(unused.begin(), unused.end(), members[i].gpu) != unused.end() &&
+           has_primary_context(members[i].gpu);
+  });
+}
+
+FERRY_DETAIL_API void load_kernels_of(const group& gpus) {
   kept_in(gpus).attached<member_kernels>().load(streams_of(gpus));
 }
 

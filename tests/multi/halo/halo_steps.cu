@@ -118,6 +118,27 @@ TEST_CASE("each step uses the arrays that were bound when it started, also in a 
   }
 }
 
+TEST_CASE("a captured halo step on all GPUs replays, also where some relay") {
+  need_gpus();
+  const group gpus = group_of(devices().size());
+  engine via{small_engine()};
+  ring_field field{gpus};
+  halo_plan plan{gpus, ring_field::grid_for(gpus), {field.views}, via};
+  bool staged = false;
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    const auto first_byte = [&](std::size_t member) { return field.blocks[member % gpus.size()].subspan(0, 1); };
+    staged =
+        staged || (gpus.size() > 1 && route_of(first_byte(i), first_byte(i + 1), via).kind == route_kind::through_host);
+  }
+  const group_graph graph{gpus, [&] { plan.start(), plan.join(); }};
+  REQUIRE(graph.refused == staged);
+  for (std::uint64_t seed = 2; seed < 4 && !staged; ++seed) {
+    field.refill(seed);
+    graph.replay();
+    CHECK(field.first_wrong() == nowhere);
+  }
+}
+
 TEST_CASE("a halo step that was started outside a capture is not joined inside it") {
   need_gpus();
   const group gpus = group_of(1);

@@ -26,6 +26,7 @@ class flat_leg final : public leg {
 
   [[nodiscard]] trace_label label() const override { return label_of("copy", how.path, bytes); }
   [[nodiscard]] std::optional<byte_ends> contiguous() const override { return byte_ends{src_, dst_, bytes}; }
+  [[nodiscard]] bool replays_when_relayed() const override { return true; }
   [[nodiscard]] std::span<std::byte> sample_of_destination() const override { return {dst_, bytes}; }
 
   [[nodiscard]] footprint footprint_of(access use) const override {

@@ -31,6 +31,7 @@ class strided_leg final : public leg {
     return {fused(part), how, kernel_};
   }
 
+  [[nodiscard]] bool replays_when_relayed() const override { return true; }
   [[nodiscard]] trace_label label() const override { return label_of("strided copy", how.path, bytes); }
   [[nodiscard]] const leg& simplest() const override {
     return ends_.src.rank == 0 ? static_cast<const leg&>(as_flat_) : *this;

@@ -74,6 +74,8 @@ inline void run_legs(engine_state& engine, leg_list legs, const bound_stream& st
   if (in_stream) stream.sync();
   legs([](const leg& each) { each.how.files.throw_failure(); });
 } catch (...) {
+  // Some chunks may be queued, and a caller that waits may free its memory as soon as this returns.
+  if (returns == completion::finished) clean_up_quietly([&] { stream.sync(); });
   legs([&](const leg& each) {
     each.how.files.note_failed_call();
     clean_up_quietly([&] { each.how.files.wait_at_sync_for(stream); });

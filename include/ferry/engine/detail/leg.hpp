@@ -65,6 +65,8 @@ class leg {
 
   /// Calls `use` with a leg that has what it needs on the GPU of `order`. Its moves must be joined to that stream.
   virtual void prepared_for(const bound_stream& /*order*/, function_ref<void(const leg&)> use) const { use(*this); }
+  /// Whether a graph can hold all that it queues on a GPU that relays it.
+  [[nodiscard]] virtual bool replays_when_relayed() const { return false; }
   /// More than `bytes`, if it has parts that are never packed.
   [[nodiscard]] virtual std::size_t all_bytes() const { return bytes; }
   /// The size of a flat copy that would keep one thread as busy.

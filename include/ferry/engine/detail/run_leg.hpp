@@ -15,7 +15,8 @@ inline bool suits_any_stream(const leg& what) { return !what.how.restricted && w
 
 /// Why a graph that is captured from a stream of `stream_gpu` would not replay the leg; null if it would.
 inline const char* capture_obstacle(const leg& what, device stream_gpu) {
-  if (what.how.path.kind == route_kind::through_peer) return nullptr;
+  if (what.how.path.kind == route_kind::through_peer)
+    return what.replays_when_relayed() ? nullptr : "a transfer that another GPU relays";
   if (what.how.path.kind == route_kind::through_host)
     return "a transfer that is staged between GPUs, through the host,";
   if (!what.how.is_unstaged()) return "a transfer that is staged";

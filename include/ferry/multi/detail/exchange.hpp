@@ -112,6 +112,7 @@ class exchange {
 
   /// Large copies between members take turns on several streams, so that several links work at once.
   void choose_carriers() {
+    const observed_range asks_streams{[] { return observed_leg{}; }};
     std::vector<entry>& copies = kept_->copies;
     const auto is_unstaged = [](const entry& each) { return each.leg.how.is_unstaged(); };
     constexpr std::size_t most_without_switch = 4;

@@ -13,7 +13,8 @@ class kernel_copies {
   /// Sets `moved_by`.
   void choose(std::vector<flat_copy>& copies, std::span<const bound_stream> members, const member_kernels& kernels) {
     open_allocations_.clear();
-    for (std::size_t member = 0; member < members.size() && !kernels.empty(); ++member) {
+    for (std::size_t member = 0; member < members.size(); ++member) {
+      if (kernels.of(member) == nullptr) continue;
       view from{members, member};
       open_contexts_.clear();
       for (std::size_t i = 0; i < copies.size(); ++i) {
@@ -27,17 +28,18 @@ class kernel_copies {
 
   void queue(engine_state& engine, const std::vector<flat_copy>& copies, std::span<const bound_stream> members,
              const member_kernels& kernels) {
-    for (std::size_t member = 0; member < members.size() && !kernels.empty(); ++member) {
+    for (std::size_t member = 0; member < members.size(); ++member) {
+      if (kernels.of(member) == nullptr) continue;
       const bound_stream& on = members[member];
       select(copies,
              [&](const flat_copy& each) { return each.from == member && each.moved_by == mover::joint_kernel; });
       if (selected_.size() == 1) run_leg(engine, selected_.front()->leg, on, completion::queued);
-      if (selected_.size() > 1) account_for(engine, on, [&] { launch_joint(kernels.of(member), on); });
+      if (selected_.size() > 1) account_for(engine, on, [&] { launch_joint(*kernels.of(member), on); });
       for (std::size_t i = 0; i < copies.size(); ++i) {
         const flat_copy& fetch = copies[i];
         if (fetch.to != member || fetch.moved_by != mover::passing_kernel || !fetch.supplies) continue;
         select(copies, [&](const flat_copy& each) { return &each == &fetch || each.supplier == i; });
-        account_for(engine, on, [&] { launch_passing(kernels.of(member), on); });
+        account_for(engine, on, [&] { launch_passing(*kernels.of(member), on); });
       }
     }
   }

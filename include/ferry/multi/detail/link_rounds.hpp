@@ -18,6 +18,7 @@ class link_rounds {
     std::size_t largest = 0;
     for (const flat_copy& each : copies) largest = std::max(largest, is_relayed(each) ? each.leg.bytes : 0);
     if (largest < least_link_rounds_bytes || streams.stream(0).capturing()) return;
+    if (!all_meet(copies, streams)) return;
     if (!lay_out_scratch(copies, streams, std::min(most_round_scratch, engine.options.staging_bytes / 2))) return;
     for (std::size_t i = 0; i < copies.size(); ++i) {
       if (suits(copies[i], streams)) add_hops(copies[i], i, streams);
@@ -75,6 +76,24 @@ class link_rounds {
     if (!copy.between_members() || !copy.is_alone() || copy.moved_by != mover::executor) return false;
     if (how.restricted || how.seams || how.background || copy.leg.bytes < helper_bytes) return false;
     return how.crosses_peer_link() || (how.path.relay && member_on(*how.path.relay, streams) < streams.members());
+  }
+
+  /// Rounds make all members that take part wait for each other, so they must have copies with each other anyway.
+  static bool all_meet(const std::vector<flat_copy>& copies, const collective_streams& streams) {
+    const auto any = [&](auto holds) { return std::any_of(copies.begin(), copies.end(), holds); };
+    const auto takes_part = [&](std::size_t member) {
+      return any([&](const flat_copy& each) {
+        const bool relays = each.leg.how.path.relay == streams.stream(member).gpu;
+        return suits(each, streams) && (each.from == member || each.to == member || relays);
+      });
+    };
+    for (std::size_t a = 0; a < streams.members(); ++a) {
+      for (std::size_t b = 0; b < a; ++b) {
+        const auto joins = [&](const flat_copy& each) { return std::minmax(each.from, each.to) == std::minmax(a, b); };
+        if (!any(joins) && takes_part(a) && takes_part(b)) return false;
+      }
+    }
+    return true;
   }
 
   [[nodiscard]] std::size_t piece_of(const flat_leg& leg) const {

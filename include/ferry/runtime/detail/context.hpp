@@ -2,13 +2,15 @@
 
 #include <ferry/runtime/device.hpp>
 
+#include <optional>
 #include <utility>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
-/// The context that is current within a `call_burst`, and null outside one.
+/// What a `call_burst` knows of its thread.
 struct FERRY_DETAIL_PER_PROCESS burst_context {
-  static inline constinit thread_local CUcontext current = nullptr;
+  static inline constinit thread_local CUcontext current = nullptr;  // null outside a burst
+  static inline constinit thread_local CUcontext meant = nullptr;    // what would be current but for the burst's own
 };
 
 inline CUcontext current_context() {
@@ -22,22 +24,26 @@ inline CUcontext current_context() {
 class pushed_context {
  public:
   explicit pushed_context(CUcontext handle) {
-    if (handle == current_context()) return;
-    driver().push_context(no_gpu, handle);
-    pop_ = driver().pop_context.unchecked;
-    if (burst_context::current != nullptr) outer_ = std::exchange(burst_context::current, handle);
+    if (handle != current_context()) {
+      driver().push_context(no_gpu, handle);
+      pop_ = driver().pop_context.unchecked;
+    }
+    if (burst_context::current == nullptr) return;
+    outer_ = std::exchange(burst_context::current, handle);
+    outer_meant_ = std::exchange(burst_context::meant, handle);
   }
   pushed_context(const pushed_context&) = delete;
   pushed_context& operator=(const pushed_context&) = delete;
   ~pushed_context() {
     CUcontext popped = nullptr;
     if (pop_ != nullptr) pop_(&popped);
-    if (outer_ != nullptr) burst_context::current = outer_;
+    if (outer_ != nullptr) burst_context::current = outer_, burst_context::meant = outer_meant_;
   }
 
  private:
   PFN_cuCtxPopCurrent_v4000 pop_ = nullptr;
   CUcontext outer_ = nullptr;  // in a burst
+  CUcontext outer_meant_ = nullptr;
 };
 
 /// A context and its GPU.
@@ -72,7 +78,10 @@ inline context primary_context_of(device gpu) {
 
 /// The context in which the runtime works on `gpu`, created if need be.
 inline context context_of(device gpu) {
-  if (CUcontext current = current_context()) {
+  const bool in_burst = burst_context::current != nullptr;
+  if (CUcontext current = in_burst ? burst_context::meant : current_context()) {
+    std::optional<pushed_context> pushed;
+    if (in_burst) pushed.emplace(current);
     CUdevice ordinal = 0;
     // The query fails after a reset, which leaves a dead context current.
     if (driver().get_context_gpu.unchecked(&ordinal) == CUDA_SUCCESS && ordinal == gpu.get()) return {current, gpu};
@@ -120,12 +129,17 @@ class context_scope {
 class call_burst {
  public:
   explicit call_burst(const context& where)
-      : scope_{where}, outer_{std::exchange(burst_context::current, where.handle)} {}
+      : meant_{burst_context::current != nullptr ? burst_context::meant : current_context()},
+        scope_{where},
+        outer_{std::exchange(burst_context::current, where.handle)} {
+    burst_context::meant = meant_;
+  }
   call_burst(const call_burst&) = delete;
   call_burst& operator=(const call_burst&) = delete;
   ~call_burst() { burst_context::current = outer_; }
 
  private:
+  CUcontext meant_;
   context_scope scope_;
   CUcontext outer_;
 };
