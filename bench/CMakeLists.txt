@@ -7,10 +7,15 @@ if(NOT benchmark_FOUND)
   FetchContent_MakeAvailable(benchmark)
 endif()
 
-add_library(bench_support STATIC support/comparison.cpp support/processes.cpp support/table.cpp)
-target_include_directories(bench_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+# With no CUDA runtime, so that a simulated program can link it too.
+add_library(bench_table STATIC support/comparison.cpp support/processes.cpp support/table.cpp)
+target_include_directories(bench_table PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_features(bench_table PUBLIC cxx_std_20)
+target_link_libraries(bench_table PUBLIC benchmark::benchmark)
+
+add_library(bench_support INTERFACE)
 # What is measured is the default form. A debug build only checks that they compile, so it takes the quicker one.
-target_link_libraries(bench_support PUBLIC $<IF:$<CONFIG:Debug>,ferry::compiled,ferry::ferry> benchmark::benchmark)
+target_link_libraries(bench_support INTERFACE bench_table $<IF:$<CONFIG:Debug>,ferry::compiled,ferry::ferry>)
 
 file(GLOB cases CONFIGURE_DEPENDS *.cpp *.cu)
 add_executable(ferry_bench ${cases})

@@ -1,21 +1,22 @@
 #pragma once
 
-#include <ferry/ferry.hpp>
+#include <ferry/multi/group.hpp>
 
 #include <dlfcn.h>
 #include <nccl.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <vector>
 
+#include "workload.hpp"
+
 namespace ferry::bench {
 
-/// NCCL's collectives on the streams of a group, each to completion. The library is loaded at run time, so that the
+/// NCCL's collectives on the streams of a group. The library is loaded at run time, so that the
 /// benchmark also starts on a machine that lacks it. The communicators last until the exit.
 class nccl_group {
  public:
-  using shards = sharded_buffer<std::uint8_t>;
-
   static bool installed() { return library() != nullptr; }
 
   explicit nccl_group(const group& gpus) : gpus_{gpus}, ranks_(gpus.size()) {
@@ -24,36 +25,21 @@ class nccl_group {
     init_(ranks_.data(), static_cast<int>(ranks_.size()), ordinals.data());
   }
 
-  // The end that is not sharded is on the first GPU.
-
-  void scatter(const std::uint8_t* src, shards& dst) const {
-    together([&](std::size_t i) { send(0, i, src + dst.offset(i), dst.shard(i).data(), dst.shard(i).size()); });
-  }
-
-  void gather(const shards& src, std::uint8_t* dst) const {
-    together([&](std::size_t i) { send(i, 0, src.shard(i).data(), dst + src.offset(i), src.shard(i).size()); });
-  }
-
-  void broadcast(const std::uint8_t* src, shards& dst) const {
-    together([&](std::size_t i) {
-      broadcast_(src, dst.shard(i).data(), dst.shard(i).size(), ncclUint8, 0, ranks_[i], gpus_.stream(i).get());
-    });
-  }
-
-  void all_gather(const shards& src, shards& dst) const {
-    together([&](std::size_t i) {
-      all_gather_(src.shard(i).data(), dst.shard(i).data(), src.shard(i).size(), ncclUint8, ranks_[i],
-                  gpus_.stream(i).get());
-    });
-  }
-
-  void all_to_all(const shards& src, shards& dst) const {
-    const std::size_t block = src.shard(0).size() / gpus_.size();
-    together([&](std::size_t from) {
-      for (std::size_t to = 0; to < gpus_.size(); ++to) {
-        send(from, to, src.shard(from).data() + to * block, dst.shard(to).data() + from * block, block);
+  /// Queues what `work.nccl` names.
+  void queue(const workload& work) const {
+    start_();
+    for (const transfer& each : work.transfers) {
+      if (work.nccl == nccl_call::send_and_receive) send_and_receive(each);
+      // A member's part in the other two is one call, whose destination starts with what the first member sends.
+      if (each.from != 0) continue;
+      if (work.nccl == nccl_call::broadcast)
+        broadcast_(each.src.data(), each.dst.data(), each.src.size(), ncclUint8, 0, ranks_[each.to], stream(each.to));
+      if (work.nccl == nccl_call::all_gather) {
+        const byte_span own = std::ranges::find(work.transfers, each.to, &transfer::from)->src;
+        all_gather_(own.data(), each.dst.data(), own.size(), ncclUint8, ranks_[each.to], stream(each.to));
       }
-    });
+    }
+    end_();
   }
 
  private:
@@ -74,17 +60,11 @@ class nccl_group {
     }
   };
 
-  template <class Queue>
-  void together(Queue&& queue) const {
-    start_();
-    for (std::size_t i = 0; i < gpus_.size(); ++i) queue(i);
-    end_();
-    gpus_.sync();
-  }
+  [[nodiscard]] cudaStream_t stream(int member) const { return gpus_.stream(member).get(); }
 
-  void send(std::size_t from, std::size_t to, const std::uint8_t* src, std::uint8_t* dst, std::size_t bytes) const {
-    send_(src, bytes, ncclUint8, static_cast<int>(to), ranks_[from], gpus_.stream(from).get());
-    receive_(dst, bytes, ncclUint8, static_cast<int>(from), ranks_[to], gpus_.stream(to).get());
+  void send_and_receive(const transfer& what) const {
+    send_(what.src.data(), what.src.size(), ncclUint8, what.to, ranks_[what.from], stream(what.from));
+    receive_(what.dst.data(), what.dst.size(), ncclUint8, what.from, ranks_[what.to], stream(what.to));
   }
 
   function<decltype(ncclCommInitAll)> init_{"ncclCommInitAll"};

@@ -2,22 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <ctime>
 #include <numeric>
 #include <thread>
 
 namespace ferry::bench {
 namespace {
-
-constexpr double microseconds_per_second = 1e6;
-
-template <class... Values>
-std::string formatted(const char* format, Values... values) {
-  char text[256];
-  std::snprintf(text, sizeof text, format, values...);
-  return text;
-}
 
 struct samples {
   std::vector<double> seconds;
@@ -63,6 +53,11 @@ std::string size_name(std::size_t bytes) {
   return std::to_string(bytes) + "B";
 }
 
+std::string time_and_speed(double seconds, std::size_t bytes) {
+  const std::string speed = bytes == 0 ? "" : formatted("%7.2f GB/s", static_cast<double>(bytes) / seconds / 1e9);
+  return formatted("%11.2f us %12s", seconds * microseconds_per_second, speed.c_str());
+}
+
 void row::compare(const comparison& what) {
   const std::size_t count = what.contenders.size();
   const auto verify_all = [&] {
@@ -89,7 +84,7 @@ void row::compare(const comparison& what) {
   ferry_seconds = median(times.front().seconds);
   const double ferry_us = ferry_seconds * microseconds_per_second;
   counters["bytes"] = static_cast<double>(what.bytes);
-  text += formatted("%11.2f us %7.2f GB/s", ferry_us, static_cast<double>(what.bytes) / ferry_seconds / 1e9);
+  text += time_and_speed(ferry_seconds, what.bytes);
   for (std::size_t i = 0; i < count; ++i) {
     const std::string& name = what.contenders[i].name;
     const auto& [seconds, cpu_seconds] = times[i];
@@ -101,21 +96,22 @@ void row::compare(const comparison& what) {
   }
   for (const target& goal : what.targets) {
     const double baseline_us = counters.at(goal.baseline + "_us");
-    const bool met = (ferry_us - goal.allowance_us) * goal.ratio <= baseline_us;
-    missed += met ? 0 : 1;
-    text += formatted("  [%s %gx %s", met ? "met:" : "MISSED:", goal.ratio, goal.baseline.c_str());
-    text += goal.allowance_us == 0
-                ? "]"
-                : formatted(" + %g us, at %+.2f]", goal.allowance_us, ferry_us - baseline_us / goal.ratio);
+    std::string wording = formatted("%gx %s", goal.ratio, goal.baseline.c_str());
+    if (goal.allowance_us != 0)
+      wording += formatted(" + %g us, at %+.2f", goal.allowance_us, ferry_us - baseline_us / goal.ratio);
+    verdict((ferry_us - goal.allowance_us) * goal.ratio <= baseline_us, wording);
   }
 }
 
 void row::figure(const std::string& name, double value, const std::string& unit, double at_most) {
   counters[name] = value;
   text += formatted("  %s %.4g %s", name.c_str(), value, unit.c_str());
-  if (at_most == 0) return;
-  missed += value <= at_most ? 0 : 1;
-  text += formatted("  [%s at most %g]", value <= at_most ? "met:" : "MISSED:", at_most);
+  if (at_most != 0) verdict(value <= at_most, formatted("at most %g", at_most));
+}
+
+void row::verdict(bool met, const std::string& wording) {
+  missed += met ? 0 : 1;
+  text += (met ? "  [met: " : "  [MISSED: ") + wording + "]";
 }
 
 void row::append(const std::string& name, const row& part) {

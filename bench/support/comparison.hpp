@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdio>
 #include <functional>
 #include <map>
 #include <string>
@@ -15,6 +16,7 @@ namespace ferry::bench {
 inline constexpr std::size_t KiB = 1024;
 inline constexpr std::size_t MiB = 1024 * KiB;
 inline constexpr std::size_t GiB = 1024 * MiB;
+inline constexpr double microseconds_per_second = 1e6;
 
 struct contender {
   std::string name;           ///< One word.
@@ -51,6 +53,8 @@ class row {
   void compare(const comparison& what);
   /// A figure that is no ratio, with the most that it may be; 0 for no limit.
   void figure(const std::string& name, double value, const std::string& unit, double at_most = 0);
+  /// Says whether a target is met, and counts it if not.
+  void verdict(bool met, const std::string& wording);
   /// Adds a row as a further line of this one. Its counters get the prefix NAME/.
   void append(const std::string& name, const row& part);
   void skip(const std::string& reason);
@@ -68,10 +72,21 @@ class row {
 void add_case(const std::string& name, std::function<void(row&)> body);
 
 /// Runs what Google Benchmark's flags select, prints the table, and returns the exit code: 1 if any data was wrong.
-int run_cases(int argc, char** argv);
+int run_cases(int argc, char** argv,
+              const char* heading = "ferry's time and speed, then how many times as fast it is as each baseline");
 
 /// Such as "8B" or "16MiB".
 std::string size_name(std::size_t bytes);
+
+/// The first two columns of a row. With no bytes, the second is blank.
+std::string time_and_speed(double seconds, std::size_t bytes);
+
+template <class... Values>
+std::string formatted(const char* format, Values... values) {
+  char text[256];
+  std::snprintf(text, sizeof text, format, values...);
+  return text;
+}
 
 double seconds_of(const std::function<void()>& work);
 double median(std::vector<double> values);

@@ -8,6 +8,7 @@
 #include <iomanip>
 #include <iostream>
 #include <list>
+#include <new>
 #include <sstream>
 #include <stdexcept>
 
@@ -25,22 +26,21 @@ std::map<std::string, std::function<void(row&)>>& bodies() {
 
 class child {
  public:
-  child(std::string name, std::string variable) {
+  child(std::string name, isolation how) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) throw std::runtime_error{"socketpair failed"};
     socket_ = ends[0];
-    std::string program = "/proc/self/exe";
     std::string flag{child_flag};
-    char* const arguments[] = {program.data(), flag.data(), name.data(), nullptr};
+    char* const arguments[] = {how.program.data(), flag.data(), name.data(), nullptr};
     std::vector<char*> environment;
-    if (!variable.empty()) environment.push_back(variable.data());
+    if (!how.variable.empty()) environment.push_back(how.variable.data());
     for (char** each = environ; *each != nullptr; ++each) environment.push_back(*each);
     environment.push_back(nullptr);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     for (const int standard : {STDIN_FILENO, STDOUT_FILENO})
       posix_spawn_file_actions_adddup2(&actions, ends[1], standard);
-    if (posix_spawn(&id_, program.c_str(), &actions, nullptr, arguments, environment.data()) != 0) id_ = 0;
+    if (posix_spawn(&id_, how.program.c_str(), &actions, nullptr, arguments, environment.data()) != 0) id_ = 0;
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
   }
@@ -80,9 +80,11 @@ row read_row(const std::string& message) {
   return result;
 }
 
+}  // namespace
+
 void run_in_children(row& out, const std::string& name, const isolation& how) {
   std::list<child> children;
-  for (int i = 0; i < how.processes; ++i) children.emplace_back(name, how.variable);
+  for (int i = 0; i < how.processes; ++i) children.emplace_back(name, how);
   for (;;) {
     std::vector<row> results;
     for (const child& each : children) {
@@ -97,8 +99,6 @@ void run_in_children(row& out, const std::string& name, const isolation& how) {
   }
 }
 
-}  // namespace
-
 void add_isolated_case(const std::string& name, const isolation& how, std::function<void(row&)> body) {
   bodies()[name] = std::move(body);
   add_case(name, [=](row& out) { run_in_children(out, name, how); });
@@ -112,7 +112,11 @@ void meet_siblings() {
 bool serve_parent(int argc, char** argv) {
   if (argc != 3 || argv[1] != child_flag) return false;
   row result;
-  bodies().at(argv[2])(result);
+  try {
+    bodies().at(argv[2])(result);
+  } catch (const std::bad_alloc& error) {
+    result.skip(error.what());
+  }
   write_row(result);
   return true;
 }

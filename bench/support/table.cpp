@@ -15,8 +15,10 @@ int wrong_rows = 0;
 
 class table_reporter final : public benchmark::BenchmarkReporter {
  public:
+  explicit table_reporter(const char* heading) : heading_{heading} {}
+
   bool ReportContext(const Context&) override {
-    GetOutputStream() << "ferry's time and speed, then how many times as fast it is as each baseline\n";
+    GetOutputStream() << heading_ << '\n';
     return true;
   }
 
@@ -31,6 +33,9 @@ class table_reporter final : public benchmark::BenchmarkReporter {
   void Finalize() override {
     GetOutputStream() << missed_targets << " target(s) missed, " << wrong_rows << " row(s) with wrong data\n";
   }
+
+ private:
+  const char* heading_;
 };
 
 }  // namespace
@@ -56,10 +61,10 @@ void add_case(const std::string& name, std::function<void(row&)> body) {
   benchmark::RegisterBenchmark(name.c_str(), run)->Iterations(1)->UseManualTime()->Unit(benchmark::kMicrosecond);
 }
 
-int run_cases(int argc, char** argv) {
+int run_cases(int argc, char** argv, const char* heading) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
-  table_reporter table;
+  table_reporter table{heading};
   benchmark::RunSpecifiedBenchmarks(&table);
   benchmark::Shutdown();
   return wrong_rows == 0 ? 0 : 1;
