@@ -5,9 +5,9 @@
 #include <ferry/copy/detail/strided_kernel.cuh>
 
 // Copies between two `cuda::std::mdspan`s of equal extents, with any strides, in any two places. One may be a flat
-// range instead, which has the elements in row-major order. Only the elements are
-// written, never the gaps between them. Unequal extents, ends that share an element and a destination that aliases
-// itself throw `std::invalid_argument` before anything is queued. In all else they behave as flat copies do.
+// range instead, which has the elements in row-major order. Only the elements are written, never the gaps between them.
+// Unequal extents, ends that share an element and a destination that aliases itself throw `std::invalid_argument`
+// before anything is queued. In all else they behave as flat copies do.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

@@ -10,8 +10,7 @@
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline void record_event(cudaEvent_t event, const bound_stream& on) {
-  const pushed_context pushed{on.handle};
-  on.check(cudaEventRecord(event, on.stream), "recording an event of layer_done");
+  on.record(event, "recording an event of layer_done");
 }
 
 /// Only recording an event tells whose it is. Trying all would double their cost, so the first stands for them.

@@ -28,7 +28,6 @@ struct small_float {
   static constexpr std::uint32_t largest = Largest;
   static constexpr std::uint32_t overflow = Overflow;
   static constexpr std::uint32_t nan = (1U << sign_bit) - 1;
-  static constexpr bool has_infinity = Largest + 1 != nan;
 };
 
 template <class Format>

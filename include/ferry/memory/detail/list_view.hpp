@@ -15,9 +15,8 @@ struct list_view : std::span<const T> {
 
   list_view() = default;
   template <std::convertible_to<std::span<const T>> List>
-  list_view(List&& list)
-      : std::span<const T>(static_cast<std::span<const T>>(std::forward<List>(list))) {
-  }  // NOLINT(bugprone-forwarding-reference-overload)
+  list_view(List&& list)  // NOLINT(bugprone-forwarding-reference-overload)
+      : std::span<const T>(static_cast<std::span<const T>>(std::forward<List>(list))) {}
   list_view(std::initializer_list<T> list) : std::span<const T>(list.begin(), list.size()) {}
   list_view(const T& only) : std::span<const T>(&only, 1) {}
 };

@@ -130,7 +130,8 @@ class exchange {
         const std::size_t first = each.supplier != no_copy ? 1 : 0;
         const std::size_t lanes =
             on_switch || (on_pcie && each.is_alone()) ? lanes_on_one_port : lanes_per_member - first;
-        each.carrier = streams().lane(member, first + kept_->turns[member]++ % lanes);
+        each.carrier = streams().lane(member, first + kept_->turns[member] % lanes);
+        if (each.from != each.to) ++kept_->turns[member];  // a copy within the GPU takes next to no time
       } else if (each.leg.how.touches_host() && !is_unstaged(each) && blocks() && each.is_alone()) {
         each.carrier = streams().stager_for(member);
       }

@@ -23,6 +23,12 @@ struct bound_stream : context {
     return pushed_context{burst_context::current == nullptr || is_default ? handle : burst_context::current};
   }
 
+  /// `call` is what a failure names.
+  void record(cudaEvent_t event, const char* call = "cudaEventRecord") const {
+    const pushed_context pushed = addressed();
+    check(cudaEventRecord(event, stream), call);
+  }
+
   void sync() const {
     if (absent()) return;
     const context_scope scope{*this};

@@ -36,8 +36,7 @@ class event_base {
 
   void record_on(const bound_stream& in) {
     if (in.gpu != device()) reject("an event of ", device(), " cannot be recorded on a stream of ", in.gpu);
-    const pushed_context pushed{in.handle};
-    in.check(cudaEventRecord(get(), in.stream), "cudaEventRecord");
+    in.record(get());
   }
 
  private:

@@ -30,10 +30,7 @@ class marker {
 
   /// Moves the point to the present end of its stream, or of another stream of that context.
   void record() { record(in_); }
-  void record(const bound_stream& in) {
-    const pushed_context pushed = in.addressed();
-    in.check(cudaEventRecord(event_, in.stream), "cudaEventRecord");
-  }
+  void record(const bound_stream& in) { in.record(event_); }
 
   // These three are for a point that has been recorded.
 
