@@ -58,8 +58,10 @@ function(ferry_add_test name)
   foreach(node IN LISTS FERRY_TEST_NODES)
     list(FIND FERRY_TEST_NODES ${node} row)
     set(filter "~[alone]")
+    set(cost 1)
     if(row EQUAL 0)
       set(filter "")
+      set(cost 2) # these take longest, so they start first and no core idles at the end
     endif()
     foreach(seed IN LISTS FERRY_TEST_SEEDS)
       # A diagonal has every node and every seed. The other pairs are left to the preset `matrix`.
@@ -71,7 +73,7 @@ function(ferry_add_test name)
       endif()
       add_test(NAME ${name}.${node}.${seed} COMMAND test_${name}_sim ${filter})
       set_tests_properties(
-        ${name}.${node}.${seed} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600
+        ${name}.${node}.${seed} PROPERTIES LABELS "${labels}" SKIP_RETURN_CODE ${FERRY_SKIPPED} TIMEOUT 600 COST ${cost}
                                            ENVIRONMENT "FERRY_SIM_NODE=${node};FERRY_SIM_SEED=${seed}")
     endforeach()
   endforeach()

@@ -93,7 +93,8 @@ class player {
       hand_out_engines(gpu);
     }
     for (const std::size_t next : done.followers) {
-      if (states_[next].awaited != 0 && --states_[next].awaited == 0) make_ready(next);
+      if (states_[next].awaited == 0) continue;  // it has been let go
+      if (--states_[next].awaited == 0) make_ready(next);
     }
   }
 

@@ -11,7 +11,7 @@ function(add_consumer way app form nvtx)
     COMMAND "${CMAKE_COMMAND}" -DWAY=${way} -DAPP=${app} -DFORM=${form} -DNVTX=${nvtx} -DVERSION=${PROJECT_VERSION}
             "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DGENERATOR=${CMAKE_GENERATOR}" "-DCXX=${CMAKE_CXX_COMPILER}"
             "-DTOOLKIT=${toolkit}" "-DNVCC=${CUDAToolkit_NVCC_EXECUTABLE}" -P "${CMAKE_CURRENT_SOURCE_DIR}/consume.cmake")
-  set_tests_properties(package.${way} PROPERTIES LABELS package TIMEOUT 600)
+  set_tests_properties(package.${way} PROPERTIES LABELS package TIMEOUT 600 COST 3)
 endfunction()
 
 if(FERRY_NVTX_INCLUDE_DIR)

@@ -19,7 +19,12 @@ block()
   set(FERRY_TEST_NODES mesh8)
   set(FERRY_TEST_SEEDS 0 1 2 3)
   ferry_add_test(simulator access_reports.cu context_reports.cu controls.cu features.cu kernel_reports.cu
-                 kernels.cu nodes.cu reports.cu schedules.cu timing.cu)
+                 kernels.cu nodes.cu reports.cu schedules.cu)
+  # The model does not depend on the seed, and under ThreadSanitizer its sizes take minutes.
+  set(FERRY_TEST_SEEDS 1)
+  if(NOT FERRY_SANITIZERS MATCHES "thread")
+    ferry_add_test(timing timing.cu)
+  endif()
 endblock()
 
 ferry_add_simulated_executable(missing_wait missing_wait.cu)

@@ -2,4 +2,9 @@
 if(NOT FERRY_SANITIZERS MATCHES "thread")
   ferry_add_test(verbs graph_test.cu guest_test.cu machine_test.cu failing_calls_test.cu ending_test.cu
                  memory_kinds_test.cu lacking_test.cu contexts_test.cu routes_test.cu)
+  if(FERRY_BUILD_SIMULATED)
+    list(GET FERRY_TEST_NODES 0 node)
+    list(GET FERRY_TEST_SEEDS 0 seed)
+    set_tests_properties(verbs.${node}.${seed} PROPERTIES COST 3) # the longest of all
+  endif()
 endif()

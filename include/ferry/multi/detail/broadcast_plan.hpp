@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/multi/detail/exchange.hpp>
+#include <ferry/multi/sharded_buffer.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 

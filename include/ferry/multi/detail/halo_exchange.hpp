@@ -174,6 +174,7 @@ class halo_exchange {
   /// A message is fetched once it has been packed, and the next step packs into the same outbox.
   void tie_sites() {
     std::vector<bound_stream> streams;
+    streams.reserve(sites_.size());
     for (const auto& [gpu, at] : sites_) streams.push_back(at.stream);
     const auto number_of = [&](const site& at) {
       return static_cast<std::size_t>(std::distance(sites_.begin(), sites_.find(at.stream.gpu)));
