@@ -53,7 +53,7 @@ timeline model(const std::function<void()>& program) {
   std::unique_lock lock{the_machine().mutex};
   const program_steps recorded = steps.finish();
   lock.unlock();
-  return play(recorded, chosen().shape);
+  return play(recorded);
 }
 
 }  // namespace ferry::sim::detail

@@ -173,6 +173,6 @@ class player {
 
 }  // namespace
 
-timeline play(const program_steps& program, const node& shape) { return player{program, shape}.run(); }
+timeline play(const program_steps& program) { return player{program, current_node()}.run(); }
 
 }  // namespace ferry::sim::detail

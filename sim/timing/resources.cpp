@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "../report.hpp"
+#include "../machine.hpp"
 
 namespace ferry::sim::detail {
 namespace {
@@ -13,17 +13,11 @@ constexpr double driver_relay_share = 0.68;
 
 }  // namespace
 
-const link_description* resources::link(int from, int to) const {
-  const auto found =
-      std::ranges::find_if(shape_.links, [&](const link_description& l) { return l.from == from && l.to == to; });
-  return found == shape_.links.end() ? nullptr : &*found;
-}
-
 double resources::latency_of(const step& what) const {
   if (what.kind != step_kind::copy && what.kind != step_kind::kernel) return what.delay;
   double latency = shape_.host.start_latency;
   for (const crossing& way : what.crossings) {
-    if (const link_description* const used = link(way.from, way.to)) latency = std::max(latency, used->latency);
+    if (const link_description* const used = find_link(way.from, way.to)) latency = std::max(latency, used->latency);
   }
   return latency;
 }
@@ -45,7 +39,7 @@ void resources::add_crossing(flow& to, const crossing& way, bool staged) {
     add(to, {way.to == host ? part::host_link_down : part::host_link_up, gpu, 0},
         bytes / shape_.gpus[gpu].host_link_speed);
     if (!staged) add(to, {part::host_memory, 0, 0}, bytes / shape_.host.memory_speed);
-  } else if (const link_description* const used = link(way.from, way.to)) {
+  } else if (const link_description* const used = find_link(way.from, way.to)) {
     const auto add_end = [&](int gpu, part port, part host_link) {
       const double port_speed = shape_.gpus[gpu].peer_port_speed;
       add(to, {port_speed > 0 ? port : host_link, gpu, 0}, bytes / (port_speed > 0 ? port_speed : used->speed));

@@ -42,7 +42,6 @@ class resources {
   enum class part { link, port_out, port_in, host_link_down, host_link_up, gpu_memory, host_memory, threads };
   using key = std::tuple<part, int, int>;
 
-  [[nodiscard]] const link_description* link(int from, int to) const;
   void add(flow& to, key resource, double seconds);
   void add_crossing(flow& to, const crossing& way, bool staged);
   [[nodiscard]] static std::string name_of(key resource);

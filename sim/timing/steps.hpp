@@ -55,6 +55,7 @@ struct program_steps {
   std::vector<step> steps;
 };
 
-timeline play(const program_steps& program, const node& shape);
+/// On the simulated node.
+timeline play(const program_steps& program);
 
 }  // namespace ferry::sim::detail

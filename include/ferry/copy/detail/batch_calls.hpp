@@ -80,7 +80,7 @@ FERRY_DETAIL_API void copy_pieces(std::span<const piece> pieces, const batch_opt
     const byte_ends ends{static_cast<const std::byte*>(pieces[0].src), static_cast<std::byte*>(pieces[0].dst),
                          pieces[0].bytes};
     if (request.routes == nullptr) return copy_bytes(ends, request.when, request.via);
-    if (ends.bytes != 0) request.routes->push_back(flat_leg{state_of(request.via), ends}.how.path);
+    if (ends.bytes != 0) request.routes->push_back(route_of_bytes(ends, request.via));
   });
 }
 

@@ -32,7 +32,7 @@ class broadcast_plan {
       }
     }
 
-    if (widest == 1 && !chains) return SIZE_MAX;
+    if (widest == 1) return SIZE_MAX;
     const std::size_t round = divide_up(src.bytes.size(), widest * (chains ? chained_rounds : broadcast_rounds));
     return round_up(round, chains ? least_chained_round : least_broadcast_round);
   }
@@ -91,7 +91,7 @@ class broadcast_plan {
       members_.push_back(first);
       for (std::size_t next = first + 1; next < dst.size() && found.gains; ++next) {
         const auto reaches = [&](std::size_t other) {
-          return is_file || copies_are_linked(engine, dst.placed(other), dst.placed(next));
+          return is_file || are_linked(engine, dst.placed(other).locate(), dst.placed(next).locate());
         };
         const auto begin = members_.begin() + static_cast<std::ptrdiff_t>(found.first);
         if (!is_placed(next) && gains(next) && std::all_of(begin, members_.end(), reaches)) members_.push_back(next);
@@ -102,10 +102,6 @@ class broadcast_plan {
       any_gains = any_gains || found.gains;
       islands_.push_back(found);
     }
-  }
-
-  static bool copies_are_linked(engine_state& engine, const placed_range& a, const placed_range& b) {
-    return are_linked(engine, a.locate(), b.locate());
   }
 
   void add_slices(exchange<flat_leg>& copies, const placed_range& src, const shard_list& dst, const island& where,

@@ -133,7 +133,7 @@ class link_rounds {
     return false;
   }
 
-  void add_hops(flat_copy& copy, std::size_t number, const collective_streams& streams) {
+  void add_hops(const flat_copy& copy, std::size_t number, const collective_streams& streams) {
     const std::optional<device>& gpu = copy.leg.how.path.relay;
     if (!gpu) return hops_.push_back({number, part::whole, copy.from, copy.to});
     const std::size_t relay = member_on(*gpu, streams);
