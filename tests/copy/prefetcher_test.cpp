@@ -73,4 +73,19 @@ TEST_CASE("a prefetcher waits for a batch's producer, and refuses what does not 
   CHECK(memory{foreign_memory{batches.pop()}, {storage::plain}}.read() == bytes(8, 7));
 }
 
+#ifdef FERRY_SIMULATED
+TEST_CASE("a push that fails after its upload was queued has let go of the batch") {
+  const stream s{device{0}};
+  const stream producer{device{0}};
+  const memory batch{{storage::pinned}, bytes(8)};
+  prefetcher<std::uint8_t> batches{8, s};
+  gate late{producer};
+  const std::jthread opener = open_soon(late);
+  sim::fail_call("cudaEventRecord", 2, cudaErrorUnknown);  // the first is the producer's
+  CHECK_THROWS_AS(batches.push(batch, producer), cuda_error);
+  CHECK(cudaStreamQuery(producer.get()) == cudaSuccess);
+  CHECK(batches.empty());
+}
+#endif
+
 }  // namespace ferry::test

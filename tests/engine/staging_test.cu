@@ -325,12 +325,23 @@ struct full_staging {
     for (std::size_t i = 0; i < 3; ++i) gates.emplace_back(trips[i].s), trips[i].queue(e);
   }
 
-  engine e{{.threads = 1, .staging_bytes = engine_options::min_staging_bytes}};
+  engine e{{.threads = 1, .staging_bytes = engine_options::min_staging_bytes, .peer = peer_policy::staged}};
   std::deque<round_trip> trips;
+  memory src{{storage::plain}, pattern(400 * KiB, 9)};
+  memory dst{{storage::plain}, src.size()};
   std::deque<gate> gates;
 };
 
 }  // namespace
+
+TEST_CASE_METHOD(full_staging, "a copy through the host downloads nothing into a window that another stream has") {
+  ferry::copy_async(src, dst, trips[3].s, e);
+  let_others_run();
+  gates.clear();
+  trips[3].s.sync();
+  CHECK(first_difference(dst.read(), src.read()) == nowhere);
+  for (std::size_t i = 0; i < 3; ++i) CHECK(trips[i].is_exact());
+}
 
 TEST_CASE_METHOD(full_staging, "a transfer that fails in another stream's lane leaves that stream's transfer alone") {
   sim::fail_call("cuStreamBatchMemOp", 1, cudaErrorUnknown);

@@ -20,10 +20,10 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # A statement that makes a stream, or the host, wait for other work.
 WAIT = re.compile(
-    r"(?P<lead>^\s*|\) |\{ )"
+    r"(?P<lead>^\s*|\) |\{ |\), )"
     r"(?P<call>(?:(?:detail::)?wait_for"
     r"|[\w:.>()*-]+(?:\.|->)(?:sync|synchronize|hold_back|await_workers|help_until_done|await_stream_on_host)"
-    r"|streams\(\)\.wait|steps_\.add(?=\(action::await))\([^;]*\));"
+    r"|(?:streams\(\)|uploads_|remote_)\.wait|steps_\.add(?=\(action::await))\([^;]*\));"
 )
 
 # Waits that no simulated test can miss, and why.
