@@ -60,15 +60,51 @@ TEST_CASE("small copies share a kernel, which is loaded only where that cannot w
   for (const std::uint64_t launches : {7, 8}) {
     const group later{devices()};
     const group& gpus = launches == 7 ? later : before;
-    collective_case each{verb::all_to_all, gpus, 3 * KiB};
+    collective_case each{verb::all_to_all, gpus, 160 * KiB};
     check_in_stream_order(each, gpus, default_engine());
     sim::reset_counters();
     each.run(default_engine());
     const sim::counters seen = sim::read_counters();
     CHECK(seen.calls("cudaLaunchKernelExC") == launches);
-    CHECK(seen.link_bytes(0, 1) == 3 * KiB + 1);
+    CHECK(seen.link_bytes(0, 1) == 160 * KiB + 1);
     before.warm_up();
   }
+}
+
+TEST_CASE("on a switch one kernel makes a small collective, if all members exchange plain memory", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
+  const group gpus{devices()};
+  for (const storage kind : {storage::plain, storage::pool}) {
+    collective_case each{verb::all_gather, gpus, 3 * KiB, {}, kind};
+    check_in_stream_order(each, gpus, default_engine());
+    sim::reset_counters();
+    each.run(default_engine());
+    CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == (kind == storage::plain ? 1 : 7));
+  }
+
+  // Members 1 and 2 exchange nothing, and one kernel would make each wait for the other.
+  sharded_buffer<std::uint8_t> src(64, gpus), dst(64, gpus);
+  std::vector<std::size_t> counts(64, 1);
+  counts[1 * 8 + 2] = counts[2 * 8 + 1] = 0;
+  std::vector<std::span<std::uint8_t>> from, to;
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    from.push_back(src.shard(i).first(i == 1 || i == 2 ? 7 : 8));
+    to.push_back(dst.shard(i).first(from.back().size()));
+  }
+  sim::reset_counters();
+  all_to_all(from, to, counts, gpus);
+  CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == 8);
+}
+
+TEST_CASE("small relayed copies join the kernel of their relay, if all members exchange", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=dgx1"})) return;
+  const group gpus{devices()};
+  collective_case each{verb::all_gather, gpus, 3 * KiB};
+  check_in_stream_order(each, gpus, default_engine());
+  sim::reset_counters();
+  each.run(default_engine());
+  CHECK(sim::read_counters().calls("cudaMemcpyAsync") == 0);
+  CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == gpus.size());
 }
 
 TEST_CASE("large relayed copies go link by link, in stream order, and without that if there is no room", "[alone]") {

@@ -182,11 +182,16 @@ inline constexpr std::size_t most_queued_relay_chunks = 600;
 inline constexpr std::size_t helper_bytes = 256 * kibibyte;
 /// The most streams that carry one member's copies, with its own: one for each copy of an all-to-all on a DGX-1.
 inline constexpr std::size_t lanes_per_member = 12;
+/// More GPUs than this that are all linked to each other are taken to be on a switch.
+inline constexpr std::size_t most_without_switch = 4;
 /// On a switch or on PCIe one copy takes all that a GPU can send, and a second stream fills the gaps between copies.
 inline constexpr std::size_t lanes_on_one_port = 2;
 /// A collective's copies up to this size share a kernel, within a GPU or over NVLink. Larger ones take longer than
 /// their calls, and need take no multiprocessor.
 inline constexpr std::size_t most_joint_bytes = 8 * mebibyte;
+/// On a switch, one GPU makes all copies of a collective of up to this size. They cross its port in less time than it
+/// takes to start and end a kernel on every member.
+inline constexpr std::size_t most_single_kernel_bytes = 8 * mebibyte;
 /// From this size on, the members of a broadcast pass parts on to each other. Below it, queueing a copy for each pair
 /// takes longer than the source's link would.
 inline constexpr std::size_t passed_on_bytes = mebibyte;

@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(piece_block_threads) fetch_and_pass_on(const _
 }
 
 template <class Target>
-FERRY_DETAIL_PER_LIBRARY inline joint_kernel_build joint_build{handle_of(move_carried_pieces<Target, few_carried>),
+FERRY_DETAIL_PER_LIBRARY inline joint_kernel_build joint_build{handle_of(move_carried_pieces<Target, jointly_carried>),
                                                                Target::name};
 template <class Target>
 FERRY_DETAIL_PER_LIBRARY inline passing_kernel_build passing_build{handle_of(fetch_and_pass_on<Target>), Target::name};

@@ -20,11 +20,14 @@ struct passing_job {
   std::uintptr_t others[most_others]{};
 };
 
-using joint_kernel_build = kernel_build<carried_table<few_carried>, piece_job>;
+/// One launch holds all blocks of an all-to-all among eight.
+inline constexpr std::size_t jointly_carried = 64;
+
+using joint_kernel_build = kernel_build<carried_table<jointly_carried>, piece_job>;
 using passing_kernel_build = kernel_build<passing_job>;
 
 struct collective_kernels {
-  const kernel_handle<carried_table<few_carried>, piece_job>* joint;
+  const kernel_handle<carried_table<jointly_carried>, piece_job>* joint;
   const kernel_handle<passing_job>* passing;
 };
 

@@ -115,7 +115,6 @@ class exchange {
     const observed_range asks_streams{[] { return observed_leg{}; }};
     std::vector<entry>& copies = kept_->copies;
     const auto is_unstaged = [](const entry& each) { return each.leg.how.is_unstaged(); };
-    constexpr std::size_t most_without_switch = 4;
     const auto by_host = [](const entry& each) { return each.leg.how.passes_through_host(); };
     const bool on_switch =
         streams().members() > most_without_switch && std::all_of(copies.begin(), copies.end(), is_unstaged);

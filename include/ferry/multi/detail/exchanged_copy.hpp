@@ -8,7 +8,7 @@ inline constexpr std::size_t no_copy = SIZE_MAX;
 
 enum class mover {
   executor,
-  joint_kernel,    // with other small copies out of its GPU
+  joint_kernel,    // with the other small copies of its member
   passing_kernel,  // with its supplier, or with all that it supplies
   link_rounds,
 };
@@ -26,9 +26,10 @@ struct exchanged_copy {
 
   std::size_t carrier = 0;  // its stream
   mover moved_by = mover::executor;
+  std::optional<std::size_t> delegate{};  // a member whose kernel reads one end and writes the other
 
   /// Whose streams carry it: writing over a link is faster than reading.
-  [[nodiscard]] std::size_t member() const { return from == unsharded ? to : from; }
+  [[nodiscard]] std::size_t member() const { return delegate.value_or(from == unsharded ? to : from); }
   [[nodiscard]] bool between_members() const { return from != unsharded && to != unsharded; }
   [[nodiscard]] bool is_alone() const { return supplier == no_copy && !supplies; }
 };

@@ -13,13 +13,20 @@ class kernel_copies {
   /// Sets `moved_by`.
   void choose(std::vector<flat_copy>& copies, std::span<const bound_stream> members, const member_kernels& kernels) {
     open_allocations_.clear();
+    const bool may_delegate = all_exchange(copies, members.size());
+    if (may_delegate && kernels.of(0) != nullptr && suits_single_kernel(copies, members)) {
+      for (flat_copy& each : copies) each.moved_by = mover::joint_kernel, each.delegate = 0;
+      return;
+    }
     for (std::size_t member = 0; member < members.size(); ++member) {
       if (kernels.of(member) == nullptr) continue;
       view from{members, member};
       open_contexts_.clear();
       for (std::size_t i = 0; i < copies.size(); ++i) {
         flat_copy& each = copies[i];
-        if (each.member() != member) continue;
+        if (may_delegate && suits_relaying_kernel(each, from))
+          each.moved_by = mover::joint_kernel, each.delegate = member;
+        if (each.member() != member || each.delegate) continue;
         if (each.is_alone() && suits_joint_kernel(each, from)) each.moved_by = mover::joint_kernel;
         if (each.supplies && each.from == unsharded) try_passing_kernel(copies, i, from);
       }
@@ -32,7 +39,7 @@ class kernel_copies {
       if (kernels.of(member) == nullptr) continue;
       const bound_stream& on = members[member];
       select(copies,
-             [&](const flat_copy& each) { return each.from == member && each.moved_by == mover::joint_kernel; });
+             [&](const flat_copy& each) { return each.member() == member && each.moved_by == mover::joint_kernel; });
       if (selected_.size() == 1) run_leg(engine, selected_.front()->leg, on, completion::queued);
       if (selected_.size() > 1) account_for(engine, on, [&] { launch_joint(*kernels.of(member), on); });
       for (std::size_t i = 0; i < copies.size(); ++i) {
@@ -77,10 +84,14 @@ class kernel_copies {
   }
 
   bool can_move(const flat_copy& copy, view& from) {
+    const device gpu = from.members[from.member].gpu;
+    return copy.leg.how.is_unstaged() && copy.leg.how.worker_for(gpu) == gpu && reaches_ends(copy, from);
+  }
+
+  bool reaches_ends(const flat_copy& copy, view& from) {
     const routing& how = copy.leg.how;
-    if (!how.is_unstaged() || how.restricted || how.seams || how.background) return false;
+    if (how.restricted || how.seams || how.background) return false;
     if (copy.src.kind != memory_kind::device || copy.dst.kind != memory_kind::device) return false;
-    if (how.worker_for(from.members[from.member].gpu) != from.members[from.member].gpu) return false;
     return reaches(copy.src, from) && reaches(copy.dst, from);
   }
 
@@ -88,6 +99,41 @@ class kernel_copies {
   bool suits_joint_kernel(const flat_copy& copy, view& from) {
     if (!copy.between_members() || !copy.leg.how.is_unstaged() || copy.leg.how.touches_host()) return false;
     return copy.leg.bytes <= (is_fast(copy) ? most_joint_bytes : helper_bytes) && can_move(copy, from);
+  }
+
+  /// Whether every two members exchange something. They then wait for each other anyway, so any may do another's work.
+  bool all_exchange(const std::vector<flat_copy>& copies, std::size_t members) {
+    exchanges_.assign(members * members, false);
+    for (const flat_copy& each : copies) {
+      if (!each.between_members() || !each.is_alone()) return false;
+      if (each.from != each.to)
+        exchanges_[std::min(each.from, each.to) * members + std::max(each.from, each.to)] = true;
+    }
+    return std::cmp_equal(std::count(exchanges_.begin(), exchanges_.end(), true), members * (members - 1) / 2);
+  }
+
+  /// The first member's own copies have proven its links to all the others, but only for plain memory.
+  bool suits_single_kernel(const std::vector<flat_copy>& copies, std::span<const bound_stream> members) {
+    if (members.size() <= most_without_switch) return false;
+    std::size_t bytes = 0;
+    for (const flat_copy& each : copies) {
+      if (each.src.gpu != members[each.from].gpu || each.dst.gpu != members[each.to].gpu) return false;
+      if (!each.leg.how.plain || !each.leg.how.is_unstaged() || each.leg.how.touches_host()) return false;
+      bytes += each.leg.bytes;
+      if (bytes > most_single_kernel_bytes || !is_fast(each)) return false;
+    }
+    view from{members, 0};
+    open_contexts_.clear();
+    return std::all_of(copies.begin(), copies.end(), [&](const flat_copy& each) { return reaches_ends(each, from); });
+  }
+
+  /// A kernel on the GPU that relays a copy needs no scratch, and no calls of its own.
+  bool suits_relaying_kernel(const flat_copy& copy, view& from) {
+    const device relay = from.members[from.member].gpu;
+    if (copy.leg.how.path.relay != relay || copy.delegate || !copy.leg.how.plain) return false;
+    const link_map& map = link_map::instance();
+    return copy.leg.bytes <= most_joint_bytes && map.is_dedicated(copy.src.gpu, relay) &&
+           map.is_dedicated(relay, copy.dst.gpu) && reaches_ends(copy, from);
   }
 
   void try_passing_kernel(std::vector<flat_copy>& copies, std::size_t fetch, view& from) {
@@ -117,7 +163,9 @@ class kernel_copies {
     observed_.clear();
     for (const flat_copy* each : selected_) {
       engine.tally.log(each->leg.how.path);
-      observed_.push_back({each->src.gpu.get(), each->dst.gpu.get(), each->leg.bytes});
+      const bool passes_by = each->src.gpu != on.gpu && each->dst.gpu != on.gpu;
+      if (passes_by) observed_.push_back({each->src.gpu.get(), on.gpu.get(), each->leg.bytes});
+      observed_.push_back({(passes_by ? on.gpu : each->src.gpu).get(), each->dst.gpu.get(), each->leg.bytes});
       bytes += each->leg.bytes;
     }
     const trace_range traced{
@@ -132,7 +180,7 @@ class kernel_copies {
     std::size_t bytes = 0;
     entries_.clear();
     for (const flat_copy* each : selected_) {
-      if (each->leg.how.crosses_peer_link()) farthest = &each->leg.how;
+      if (!each->leg.how.within_gpu()) farthest = &each->leg.how;
       entries_.push_back({start_of(*each, access::read), start_of(*each, access::write), bytes});
       bytes += each->leg.bytes;
     }
@@ -153,6 +201,7 @@ class kernel_copies {
 
   std::vector<CUcontext> open_contexts_;          // to the member in question
   std::vector<std::uintptr_t> open_allocations_;  // to some other context than their own
+  std::vector<bool> exchanges_;                   // for each pair of members
   std::vector<const flat_copy*> selected_;
   std::vector<observed_copy> observed_;
   std::vector<piece_entry> entries_;
