@@ -128,6 +128,21 @@ TEST_CASE("keep_alive holds an owner until the stream has passed") {
   CHECK(first_difference(dst.read(), pattern(staged_size, 3)) == nowhere);
 }
 
+TEST_CASE("keep_alive frees a pooled buffer only after another stream has read it") {
+  need_gpus();
+  const stream maker{device{0}};
+  const stream reader{device{0}};
+  const memory seen{{storage::plain}, KiB};
+  device_buffer<std::uint8_t> made(KiB, maker);
+  ferry::copy(pattern(KiB, 1), made, maker);
+  gate late{reader};
+  ferry::copy_async(made, seen, reader);
+  ferry::keep_alive(std::move(made), reader);
+  const std::jthread opener = open_soon(late);
+  maker.sync();
+  CHECK(seen.read() == pattern(KiB, 1));
+}
+
 TEST_CASE("keep_alive takes owners whose destructors call CUDA") {
   need_gpus();
   const stream s{device{0}};
