@@ -71,6 +71,16 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream w
   });
 }
 
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream where) {
+  return driver_call(
+      __func__, [&] { copy({{pointer_at(to)}, {from}, {size}, cudaMemcpyHostToDevice}, find_stream(where), async); });
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream where) {
+  return driver_call(
+      __func__, [&] { copy({{to}, {pointer_at(from)}, {size}, cudaMemcpyDeviceToHost}, find_stream(where), async); });
+}
+
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream where) {
   return driver_call(__func__, [&] {
     copy({{pointer_at(to)}, {pointer_at(from)}, {size}, cudaMemcpyDeviceToDevice}, find_stream(where), async);

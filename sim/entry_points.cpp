@@ -60,6 +60,8 @@ const entry_point* find_entry(std::string_view name, unsigned version) {
       FERRY_SIM_ENTRY(cuStreamIsCapturing),
       FERRY_SIM_ENTRY(cuStreamSynchronize),
       FERRY_SIM_ENTRY(cuMemcpyAsync),
+      FERRY_SIM_ENTRY(cuMemcpyHtoDAsync),
+      FERRY_SIM_ENTRY(cuMemcpyDtoHAsync),
       FERRY_SIM_ENTRY(cuMemcpyDtoDAsync),
       FERRY_SIM_ENTRY(cuThreadExchangeStreamCaptureMode),
       FERRY_SIM_ENTRY(cuPointerGetAttribute),

@@ -43,7 +43,7 @@ class batch_leg final : public leg {
   [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override {
     bool queued = true;
     for_each_piece(group_.table(), group_.whole(), [&](const std::byte* src, std::byte* dst, std::size_t size, auto) {
-      queued = queued && try_queue_copy(dst, src, size, on);
+      queued = queued && try_queue_pageable_copy(dst, src, size, how.direction() == flow::upload, on);
     });
     return queued;
   }
@@ -92,12 +92,13 @@ class batch_leg final : public leg {
   }
 
   void move_on_gpu(const bound_stream& on) const override {
-    group_.events().in_parts(bytes, on, [&](std::size_t offset, std::size_t size) {
+    group_.events().in_parts(bytes, on, [&, this](std::size_t offset, std::size_t size) {
       const table_part part = size == bytes ? group_.whole() : part_of(group_.table(), offset, size);
       if (needs_kernel(part)) return launch({part, {group_.route().src_shift}, {group_.route().dst_shift}}, on);
-      for_each_piece(group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t count, std::size_t) {
-        queue_copy(dst, src, count, on, how.seams);
-      });
+      for_each_piece(group_.table(), part,
+                     [&, this](const std::byte* src, std::byte* dst, std::size_t count, std::size_t) {
+                       queue_copy(dst, src, count, on, how.seams);
+                     });
     });
     for (const piece& run : group_.large_runs()) queue_copy(run.dst, run.src, run.bytes, on, how.seams);
   }
@@ -105,11 +106,12 @@ class batch_leg final : public leg {
   void move_packed(const packed_slot& slot) const override {
     const table_part part = part_of(group_.table(), slot.offset, slot.bytes);
     if (part.pieces() <= 1 + slot.bytes / large_over_link) {
-      return for_each_piece(group_.table(), part, [&](const std::byte* src, std::byte* dst, std::size_t size, auto at) {
-        slot.copy(dst, src, size, at, how.seams);
-      });
+      return for_each_piece(group_.table(), part,
+                            [&, this](const std::byte* src, std::byte* dst, std::size_t size, auto at) {
+                              slot.copy(dst, src, size, at, how.seams);
+                            });
     }
-    slot.for_kernel([&](std::uintptr_t address) {
+    slot.for_kernel([&, this](std::uintptr_t address) {
       const piece_end packed{address - part.begin, true};
       launch(slot.direction == flow::upload ? piece_job{part, packed, {}} : piece_job{part, {}, packed}, slot.on);
     });
@@ -127,7 +129,7 @@ class batch_leg final : public leg {
 
   /// Loading a kernel waits for stalled streams, so the first call does all of it.
   void load_kernels(const context& where) const {
-    call_.lease.load_once(call_.kernels.listed.address(), where, [&] {
+    call_.lease.load_once(call_.kernels.listed.address(), where, [&, this] {
       const context_scope scope{where};
       const auto load = [&](auto kernel) { check(kernel.load(), "cudaFuncGetAttributes", where.gpu.get()); };
       load(call_.kernels.listed);
@@ -149,7 +151,7 @@ class batch_leg final : public leg {
       queue_copy(there, table.data(), table.size(), order);
       return memory;
     }
-    const auto assign = [&](host_side& work) {
+    const auto assign = [&, this](host_side& work) {
       work.assign([lease = call_.lease, table](std::size_t offset, std::size_t size, std::byte* slot) {
         copy_to_slot(slot, &table[offset], size);
       });

@@ -49,7 +49,7 @@ class flat_leg final : public leg {
   }
 
   [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override {
-    return try_queue_copy(dst_, src_, bytes, on);
+    return try_queue_pageable_copy(dst_, src_, bytes, how.direction() == flow::upload, on);
   }
 
  private:

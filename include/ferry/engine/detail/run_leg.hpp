@@ -64,7 +64,7 @@ inline bool try_driver_staging(const leg& what, const bound_stream& stream, comp
                         : blocks                               ? stream.idle()
                                                                : stream.reads_pageable_at_once();
   if (!in_order || !what.try_driver_staging(stream)) return false;
-  if (blocks) stream.sync();
+  if (blocks) driver().synchronize(stream.gpu.get(), stream.stream);
   return true;
 }
 

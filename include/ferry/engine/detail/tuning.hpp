@@ -136,8 +136,8 @@ inline constexpr std::size_t most_queued_chunks = 300;
 inline constexpr std::size_t most_led_in_bytes = 2 * mebibyte;
 /// What a kernel that reads the host's memory has under way at a time.
 inline constexpr std::size_t reads_in_flight = 224 * kibibyte;
-/// The same for one that writes it.
-inline constexpr std::size_t writes_in_flight = 112 * kibibyte;
+/// The same for one that writes it. With 112 KiB, blocks moved 5% slower and kernels beside them 3% faster.
+inline constexpr std::size_t writes_in_flight = 160 * kibibyte;
 /// A background transfer's kernel has this much, either way.
 inline constexpr std::size_t background_in_flight = 64 * kibibyte;
 /// Thread blocks of a background transfer's kernel between GPUs, or within one.
@@ -145,7 +145,7 @@ inline constexpr std::size_t background_thread_blocks = 8;
 /// A background copy lets others have the copy engine after so many bytes: 0.3 ms on PCIe 5. Each pause costs 8 µs.
 inline constexpr std::size_t background_chunk = 16 * mebibyte;
 
-// Files and conversions. Not measured beside a GPU
+// Files and conversions
 
 /// The most that a worker asks of the storage at a time. Each request costs some tens of microseconds of CPU time.
 inline constexpr std::size_t largest_storage_task = 2 * mebibyte;
@@ -156,7 +156,8 @@ inline constexpr int storage_workers = 12;
 /// What a thread keeps for a file's bytes that are converted, or go to another file. It stays in the core's own cache.
 inline constexpr std::size_t bounce_bytes = 512 * kibibyte;
 /// A worker converts so many bytes of memory at a time, counted in the wider type. They stay in its first cache.
-inline constexpr std::size_t converted_block_bytes = 4 * kibibyte;
+/// With 4 KiB, bf16 came down as fp32 a fifth slower.
+inline constexpr std::size_t converted_block_bytes = 16 * kibibyte;
 
 // Between GPUs
 

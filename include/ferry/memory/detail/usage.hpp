@@ -74,12 +74,17 @@ inline allocation used_alone(const allocation& end, access use, device wanted = 
   return use == access::read ? used_ends{end, {}, wanted}.src : used_ends{{}, end, wanted}.dst;
 }
 
-/// Returns false if the driver refuses the copy, as it does if a part of a pageable range is registered.
-inline bool try_queue_copy(void* dst, const void* src, std::size_t bytes, const bound_stream& on) {
+/// Has the driver stage a copy from or to pageable memory. Returns false if it refuses, as it does if a part of that
+/// range is registered. Telling it the direction spares a download 5 µs after a pause.
+inline bool try_queue_pageable_copy(void* dst, const void* src, std::size_t bytes, bool uploads,
+                                    const bound_stream& on) {
+  const driver_api& api = driver();
   const pushed_context pushed{on.handle};
-  const cudaError_t status = cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, on.stream);
-  if (status == cudaErrorInvalidValue) return forget_error(), false;
-  on.check(status, "cudaMemcpyAsync");
+  const CUresult status = uploads
+                              ? api.upload_async.unchecked(reinterpret_cast<CUdeviceptr>(dst), src, bytes, on.stream)
+                              : api.download_async.unchecked(dst, reinterpret_cast<CUdeviceptr>(src), bytes, on.stream);
+  if (status == CUDA_ERROR_INVALID_VALUE) return false;
+  check(status, uploads ? api.upload_async.name : api.download_async.name, on.gpu.get());
   return true;
 }
 

@@ -54,6 +54,8 @@ struct driver_api {
   driver_function<PFN_cuMemsetD32Async_v3020> memset_words{"cuMemsetD32Async"};
   // The runtime has these too, but each of its wrappers adds up to 0.1 µs to a direct copy, of the 0.5 that it may add.
   driver_function<PFN_cuMemcpyAsync_v4000> copy_async{"cuMemcpyAsync"};
+  driver_function<PFN_cuMemcpyHtoDAsync_v3020> upload_async{"cuMemcpyHtoDAsync"};
+  driver_function<PFN_cuMemcpyDtoHAsync_v3020> download_async{"cuMemcpyDtoHAsync"};
   driver_function<PFN_cuStreamSynchronize_v2000> synchronize{"cuStreamSynchronize"};
   driver_function<PFN_cuStreamIsCapturing_v10000> get_capture_status{"cuStreamIsCapturing"};
   driver_function<PFN_cuThreadExchangeStreamCaptureMode_v10010> swap_capture_mode{"cuThreadExchangeStreamCaptureMode"};
