@@ -51,6 +51,27 @@ TEST_CASE("a broadcast that is passed on is exact at odd sizes and addresses") {
 
 #ifdef FERRY_SIMULATED
 
+namespace {
+
+/// Captures the collective with an engine that is gone before the replay. `after` runs while the graph exists.
+void check_replay(collective_case& each, const group& gpus, const std::function<void()>& after = [] {}) {
+  graph_capture graph{gpus.stream(0)};
+  for (std::size_t i = 1; i < gpus.size(); ++i) gpus.stream(i).wait(gpus.stream(0));
+  std::optional<engine> via{frugal};
+  each.queue(*via);
+  for (std::size_t i = 1; i < gpus.size(); ++i) gpus.stream(0).wait(gpus.stream(i));
+  graph.end();
+  via.reset();
+  for (const std::uint64_t seed : {1, 2}) {
+    each.send_other_bytes(seed);
+    graph.replay();
+    each.check();
+  }
+  after();
+}
+
+}  // namespace
+
 TEST_CASE("small copies share a kernel, which is loaded only where that cannot wait for a stream", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
   const stream other{device{3}};
@@ -80,6 +101,7 @@ TEST_CASE("on a switch one kernel makes a small collective, if all members excha
     sim::reset_counters();
     each.run(default_engine());
     CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == (kind == storage::plain ? 1 : 7));
+    if (kind == storage::plain) check_replay(each, gpus);
   }
 
   // Members 1 and 2 exchange nothing, and one kernel would make each wait for the other.
@@ -105,6 +127,36 @@ TEST_CASE("small relayed copies join the kernel of their relay, if all members e
   each.run(default_engine());
   CHECK(sim::read_counters().calls("cudaMemcpyAsync") == 0);
   CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == gpus.size());
+  check_replay(each, gpus);
+}
+
+TEST_CASE("one member moves more small copies than one launch can carry", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
+  const group gpus{devices()};
+  const bytes content = pattern(64, 1);
+  bytes transposed(64), seen(64);
+  for (std::size_t i = 0; i < content.size(); ++i) transposed[i % 8 * 8 + i / 8] = content[i];
+  sharded_buffer<std::uint8_t> src(64, gpus), first(64, gpus), second(64, gpus);
+  scatter(content, src, gpus);
+  sim::reset_counters();
+  shuffle(std::vector<shuffle_column>{{src, first}, {src, second}}, std::vector<int>(64, 1), gpus);
+  CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == 2);
+  for (const auto* each : {&first, &second}) {
+    gather(*each, seen, gpus);
+    CHECK(seen == transposed);
+  }
+}
+
+TEST_CASE("the parts of a large relayed copy take no multiprocessor", "[alone]") {
+  if (ran_alone()) return;
+  sim::node ring{.gpus = std::vector(4, sim::gpu_description{.peer_port_speed = 50e9})};
+  sim::use_node(ring.connect(0, 2).connect(2, 1).connect(0, 3).connect(3, 1));
+  const group gpus{devices()};
+  collective_case each{verb::all_gather, gpus, 9 * MiB};
+  sim::reset_counters();
+  each.run(default_engine());
+  CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == 0);
+  each.check();
 }
 
 TEST_CASE("large relayed copies go link by link, in stream order, and without that if there is no room", "[alone]") {
@@ -191,21 +243,7 @@ TEST_CASE("a captured collective replays through relays, with scratch that ends 
     collective_case each{which, gpus, which == verb::broadcast ? MiB : 40 * KiB, {storage::plain}};
     each.run(default_engine());
     const std::size_t before = sim::live_allocations().device;
-    {
-      graph_capture graph{gpus.stream(0)};
-      for (std::size_t i = 1; i < gpus.size(); ++i) gpus.stream(i).wait(gpus.stream(0));
-      std::optional<engine> gone_before_the_replay{frugal};
-      each.queue(*gone_before_the_replay);
-      for (std::size_t i = 1; i < gpus.size(); ++i) gpus.stream(0).wait(gpus.stream(i));
-      graph.end();
-      gone_before_the_replay.reset();
-      for (const std::uint64_t seed : {1, 2}) {
-        each.send_other_bytes(seed);
-        graph.replay();
-        each.check();
-      }
-      CHECK(sim::live_allocations().device > before);
-    }
+    check_replay(each, gpus, [&] { CHECK(sim::live_allocations().device > before); });
     CHECK(eventually([&] { return sim::live_allocations().device == before; }));
   }
 }

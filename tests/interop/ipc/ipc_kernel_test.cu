@@ -2,6 +2,7 @@
 #include <ferry/interop/ipc.hpp>
 
 #include "partner.hpp"
+#include "support/contexts.hpp"
 #include "support/core.hpp"
 #include "support/modelled_memory.hpp"
 
@@ -44,6 +45,35 @@ TEST_CASE("kernels touch imported memory only from the GPU that opened it") {
         }
       }
     }
+  }
+  other.meet();
+}
+
+TEST_CASE("a relay leaves imported memory alone that a second context of the importing GPU reaches") {
+  need_gpus(6);  // on a cube mesh, GPU 1 relays between 0 and 5
+  const bytes content = pattern(4 * KiB, 1);
+  const partner other;
+  if (other.is_first()) {
+    const memory owned{{storage::plain}, content.size()};
+    other.tell(ipc::export_memory(owned));
+    other.meet();
+    CHECK(first_difference(owned.read(), content) == nowhere);
+    return;
+  }
+  {
+    ipc::imported_buffer<std::uint8_t> imported{other.hear<ipc::memory_handle>()};
+    const other_context created{context_kind::created};
+    const std::array streams{created.make_stream(), stream{device{0}}, stream{device{1}}, stream{device{5}}};
+    const group gpus{streams};
+    gpus.warm_up();
+    std::deque<memory> src, own;
+    std::vector<std::span<std::uint8_t>> dst;
+    for (std::size_t i = 0; i < gpus.size(); ++i) {
+      const place where{storage::plain, gpus.device(i).get()};
+      src.emplace_back(where, bytes(&content[i * KiB], &content[i * KiB] + KiB));
+      dst.push_back(i == 1 ? imported.subspan(0) : own.emplace_back(where, content.size()).subspan(0, content.size()));
+    }
+    all_gather(src, dst, gpus);
   }
   other.meet();
 }

@@ -49,8 +49,8 @@ class exchange {
     // Twice the staging budget is some tens of chunks, of the thousand operations that a stream holds.
     round_bytes = std::min(round_bytes, 2 * engine_.options.staging_bytes);
     if constexpr (is_flat) {
-      kept_->router.balance(engine_, kept_->copies);
       kept_->by_kernel.choose(kept_->copies, streams_of(call_.gpus), kernels_);
+      kept_->router.balance(engine_, kept_->copies);
       kept_->by_links.choose(engine_, kept_->copies, streams());
     }
     choose_carriers();
@@ -58,7 +58,7 @@ class exchange {
     if (!blocks()) refuse_unless_capturable();
     throw_failure_of_files();
     try {
-      streams().run_tied([&] {
+      streams().run_tied([&, this] {
         if constexpr (is_flat) {
           kept_->by_kernel.queue(engine_, kept_->copies, streams_of(call_.gpus), kernels_);
           kept_->by_links.queue(engine_, kept_->copies, streams());
@@ -76,7 +76,7 @@ class exchange {
       throw_failure_of_files();
     } catch (...) {
       burst.reset();
-      clean_up_quietly([&] { blocks() ? call_.gpus.sync() : note_in_files(); });
+      clean_up_quietly([&, this] { blocks() ? call_.gpus.sync() : note_in_files(); });
       for (const entry& each : kept_->copies) each.leg.how.files.note_failed_call();
       throw;
     }

@@ -18,14 +18,14 @@ class flat_router {
   flat_copy route(engine_state& engine, const placed_range& src, const placed_range& dst) {
     const allocation from = src.locate();
     const used_ends ends{from, dst.locate()};
-    const routing how = plan_route(engine, ends, [&] { return link_between(engine, ends); });
+    const routing how = plan_route(engine, ends, [&, this] { return link_between(engine, ends); });
     return {{{src.bytes.data(), dst.bytes.data(), dst.bytes.size()}, how}, src.member, dst.member, ends.src, ends.dst};
   }
 
   /// Cuts up large relayed copies that have a choice of relays.
   void balance(engine_state& engine, std::vector<flat_copy>& copies) {
     const auto has_choice = [](const flat_copy& each) {
-      return each.leg.how.path.relay && each.is_alone() && each.leg.bytes >= least_path_bytes;
+      return each.leg.how.path.relay && each.is_alone() && !each.delegate && each.leg.bytes >= least_path_bytes;
     };
     if (std::none_of(copies.begin(), copies.end(), has_choice)) return;
     balance_.clear();

@@ -41,12 +41,12 @@ class kernel_copies {
       select(copies,
              [&](const flat_copy& each) { return each.member() == member && each.moved_by == mover::joint_kernel; });
       if (selected_.size() == 1) run_leg(engine, selected_.front()->leg, on, completion::queued);
-      if (selected_.size() > 1) account_for(engine, on, [&] { launch_joint(*kernels.of(member), on); });
+      if (selected_.size() > 1) account_for(engine, on, [&, this] { launch_joint(*kernels.of(member), on); });
       for (std::size_t i = 0; i < copies.size(); ++i) {
         const flat_copy& fetch = copies[i];
         if (fetch.to != member || fetch.moved_by != mover::passing_kernel || !fetch.supplies) continue;
         select(copies, [&](const flat_copy& each) { return &each == &fetch || each.supplier == i; });
-        account_for(engine, on, [&] { launch_passing(*kernels.of(member), on); });
+        account_for(engine, on, [&, this] { launch_passing(*kernels.of(member), on); });
       }
     }
   }
@@ -79,7 +79,7 @@ class kernel_copies {
     const auto made_it = [&](const bound_stream& each) { return each.handle == end.maker && each.gpu == end.gpu; };
     if (std::none_of(from.members.begin(), from.members.end(), made_it)) return true;
     open_contexts_.push_back(end.maker);
-    open_allocations_.push_back(end.begin);
+    if (on.gpu != end.gpu) open_allocations_.push_back(end.begin);
     return true;
   }
 
@@ -124,7 +124,8 @@ class kernel_copies {
     }
     view from{members, 0};
     open_contexts_.clear();
-    return std::all_of(copies.begin(), copies.end(), [&](const flat_copy& each) { return reaches_ends(each, from); });
+    return std::all_of(copies.begin(), copies.end(),
+                       [&, this](const flat_copy& each) { return reaches_ends(each, from); });
   }
 
   /// A kernel on the GPU that relays a copy needs no scratch, and no calls of its own.
@@ -169,8 +170,8 @@ class kernel_copies {
       bytes += each->leg.bytes;
     }
     const trace_range traced{
-        [&] { return trace_label{"copies", bytes, selected_.size(), " by a kernel on ", on.gpu}; }};
-    const observed_range observed{[&] { return observed_leg{.by_kernels = observed_}; }};
+        [&, this] { return trace_label{"copies", bytes, selected_.size(), " by a kernel on ", on.gpu}; }};
+    const observed_range observed{[&, this] { return observed_leg{.by_kernels = observed_}; }};
     launch();
     for (const flat_copy* each : selected_) engine.tally.count(each->leg.how.path.kind, each->leg.bytes);
   }
@@ -200,7 +201,7 @@ class kernel_copies {
   }
 
   std::vector<CUcontext> open_contexts_;          // to the member in question
-  std::vector<std::uintptr_t> open_allocations_;  // to some other context than their own
+  std::vector<std::uintptr_t> open_allocations_;  // to some other GPU than their own
   std::vector<bool> exchanges_;                   // for each pair of members
   std::vector<const flat_copy*> selected_;
   std::vector<observed_copy> observed_;
