@@ -81,5 +81,5 @@ bool repartition(std::size_t rows) {
 
 int main(int argc, char** argv) {
   return example::run(argc, argv, "Sends each of `size` rows to the GPU that its key belongs to.",
-                      example::simulated ? 1 << 16 : 1 << 24, repartition);
+                      example::simulated ? 1 << 16 : 1 << 22, repartition);
 }

@@ -5,7 +5,7 @@ set(source "${CMAKE_CURRENT_LIST_DIR}/misuse.cpp")
 execute_process(COMMAND "${COMPILER}" -std=c++20 -fsyntax-only -DMISUSE -include ferry/sim/shim.hpp ${FLAGS} "${source}"
                 ERROR_VARIABLE output)
 string(REPLACE ";" "," output "${output}")
-string(REGEX MATCHALL "error: [^\n]*" errors "${output}")
+string(REGEX MATCHALL ": error: [^\n]*" errors "${output}")
 file(READ "${source}" text)
 string(REGEX MATCHALL "// error: [^\n]*" expectations "${text}")
 
