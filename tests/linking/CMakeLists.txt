@@ -118,3 +118,19 @@ endif()
 add_test(NAME linking.single_file COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include"
                                           "${CMAKE_CURRENT_SOURCE_DIR}/single_file.cu")
 set_tests_properties(linking.single_file PROPERTIES LABELS package TIMEOUT 300)
+
+# GCC's link-time check compares what nvcc and g++ make of every header. MPI's are among them where it is found.
+include("${PROJECT_SOURCE_DIR}/cmake/mpi.cmake")
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/include/*.hpp")
+list(FILTER headers EXCLUDE REGEX "/sim/")
+if(NOT MPI_CXX_FOUND)
+  list(FILTER headers EXCLUDE REGEX "/interop/(mpi|detail)")
+endif()
+list(TRANSFORM headers REPLACE ".+" "#include <\\0>\n")
+string(CONCAT text ${headers})
+file(CONFIGURE OUTPUT all_headers.cpp CONTENT "${text}")
+add_test(NAME linking.one_definition
+         COMMAND "${CMAKE_COMMAND}" "-DNVCC=${CUDAToolkit_NVCC_EXECUTABLE}"
+                 "-DFOLDERS=${PROJECT_SOURCE_DIR}/include;${MPI_CXX_INCLUDE_DIRS}" -P
+                 "${CMAKE_CURRENT_SOURCE_DIR}/one_definition.cmake")
+set_tests_properties(linking.one_definition PROPERTIES LABELS package TIMEOUT 300)

@@ -88,7 +88,7 @@ class prefetcher {
     try {
       next.filled.record(uploads_);
     } catch (...) {
-      detail::clean_up_quietly([&] { uploads_.sync(); });  // the caller may now free the batch
+      detail::clean_up_quietly([&, this] { uploads_.sync(); });  // the caller may now free the batch
       throw;
     }
     next.size = size;

@@ -26,15 +26,15 @@ class packed_view final : public packed_copy {
   packed_view(const packed_view&) = delete;
   packed_view& operator=(const packed_view&) = delete;
   ~packed_view() override {
-    clean_up_quietly([&] { last_use_.sync(); });
+    clean_up_quietly([&, this] { last_use_.sync(); });
   }
 
   [[nodiscard]] std::byte* data() const { return host_ ? host_.get() : static_cast<std::byte*>(device_.get()); }
 
   void pack(const bound_stream& on) {
     first_failure failure;  // a pack that fails may have queued a part
-    failure.attempt([&] { queue({view_, view_.packed_at(address_at(data()))}, on.stream); });
-    failure.attempt([&] { keep_until_now(on); });
+    failure.attempt([&, this] { queue({view_, view_.packed_at(address_at(data()))}, on.stream); });
+    failure.attempt([&, this] { keep_until_now(on); });
     failure.rethrow();
   }
 

@@ -67,12 +67,12 @@ class batch_plan {
   located locate(const void* data, std::size_t bytes, const char* what, std::size_t number,
                  NextTouched next_touched = {}) {
     return naming(what, number,
-                  [&] { return locator_.locate(reinterpret_cast<std::uintptr_t>(data), bytes, next_touched); });
+                  [&, this] { return locator_.locate(reinterpret_cast<std::uintptr_t>(data), bytes, next_touched); });
   }
 
   /// Valid until the next call.
   batch_group& group_for(const allocation& from, const allocation& to, const char* what, std::size_t number) {
-    const batch_route route = naming(what, number, [&] { return route_for(from, to); });
+    const batch_route route = naming(what, number, [&, this] { return route_for(from, to); });
     for (batch_group& group : groups()) {
       if (group.route() == route) return group;
     }
@@ -105,7 +105,7 @@ class batch_plan {
   batch_route route_for(const allocation& from, const allocation& to) {
     const device first_gpu = streams_.empty() ? device{no_gpu} : streams_.front().gpu;
     const used_ends used{from, to, first_gpu};
-    const auto plan = [&] { return plan_kernel_route(*engine_, used, streams_); };
+    const auto plan = [&, this] { return plan_kernel_route(*engine_, used, streams_); };
     const bool between_gpus = used.src.gpu != used.dst.gpu && !used.src.on_host() && !used.dst.on_host();
     batch_route route{between_gpus ? remembered(links_, {&from, &to}, plan) : plan()};
     if (!route.how.is_unstaged() || !route.how.touches_host()) return route;

@@ -74,7 +74,7 @@ struct block_list {
       sorted = indices;
       std::sort(sorted.begin(), sorted.end());
     }
-    const auto next = std::partition_point(sorted.begin(), sorted.end(), [&](std::size_t index) {
+    const auto next = std::partition_point(sorted.begin(), sorted.end(), [&, this](std::size_t index) {
       return base + index * stride + block_bytes <= address;
     });
     return next == sorted.end() ? UINTPTR_MAX : std::max(address, base + *next * stride);
@@ -113,14 +113,14 @@ class block_indices {
     // Layers can clash only if their used parts overlap, and with one stride only if their blocks overlap within it.
     for_each_cluster(
         {ends_.data(), ends_.size()}, &layer_end::begin, [](const layer_end& end) { return end.end; },
-        [&](std::span<layer_end> near) {
-          const auto has_dst_stride = [&](const layer_end& end) { return end.list->stride == dst.stride; };
+        [&, this](std::span<layer_end> near) {
+          const auto has_dst_stride = [&, this](const layer_end& end) { return end.list->stride == dst.stride; };
           if (near.size() <= few_ends || !std::all_of(near.begin(), near.end(), has_dst_stride))
             return require_all_apart(near, block_bytes);
           start_phases_at_gap(near, block_bytes);
           for_each_cluster(
               near, &layer_end::phase, [&](const layer_end& end) { return end.phase + block_bytes; },
-              [&](std::span<layer_end> alike) { require_all_apart(alike, block_bytes); });
+              [&, this](std::span<layer_end> alike) { require_all_apart(alike, block_bytes); });
         });
   }
 
@@ -176,7 +176,7 @@ class block_indices {
   }
 
   void require_all_apart(std::span<layer_end> ends, std::size_t block_bytes) {
-    if (std::none_of(ends.begin(), ends.end(), [&](const layer_end& end) { return end.list == &dst; })) return;
+    if (std::none_of(ends.begin(), ends.end(), [&, this](const layer_end& end) { return end.list == &dst; })) return;
     if (ends.size() > few_ends) return compare_blocks(ends, block_bytes);
     for (const layer_end& writer : ends) {
       for (const layer_end& other : ends) {

@@ -71,7 +71,7 @@ class convert_leg final : public leg {
     const bool packs = slot.direction == flow::download;
     const bool converts = packs ? narrows() || (!widens() && how.path.dst.on_host()) : !narrows();
     if (!converts) return move_packed_rows(packs ? ends_.src : ends_.dst, slot, {how, types_.rows});
-    slot.for_kernel([&](std::uintptr_t address) {
+    slot.for_kernel([&, this](std::uintptr_t address) {
       layout_pair part = ends_;
       layout& packed = packs ? part.dst : part.src;
       packed = packed.packed_at(address - slot.offset);

@@ -39,7 +39,7 @@ class fill_leg final : public leg {
   }
 
   void assign_to_cpu(const host_job& job, host_side& work) const override {
-    const auto assign = [&](auto kept) {
+    const auto assign = [&, this](auto kept) {
       std::copy(value_.begin(), value_.end(), kept.begin());
       work.assign([range = range_.data(), kept = std::move(kept), size = value_.size(), job](
                       std::size_t offset, std::size_t count, std::byte*) {

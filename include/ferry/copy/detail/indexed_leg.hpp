@@ -32,7 +32,7 @@ class indexed_leg final : public leg {
   void prepared_for(const bound_stream& order, function_ref<void(const leg&)> use) const override {
     if (order.gpu == indexed_.gpu) return use(*this);
     indexed_leg here = *this;
-    const auto bring = [&](gpu_index_list& list) {
+    const auto bring = [&, this](gpu_index_list& list) {
       if (list.data == nullptr) return device_block{};
       const std::size_t size = indexed_.lists.size * list.element_bytes;
       device_block copy{size, pools::of(order), order};
@@ -46,13 +46,13 @@ class indexed_leg final : public leg {
   }
 
   void move_on_gpu(const bound_stream& on) const override {
-    group_.events().in_parts(bytes, on, [&](std::size_t offset, std::size_t size) {
+    group_.events().in_parts(bytes, on, [&, this](std::size_t offset, std::size_t size) {
       launch(offset, size, {group_.route().src_shift}, {group_.route().dst_shift}, on);
     });
   }
 
   void move_packed(const packed_slot& slot) const override {
-    slot.for_kernel([&](std::uintptr_t address) {
+    slot.for_kernel([&, this](std::uintptr_t address) {
       const piece_end packed{address - slot.offset, true};
       const bool uploads = slot.direction == flow::upload;
       launch(slot.offset, slot.bytes, uploads ? packed : piece_end{}, uploads ? piece_end{} : packed, slot.on);

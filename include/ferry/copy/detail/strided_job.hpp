@@ -27,7 +27,7 @@ struct strided_job {
   /// For bytes `[offset, offset + bytes)` of the copy.
   strided_job(const layout_pair& ends, std::size_t unit_bytes, std::size_t offset, std::size_t bytes)
       : first{offset / unit_bytes}, last{(offset + bytes) / unit_bytes}, unit{static_cast<unsigned int>(unit_bytes)} {
-    const auto add = [&](std::uint64_t extent, std::uint64_t src_stride, std::uint64_t dst_stride) {
+    const auto add = [&, this](std::uint64_t extent, std::uint64_t src_stride, std::uint64_t dst_stride) {
       levels[depth++] = {extent, UINT64_MAX / extent, src_stride, dst_stride};
     };
     if (ends.src.width != unit || ends.src.rank == 0) add(ends.src.width / unit, unit, unit);

@@ -72,7 +72,7 @@ struct host_job {
     if (files.src == nullptr) return write_file(dst, src, bytes, direction == flow::download);
     if (untouched && bytes >= prefaulted_bytes) prefault(dst, bytes);
     if (files.dst == nullptr) return read_file(dst, src, bytes);
-    through_bounce_buffer(bytes, [&](std::size_t done, std::span<std::byte> buffer) {
+    through_bounce_buffer(bytes, [&, this](std::size_t done, std::span<std::byte> buffer) {
       read_file(buffer.data(), src + done, buffer.size());
       write_file(dst + done, buffer.data(), buffer.size());
     });

@@ -47,7 +47,7 @@ class side_streams {
 
   entry& borrow(const owning_context& where, unsigned long long trunk_id) {
     const std::scoped_lock lock{mutex_};
-    const auto find = [&](auto suits) {
+    const auto find = [&, this](auto suits) {
       return std::find_if(entries_.begin(), entries_.end(), [&](const entry& side) {
         return !side.lent && side.bound.owner().id() == where.id() && suits(side);
       });

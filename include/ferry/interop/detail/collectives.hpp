@@ -59,7 +59,7 @@ class collective {
   /// `verb` and `data` are what a profiler shows.
   collective(std::shared_ptr<channel> via, const char* verb, const message_end& data)
       : via_{std::move(via)},
-        traced_{[&] { return trace_label{verb, data.bytes, data.where(), ", ", via_->size, " ranks"}; }} {}
+        traced_{[&, this] { return trace_label{verb, data.bytes, data.where(), ", ", via_->size, " ranks"}; }} {}
 
   void send(message_end end, int to) { make_room() = loop_.start<outgoing>(std::move(end), address_of(to), false); }
   void receive(message_end end, int from) { make_room() = loop_.start<incoming>(std::move(end), address_of(from)); }
@@ -80,9 +80,9 @@ class collective {
 
   void finish() {
     first_failure own;
-    own.attempt([&] { queue_own_part(); });
+    own.attempt([&, this] { queue_own_part(); });
     drain();
-    if (own_ && !own_->first.failure) own.attempt([&] { own_->first.stream.sync(); });
+    if (own_ && !own_->first.failure) own.attempt([&, this] { own_->first.stream.sync(); });
     own.rethrow();
     if (failure_) std::rethrow_exception(failure_);
   }

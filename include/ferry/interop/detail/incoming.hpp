@@ -45,7 +45,7 @@ class incoming final : public transfer {
   void enter(phase next) {
     phase_ = next;
     ++steps_;
-    if (next == phase::moving) traced_.start([&] { return label(); });
+    if (next == phase::moving) traced_.start([&, this] { return label(); });
   }
 
   [[nodiscard]] trace_label label() const {
@@ -76,7 +76,7 @@ class incoming final : public transfer {
   }
 
   void answer(mailboxes& boxes) {
-    const auto [slots, why_not] = [&]() -> mailboxes::opened {
+    const auto [slots, why_not] = [&, this]() -> mailboxes::opened {
       if (failed()) return {nullptr, reason::discarded};
       if (offer_.outbox == 0) return {nullptr, reason::no_outbox};
       if (end_.kind != memory_kind::device || end_.seams) return {nullptr, reason::not_device_memory};
@@ -100,7 +100,9 @@ class incoming final : public transfer {
       count(queued_);
     }
     // This thread also does MPI's copying, so it asks about an upload only when it has a use for the answer.
-    const auto needs_slot = [&] { return !by_ring() || queued_ == chunks() || started_ - done_ >= ring_.slots(); };
+    const auto needs_slot = [&, this] {
+      return !by_ring() || queued_ == chunks() || started_ - done_ >= ring_.slots();
+    };
     while (done_ < queued_ && (failed() || needs_slot()) && is_copied(done_)) {
       if (by_ipc()) slot_of(done_).receipt.send(nullptr, 0, at_.peer, reply_tag(), data_comm());
       count(done_);

@@ -47,7 +47,8 @@ struct message_end {
 
   /// The first step that allocates or queues anything, so it follows all checks. It acts only once.
   void pack_for(int peer) {
-    if (make_packed != nullptr && peer != MPI_PROC_NULL) prepare([&] { std::exchange(make_packed, nullptr)(*this); });
+    if (make_packed != nullptr && peer != MPI_PROC_NULL)
+      prepare([&, this] { std::exchange(make_packed, nullptr)(*this); });
   }
 
   [[nodiscard]] bool on_host() const { return kind == memory_kind::pageable || kind == memory_kind::pinned; }

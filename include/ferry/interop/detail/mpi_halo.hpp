@@ -63,7 +63,7 @@ struct halo_network_of<mpi::communicator> final : halo_network {
 
   /// A neighbour's send ends only once it has been received, which a request's destructor would not wait for.
   ~halo_network_of() override {
-    if (messaging::mpi_is_running()) clean_up_quietly([&] { wait(); });
+    if (messaging::mpi_is_running()) clean_up_quietly([&, this] { wait(); });
   }
 
  private:

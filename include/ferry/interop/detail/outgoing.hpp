@@ -32,7 +32,7 @@ class outgoing final : public transfer {
   void enter(phase next) {
     phase_ = next;
     ++steps_;
-    if (next == phase::moving) traced_.start([&] { return label(); });
+    if (next == phase::moving) traced_.start([&, this] { return label(); });
   }
 
   [[nodiscard]] trace_label label() const {

@@ -43,14 +43,14 @@ class progress_loop {
   }
 
   void wait(const transfer* message) {
-    drive_until([&](bool& moved) { return round(message, moved); });
+    drive_until([&, this](bool& moved) { return round(message, moved); });
   }
 
   /// A barrier that drives messages, to go before MPI's blocking collectives, which do not.
   void meet(MPI_Comm ranks) {
     operation barrier;
     barrier.enter_barrier(ranks);
-    drive_until([&](bool& moved) { return round(nullptr, moved) && barrier.finished(); });
+    drive_until([&, this](bool& moved) { return round(nullptr, moved) && barrier.finished(); });
   }
 
  private:
@@ -78,7 +78,7 @@ class progress_loop {
     const std::scoped_lock lock{mutex_};
     moved = false;
     if (awaited != nullptr && awaited->finished()) return true;
-    std::erase_if(pending_, [&](transfer* message) {
+    std::erase_if(pending_, [&, this](transfer* message) {
       moved = message->step(boxes_) || moved;
       return message->finished();
     });

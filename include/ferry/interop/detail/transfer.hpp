@@ -54,7 +54,7 @@ class transfer {
 
   /// Gives back what it holds, for when MPI has been finalised under it.
   void drop() noexcept {
-    if (copier_.stream != nullptr) clean_up_quietly([&] { copier_.sync(); });
+    if (copier_.stream != nullptr) clean_up_quietly([&, this] { copier_.sync(); });
     release();
   }
 
@@ -84,7 +84,7 @@ class transfer {
     if (failed()) return;
     end_.failure = why;
     ++steps_;
-    if (copier_.stream != nullptr && !copier_is_users_) clean_up_quietly([&] { copier_.sync(); });
+    if (copier_.stream != nullptr && !copier_is_users_) clean_up_quietly([&, this] { copier_.sync(); });
   }
 
   /// Notes what the user's stream has been given so far. Work that is queued later does not hold the message up.
@@ -168,7 +168,7 @@ class transfer {
   /// A message that ends early may have left work there. That stream may be stalled, so it is polled.
   bool is_used_by_users_stream() noexcept {
     bool used = false;
-    clean_up_quietly([&] {
+    clean_up_quietly([&, this] {
       used = (end_.packed && end_.packed->in_use()) || (failed() && copier_is_users_ && !copier_.finished());
     });
     return used;

@@ -94,7 +94,7 @@ inline void free_after_graph(void* data, const bound_stream& order, const owning
 }
 
 FERRY_DETAIL_API void free_in_order::operator()(void* data) const noexcept {
-  clean_up_quietly([&] {
+  clean_up_quietly([&, this] {
     const bool of_graph = graph_memory().forget(data);
     if (pool == nullptr) {
       release_in_context<void*, cudaFree>{owner}(data);
@@ -103,9 +103,10 @@ FERRY_DETAIL_API void free_in_order::operator()(void* data) const noexcept {
     // The stream goes with its context, but a pool's memory stays.
     if (owner.has_ended()) return free_unused(data, owner);
     bool captured = false;
-    clean_up_quietly([&] { captured = !of_graph && order.capturing(); });
+    clean_up_quietly([&, this] { captured = !of_graph && order.capturing(); });
     if (captured) return free_after_graph(data, order, owner);
-    const bool freed = clean_up_in(order, [&] { order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync"); });
+    const bool freed =
+        clean_up_in(order, [&, this] { order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync"); });
     const bool is_green = order.handle != owner.handle;  // and so may have ended before its owner
     if (!freed && is_green && !of_graph) free_unused(data, owner);
   });

@@ -13,7 +13,7 @@ struct unregister {
 
   void operator()(void* data) const noexcept {
     if (allocated_here) clean_up_quietly([&] { own_pinned_memory().forget(data); });
-    if (!release(data)) clean_up_quietly([&] { stranded_pins().remember(data, 1, release.where.gpu); });
+    if (!release(data)) clean_up_quietly([&, this] { stranded_pins().remember(data, 1, release.where.gpu); });
   }
 
   release_in_context<void*, cudaHostUnregister> release;

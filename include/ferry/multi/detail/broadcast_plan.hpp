@@ -79,7 +79,7 @@ class broadcast_plan {
       const bool on_switch = on_gpu && links.is_uniform() && links.is_dedicated(origin.gpu, here.gpu);
       return src.bytes.size() >= (on_switch ? passed_on_switch_bytes : passed_on_bytes);
     };
-    const auto is_placed = [&](std::size_t i) {
+    const auto is_placed = [&, this](std::size_t i) {
       return std::find(members_.begin(), members_.end(), i) != members_.end();
     };
     members_.clear();
@@ -107,7 +107,7 @@ class broadcast_plan {
   void add_slices(exchange<flat_leg>& copies, const placed_range& src, const shard_list& dst, const island& where,
                   slice_run run) {
     const std::size_t slices = run.of;
-    const auto member = [&](std::size_t turn) { return members_[where.first + turn % where.size]; };
+    const auto member = [&, this](std::size_t turn) { return members_[where.first + turn % where.size]; };
     const auto slice = [&](std::size_t owner, std::size_t index) { return slice_of(dst.placed(owner), slices, index); };
     for (std::size_t i = run.begin; i < run.end; ++i) {
       const holder before = holders_[i];

@@ -80,7 +80,7 @@ class collective_streams {
     } catch (...) {
       // Some copies may be queued, and the owners' streams are what tells the caller when its memory is free again.
       for (const tie_ends& ends : ties_) {
-        clean_up_quietly([&] {
+        clean_up_quietly([&, this] {
           const pushed_context pushed{stream(ends.second).handle};  // the burst's may be the one that has failed
           wait(ends.second, ends.first);
         });
@@ -137,14 +137,14 @@ class collective_streams {
 
   void wait_along_ties(tie_end waiter, tie_end earlier, std::optional<std::size_t> hub) {
     if (hub) {
-      for_each_end(earlier, [&](std::size_t number) { wait(*hub, number); });
+      for_each_end(earlier, [&, this](std::size_t number) { wait(*hub, number); });
       record(*hub);
-      return for_each_end(waiter, [&](std::size_t number) {
+      return for_each_end(waiter, [&, this](std::size_t number) {
         if (number != *hub) hold_back(number, *hub);
       });
     }
     // All records come before all waits, or a stream would hand its own waits on to others.
-    for_each_end(earlier, [&](std::size_t number) { record(number); });
+    for_each_end(earlier, [&, this](std::size_t number) { record(number); });
     for (const tie_ends& ends : ties_) hold_back(ends.*waiter, ends.*earlier);
   }
 

@@ -68,7 +68,7 @@ class halo_arrays {
   void check_last(device gpu) const {
     const std::size_t last = offered_.size() - 1;
     const layout& array = offered_.back();
-    const auto refuse = [&](const auto&... why) { reject(name(last), " (", describe(array), ") ", why...); };
+    const auto refuse = [&, this](const auto&... why) { reject(name(last), " (", describe(array), ") ", why...); };
     if (array.rank != rank_) refuse("has the rank ", array.rank, " in a plan of rank ", rank_);
     if (is_empty(array)) return;
     const std::size_t wanted = alignment(last / members_.size());

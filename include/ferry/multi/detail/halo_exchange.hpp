@@ -22,15 +22,15 @@ class halo_exchange {
                 std::span<const halo_field> fields, const halo_kernel_handle& kernel, engine_state& engine,
                 opaque<halo_network> network)
       : engine_{engine}, members_{std::move(members)}, arrays_{rank, members_}, remote_{std::move(network)} {
-    on_all_ranks(remote_.network(), [&] { arrays_.bind(fields); });
+    on_all_ranks(remote_.network(), [&, this] { arrays_.bind(fields); });
     const halo_census blocks{remote_.network(), shape, members_, arrays_};
-    on_all_ranks(remote_.network(), [&] {
+    on_all_ranks(remote_.network(), [&, this] {
       const halo_grid grid{shape, rank, blocks.size()};
       origins_.resize(arrays_.all().size());
       for (const bound_stream& member : members_) sites_.try_emplace(member.gpu, member, engine.options.background);
       for (std::size_t field = 0; field < fields.size(); ++field) {
         for_each_ghost_box(grid, blocks.arrays_of(field), field,
-                           [&](std::size_t from, std::size_t to, const layout_pair& ends) {
+                           [&, this](std::size_t from, std::size_t to, const layout_pair& ends) {
                              // The numbers of other ranks' blocks wrap, or run past the group.
                              const std::size_t sender = from - blocks.first_own();
                              const std::size_t receiver = to - blocks.first_own();
@@ -52,7 +52,8 @@ class halo_exchange {
 
   void start() {
     if (started_) throw std::logic_error{"ferry: a halo step was started before the last one was joined"};
-    const trace_range traced{[&] { return trace_label{"halo step", ghost_bytes_, "group of ", members_.size()}; }};
+    const trace_range traced{
+        [&, this] { return trace_label{"halo step", ghost_bytes_, "group of ", members_.size()}; }};
     std::optional<call_burst> burst{std::in_place, members_.front()};
     capture_ = members_.front().capture_id();
     require_replayable();
@@ -62,7 +63,7 @@ class halo_exchange {
     } catch (...) {
       burst.reset();
       // Some of the work may be queued, and the members' streams are what tells the caller when the arrays are free.
-      for (const bound_stream& member : members_) clean_up_quietly([&] { rejoin(member); });
+      for (const bound_stream& member : members_) clean_up_quietly([&, this] { rejoin(member); });
       remote_.give_up();
       throw;
     }
@@ -78,7 +79,7 @@ class halo_exchange {
     }
     if (awaits_ranks_) burst.reset();  // MPI may change the context
     first_failure failure;
-    if (std::exchange(awaits_ranks_, false)) failure.attempt([&] { unpack_from_ranks(); });
+    if (std::exchange(awaits_ranks_, false)) failure.attempt([&, this] { unpack_from_ranks(); });
     for (const bound_stream& member : members_) rejoin(member);
     started_ = false;
     failure.rethrow();
@@ -176,7 +177,7 @@ class halo_exchange {
     std::vector<bound_stream> streams;
     streams.reserve(sites_.size());
     for (const auto& [gpu, at] : sites_) streams.push_back(at.stream);
-    const auto number_of = [&](const site& at) {
+    const auto number_of = [&, this](const site& at) {
       return static_cast<std::size_t>(std::distance(sites_.begin(), sites_.find(at.stream.gpu)));
     };
     ties_ = std::make_unique<collective_streams>(streams);
@@ -201,7 +202,7 @@ class halo_exchange {
     for (auto& [gpu, at] : sites_) at.pack.queue(origins_, at.stream);
     if (!remote_.empty()) burst.reset();  // MPI may change the context
     remote_.start();
-    ties_->run_tied([&] {
+    ties_->run_tied([&, this] {
       for (const message& each : messages_) run_leg(engine_, each.copy, each.to.stream, completion::queued);
       for (const auto& [gpu, at] : sites_) {
         queue_local(at);

@@ -77,8 +77,8 @@ class halo_remote {
 
   /// For a step that has failed. The neighbours must not wait for ever.
   void give_up() noexcept {
-    clean_up_quietly([&] { start(false); });
-    clean_up_quietly([&] { wait(); });
+    clean_up_quietly([&, this] { start(false); });
+    clean_up_quietly([&, this] { wait(); });
   }
 
  private:

@@ -28,7 +28,7 @@ class link_rounds {
 
   void queue(engine_state& engine, const std::vector<flat_copy>& copies, collective_streams& streams) const {
     if (hops_.empty()) return;
-    const trace_range traced{[&] { return trace_label{"relayed copies", bytes_of(copies), rounds_, " rounds"}; }};
+    const trace_range traced{[&, this] { return trace_label{"relayed copies", bytes_of(copies), rounds_, " rounds"}; }};
     for (const hop& each : hops_) engine.tally.log(copies[each.copy].leg.how.path);
     for (std::size_t round = 0; round <= rounds_; ++round) {
       // A second hop follows its first, and a first the second that has emptied its half of the scratch.
@@ -144,7 +144,7 @@ class link_rounds {
 
   /// One of the busiest links has a second stream, which fills the gaps between the first one's copies.
   void choose_streams(std::vector<flat_copy>& copies, collective_streams& streams) {
-    const auto load_of = [&](const hop& link) {
+    const auto load_of = [&, this](const hop& link) {
       double bytes = 0;
       for (const hop& each : hops_) {
         if (each.from == link.from && each.to == link.to) bytes += static_cast<double>(copies[each.copy].leg.bytes);

@@ -57,7 +57,7 @@ class pipeline_member {
 
   /// Blocks until nothing is in flight, whatever has failed.
   void drain() const noexcept {
-    clean_up_quietly([&] { member_.sync(); });
+    clean_up_quietly([&, this] { member_.sync(); });
     for (const bound_stream& helper : helpers_) clean_up_quietly([&] { helper.sync(); });
   }
 

@@ -66,7 +66,7 @@ class pipeline_run {
 
   /// An output may be an input, element for element: each chunk is read before it is written.
   void require_fit(std::size_t index) const {
-    const auto bytes = [&](std::size_t i) {
+    const auto bytes = [&, this](std::size_t i) {
       return byte_range{arrays_[i].data, arrays_[i].size * arrays_[i].element_bytes};
     };
     if (arrays_[index].size != total()) {
@@ -138,7 +138,7 @@ class pipeline_run {
   void feed(pipeline_members& workers, chunk_function compute) {
     const std::size_t members = gpus_.size();
     const std::size_t in_flight = plan_.slots * members;
-    const auto retire = [&](std::size_t index) {
+    const auto retire = [&, this](std::size_t index) {
       const marker& left = workers.all[index % members].left(index / members);
       help_until(engine_, workers.all[index % members].member(), [&] { return left.reached(); });
       left.sync();
@@ -159,14 +159,14 @@ class pipeline_run {
     std::byte* const slot = worker.slot(turn);
     worker.queue(
         turn,
-        [&](const bound_stream& on) {
+        [&, this](const bound_stream& on) {
           for (std::size_t i = 0; i < input_count_; ++i) move(i, part, slot, on);
         },
-        [&](const bound_stream& on) {
+        [&, this](const bound_stream& on) {
           const pushed_context current{on.handle};
-          compute(part, [&](std::size_t array) { return in_slot(slot, array); });
+          compute(part, [&, this](std::size_t array) { return in_slot(slot, array); });
         },
-        [&](const bound_stream& on) {
+        [&, this](const bound_stream& on) {
           for (std::size_t i = input_count_; i < arrays_.size(); ++i) move(i, part, slot, on);
         });
   }

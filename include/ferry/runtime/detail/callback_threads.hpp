@@ -70,7 +70,7 @@ class callback_threads {
     /// With no context, a CUDA call of the function's would create one on GPU 0.
     void call() noexcept {
       std::optional<context_scope> scope;
-      if (point && status != cudaErrorContextIsDestroyed) clean_up_quietly([&] { scope.emplace(owner); });
+      if (point && status != cudaErrorContextIsDestroyed) clean_up_quietly([&, this] { scope.emplace(owner); });
       std::exchange(run, nullptr)(status);
     }
 
@@ -102,7 +102,7 @@ class callback_threads {
 
   void serve() {
     std::unique_lock lock{mutex_};
-    while (job_.wait_for(lock, idle_time, [&] { return !watched_ && !waiting_.empty() && !stopping_; })) {
+    while (job_.wait_for(lock, idle_time, [&, this] { return !watched_ && !waiting_.empty() && !stopping_; })) {
       std::list<entry> due = watch(lock);
       if (due.empty()) continue;
       --free_threads_;
@@ -122,7 +122,7 @@ class callback_threads {
     std::list<entry> due;
     for (watched_ = true; !stopping_; news_.wait_for(lock, last_news_.nap())) {
       unfinished_.clear();
-      const auto found = std::find_if(waiting_.begin(), waiting_.end(), [&](entry& each) {
+      const auto found = std::find_if(waiting_.begin(), waiting_.end(), [&, this](entry& each) {
         const auto hides = [&](const entry* other) { return each.follows(*other); };
         if (std::any_of(unfinished_.begin(), unfinished_.end(), hides)) return false;
         return each.is_due() || (unfinished_.push_back(&each), false);
@@ -138,7 +138,7 @@ class callback_threads {
 
   /// No thread may be inside CUDA while the runtime unloads. But a function that is stuck must not hang the exit.
   void stop() {
-    deadline{std::chrono::seconds{1}}.wait_for([&] {
+    deadline{std::chrono::seconds{1}}.wait_for([&, this] {
       const std::unique_lock lock{mutex_, std::try_to_lock};
       if (lock) stopping_ = true;
       return lock && free_threads_ == threads_;

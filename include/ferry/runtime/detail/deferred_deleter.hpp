@@ -100,7 +100,7 @@ class deferred_deleter {
   void run() {
     std::unique_lock lock{mutex_};
     while (true) {
-      changed_.wait(lock, [&] { return stopping_ || !due_.empty(); });
+      changed_.wait(lock, [&, this] { return stopping_ || !due_.empty(); });
       if (stopping_) return;
       std::list<held> due = std::exchange(due_, {});
       busy_ = true;
@@ -121,7 +121,7 @@ class deferred_deleter {
     if (!patience.wait_for([&] { return lock.try_lock(); })) return;
     stopping_ = true;
     changed_.notify_all();
-    const bool free = changed_.wait_until(lock, patience.end(), [&] { return !busy_; });
+    const bool free = changed_.wait_until(lock, patience.end(), [&, this] { return !busy_; });
     lock.unlock();
     if (free && thread_.joinable()) thread_.join();
   }

@@ -20,7 +20,7 @@ class event_base {
 
   /// Sleeps until the latest record has been reached, but no longer than `timeout`, and says which.
   [[nodiscard]] bool sync_for(std::chrono::duration<double> timeout) const {
-    return deadline::after(timeout).wait_for([&] { return ready(); });
+    return deadline::after(timeout).wait_for([&, this] { return ready(); });
   }
 
   /// Whether the latest record has been reached. True if there is none.

@@ -22,7 +22,7 @@ class marker {
   marker& operator=(const marker&) = delete;
   /// A wait holds on to the record that it saw, so the event can serve again at once.
   ~marker() {
-    clean_up_quietly([&] {
+    clean_up_quietly([&, this] {
       const std::scoped_lock lock{spares_.mutex};
       spares_.events.push_back(event_);
     });

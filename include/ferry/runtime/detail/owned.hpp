@@ -17,8 +17,8 @@ struct release_in_context {
   /// Whether the handle is gone.
   bool operator()(Handle handle) const noexcept {
     bool ended = false;
-    clean_up_quietly([&] { ended = where.has_ended(); });
-    return ended || clean_up_in(where, [&] { check(Release(handle), "releasing a handle", where.gpu.get()); });
+    clean_up_quietly([&, this] { ended = where.has_ended(); });
+    return ended || clean_up_in(where, [&, this] { check(Release(handle), "releasing a handle", where.gpu.get()); });
   }
 
   owning_context where;

@@ -63,11 +63,11 @@ class pending_work {
     const unsigned long long stream_id = stream.stream_id();
     const unsigned long long context_id = owning_context::of(stream).id();
     const std::scoped_lock lock{mutex_};
-    const auto find = [&](auto suits) {
+    const auto find = [&, this](auto suits) {
       return std::find_if(entries_.begin(), entries_.end(),
                           [&](const entry& each) { return each.owner.id() == context_id && suits(each); });
     };
-    auto found = find([&](const entry& each) { return each.stream_id == stream_id && each.turn == turn_; });
+    auto found = find([&, this](const entry& each) { return each.stream_id == stream_id && each.turn == turn_; });
     if (found == entries_.end()) found = find([](const entry& each) { return each.users == 0 && each.is_over(); });
     if (found == entries_.end()) found = entries_.emplace(entries_.end(), stream);
     found->stream_id = stream_id;

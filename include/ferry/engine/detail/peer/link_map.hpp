@@ -64,7 +64,7 @@ class link_map {
   [[nodiscard]] std::vector<device> find_common_peers(device from, device to) const {
     // Among equals, the ordinal closest to the source's bit by bit. That is dimension-order routing, which loads the
     // links of cubes and cube meshes evenly without knowing of other copies.
-    const auto is_better = [&](device a, device b) {
+    const auto is_better = [&, this](device a, device b) {
       if (weight(from, a, to) != weight(from, b, to)) return weight(from, a, to) > weight(from, b, to);
       return (a.get() ^ from.get()) < (b.get() ^ from.get());
     };

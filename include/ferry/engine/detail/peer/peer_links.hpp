@@ -28,12 +28,12 @@ class peer_links {
     if (const link_state link = between(a.gpu, b.gpu); link != link_state::proven) return link;
     if (!may_grant(a, b.gpu) || !may_grant(b, a.gpu)) return link_state::no_rights;
     if (a.pool == nullptr && b.pool == nullptr) return link_state::proven;
-    return remembered(a.gpu, a.pool, b.gpu, b.pool, [&] { return test_pools(a, b); });
+    return remembered(a.gpu, a.pool, b.gpu, b.pool, [&, this] { return test_pools(a, b); });
   }
 
   /// The same for plain allocations.
   link_state between(device a, device b) {
-    return remembered(a, nullptr, b, nullptr, [&] { return test_gpus(a, b); });
+    return remembered(a, nullptr, b, nullptr, [&, this] { return test_gpus(a, b); });
   }
 
  private:
@@ -69,8 +69,9 @@ class peer_links {
     }
     ~trial_access() {
       if (status != cudaSuccess || keep) return;
-      clean_up_in(from,
-                  [&] { check(cudaDeviceDisablePeerAccess(to.get()), "cudaDeviceDisablePeerAccess", from.gpu.get()); });
+      clean_up_in(from, [&, this] {
+        check(cudaDeviceDisablePeerAccess(to.get()), "cudaDeviceDisablePeerAccess", from.gpu.get());
+      });
     }
 
     [[nodiscard]] bool on() const { return status == cudaSuccess || status == cudaErrorPeerAccessAlreadyEnabled; }

@@ -30,9 +30,9 @@ class relay_buffer {
 
   /// Moves a leg in the order of `trunk`.
   void queue(const leg& what, const bound_stream& trunk) {
-    fork_join(trunk, streams_[0], [&] {
-      what.prepared_for(streams_[0], [&](const leg& here) {
-        const auto queue_all = [&] {
+    fork_join(trunk, streams_[0], [&, this] {
+      what.prepared_for(streams_[0], [&, this](const leg& here) {
+        const auto queue_all = [&, this] {
           for (std::size_t at = 0; at < here.bytes; at += slot_bytes_)
             queue_chunk(here, at, std::min(slot_bytes_, here.bytes - at), at / slot_bytes_, here.bytes > slot_bytes_);
         };
@@ -43,7 +43,7 @@ class relay_buffer {
 
   /// Runs `queue`, whose chunks come after the earlier work of `trunk` and before its later work.
   void beside(const bound_stream& trunk, function_ref<void()> queue) const {
-    fork_join(trunk, streams_[0], [&] { fork_join(streams_[0], streams_[1], queue); });
+    fork_join(trunk, streams_[0], [&, this] { fork_join(streams_[0], streams_[1], queue); });
   }
 
   /// Successive turns take successive slots. `both_streams` says that the second has been forked too.

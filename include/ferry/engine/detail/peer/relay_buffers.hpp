@@ -93,7 +93,7 @@ class relay_buffers {
     const unsigned long long context_id = owning_context::of(gpu).id();
     const auto is_here = [&](const entry& each) { return each.buffer.owner().id() == context_id; };
     const std::scoped_lock lock{mutex_};
-    const auto find = [&](auto suits) {
+    const auto find = [&, this](auto suits) {
       return std::find_if(entries_.begin(), entries_.end(), [&](entry& each) { return is_here(each) && suits(each); });
     };
     auto found = find([&](const entry& each) { return each.trunk_id == trunk_id; });

@@ -21,7 +21,7 @@ class several_paths {
 
   /// `direct(bytes)` is to queue the first bytes on the copy's own link, in the order of the trunk.
   void queue(function_ref<void(std::size_t)> direct, std::size_t forked = 0) {
-    if (forked < count_) return paths_[forked].lent->buffer.beside(trunk_, [&] { queue(direct, forked + 1); });
+    if (forked < count_) return paths_[forked].lent->buffer.beside(trunk_, [&, this] { queue(direct, forked + 1); });
     if (direct_bytes_ != 0) direct(direct_bytes_);
     // In turns, so that all paths start at once.
     for (std::size_t turn = 0, left = what_.bytes - direct_bytes_; left != 0; ++turn) {

@@ -180,7 +180,7 @@ class gpu_staging {
       if (wait.pause()) abandon_if_context_is_lost();
     }
     // One that has begun ends soon, since its gates are open. A dead context never begins the rest.
-    deadline{std::chrono::seconds{1}}.wait_for([&] { return host_steps_ == 0; });
+    deadline{std::chrono::seconds{1}}.wait_for([&, this] { return host_steps_ == 0; });
     open_.clear();
     memory_.unpin();
   }
@@ -230,7 +230,7 @@ class gpu_staging {
   }
 
   lane_entry& open(const placement& where) {
-    lane_entry& lane = *std::find_if(lanes_.begin(), lanes_.end(), [&](const lane_entry& candidate) {
+    lane_entry& lane = *std::find_if(lanes_.begin(), lanes_.end(), [&, this](const lane_entry& candidate) {
       return std::find(open_.begin(), open_.end(), &candidate) == open_.end();
     });
     lane.device_flags = has_stream_values_ ? memory_.device_flags(lane.index) : 0;

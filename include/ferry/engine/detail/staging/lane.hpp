@@ -204,7 +204,7 @@ class lane {
         if (patience.has_passed() || !take_lock()) return false;
         continue;
       }
-      if (!patience.wait_for([&] { return done_ == claimed; })) return false;
+      if (!patience.wait_for([&, this] { return done_ == claimed; })) return false;
       done_ = limit_.load();
       retire_head();
       start_head();

@@ -112,12 +112,12 @@ class staged_submission {
     if (plan_.through != medium::storage || !caller_waits_ || offset <= ahead) return;
     flush();
     const std::uint32_t moved = advanced(base_, plan_.tasks_in(offset - ahead));
-    help_until(stream_, [&] { return has_reached(lane_.flags.stream, moved); });
+    help_until(stream_, [&, this] { return has_reached(lane_.flags.stream, moved); });
   }
 
   /// Works along until the host's part is done. Throws if its context, or that of the caller's stream, dies meanwhile.
   void help_until_done(const bound_stream& callers) {
-    help_until(callers, [&] { return !lane_.work.busy(); });
+    help_until(callers, [&, this] { return !lane_.work.busy(); });
     // Another thread may have met the dead context first, or be ending the program.
     if (lane_.work.last_was_cancelled()) {
       static_cast<void>(stream_.finished());
@@ -157,13 +157,13 @@ class staged_submission {
   void give_up() noexcept {
     lane_.work.cancel(base_);
     steps_.discard();
-    clean_up_quietly([&] {
+    clean_up_quietly([&, this] {
       steps_.add(action::await_stream, base_);
       close();
     });
     if (closed_) return;
-    clean_up_quietly([&] { stream_.sync(); });
-    clean_up_quietly([&] { steps_.await_stream_on_host(base_); });
+    clean_up_quietly([&, this] { stream_.sync(); });
+    clean_up_quietly([&, this] { steps_.await_stream_on_host(base_); });
     lane_.flags.stream = end();
   }
 

@@ -16,7 +16,7 @@ class stager {
 
   ~stager() {
     if (!has_started()) return;
-    clean_up_quietly([&] { release(); });
+    clean_up_quietly([&, this] { release(); });
     {
       registry& listed = *listed_in_;
       const std::scoped_lock lock{listed.mutex};

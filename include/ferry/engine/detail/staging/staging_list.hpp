@@ -71,7 +71,8 @@ class staging_list {
 
   template <class Visit>
   bool any_busy_lane(team_kind team, unsigned int turn, Visit&& visit) const {
-    return any_gpu(turn, [&](gpu_staging& staging) { return staging.any_busy_lane(team, turn / entry_count_, visit); });
+    return any_gpu(turn,
+                   [&, this](gpu_staging& staging) { return staging.any_busy_lane(team, turn / entry_count_, visit); });
   }
 
  private:

@@ -65,7 +65,7 @@ class worker_pool {
     lock.unlock();
     sleepers_.notify_all();
     watcher_.notify_one();
-    const bool ended = patience.wait_for([&] { return ended_ == size_; });
+    const bool ended = patience.wait_for([&, this] { return ended_ == size_; });
     for (std::thread& thread : ending) ended ? thread.join() : thread.detach();
   }
 

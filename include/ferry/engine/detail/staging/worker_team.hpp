@@ -46,7 +46,7 @@ class worker_team final : work_source {
 
   /// Moves one task of `lane`, if one of the team's is ready, and wakes as many workers as the rest can keep busy.
   bool work_on(lane& lane) {
-    const auto on_claim = [&](const claim& task) {
+    const auto on_claim = [&, this](const claim& task) {
       if (task.first) {
         const bool lingers = may_linger(task.through);
         rhythm_.begin(task.effort, lingers);
@@ -77,18 +77,18 @@ class worker_team final : work_source {
   }
 
   bool work(unsigned int turn) override {
-    return lanes_.any_busy_lane(kind_, turn, [&](lane& each) { return work_on(each); });
+    return lanes_.any_busy_lane(kind_, turn, [&, this](lane& each) { return work_on(each); });
   }
 
   bool work_where_neglected(unsigned int turn) override {
-    return lanes_.any_busy_lane(kind_, turn, [&](lane& each) { return !each.attended() && work_on(each); });
+    return lanes_.any_busy_lane(kind_, turn, [&, this](lane& each) { return !each.attended() && work_on(each); });
   }
 
   [[nodiscard]] demand present_demand() const override {
     std::size_t workers = 0;
     bool neglected = false;
     bool sleepy = false;
-    lanes_.any_busy_lane(kind_, 0, [&](const lane& each) {
+    lanes_.any_busy_lane(kind_, 0, [&, this](const lane& each) {
       const medium through = each.through();
       const std::size_t backlog = team_for(through) == kind_ ? each.backlog() : 0;
       workers += workers_for(backlog);
@@ -101,7 +101,7 @@ class worker_team final : work_source {
 
   [[nodiscard]] int busy_queues() const override {
     int count = 0;
-    lanes_.for_each_gpu([&](const gpu_staging& staging) { count += staging.busy_lanes(kind_); });
+    lanes_.for_each_gpu([&, this](const gpu_staging& staging) { count += staging.busy_lanes(kind_); });
     return count;
   }
 

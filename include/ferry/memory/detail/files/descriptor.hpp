@@ -43,7 +43,7 @@ class descriptor {
   /// Returns an `errno`, or 0 once the storage has the file. What cannot be flushed, such as a device, counts as
   /// flushed.
   [[nodiscard]] int flush() const {
-    return uninterrupted([&] { return fsync(number_); }) == 0 || errno == EINVAL ? 0 : errno;
+    return uninterrupted([&, this] { return fsync(number_); }) == 0 || errno == EINVAL ? 0 : errno;
   }
 
  private:

@@ -49,7 +49,7 @@ class file_io {
   io_result read(std::uint64_t offset, std::byte* dst, std::size_t bytes) {
     if (bytes >= least_direct_bytes && !is_cached(offset + bytes / 2) && try_read_direct(offset, dst, bytes))
       return {bytes};
-    return repeat(bytes, ENODATA, [&](std::size_t done) {
+    return repeat(bytes, ENODATA, [&, this](std::size_t done) {
       return pread(cached_.get(), dst + done, bytes - done, static_cast<off_t>(offset + done));
     });
   }
@@ -98,8 +98,9 @@ class file_io {
 
   /// Whether `direct_` is open, and has not been refused.
   bool direct() try {
-    std::call_once(opening_,
-                   [&] { direct_ = descriptor::open(cached_.link(), (will_flush_ ? O_RDWR : O_RDONLY) | O_DIRECT); });
+    std::call_once(opening_, [&, this] {
+      direct_ = descriptor::open(cached_.link(), (will_flush_ ? O_RDWR : O_RDONLY) | O_DIRECT);
+    });
     return direct_ && !refused_;
   } catch (const std::bad_alloc&) {
     return false;
@@ -134,7 +135,7 @@ class file_io {
   io_result write_cached(std::uint64_t offset, const std::byte* src, std::size_t bytes) {
     if (bytes == 0) return {};
     std::unique_lock lock{writing_};
-    const io_result result = repeat(bytes, ENOSPC, [&](std::size_t done) {
+    const io_result result = repeat(bytes, ENOSPC, [&, this](std::size_t done) {
       return pwrite(cached_.get(), src + done, bytes - done, static_cast<off_t>(offset + done));
     });
     lock.unlock();

@@ -37,7 +37,7 @@ class replacement {
     const mode_t permissions = exists ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
     descriptor made = descriptor::open(".", O_TMPFILE | O_RDWR, directory_.get(), permissions);
     if (!made || ::access(made.link().c_str(), F_OK) != 0) {
-      take_hidden_name("create", [&](const std::string& name) {
+      take_hidden_name("create", [&, this](const std::string& name) {
         return static_cast<bool>(made =
                                      descriptor::open(name, O_CREAT | O_EXCL | O_RDWR, directory_.get(), permissions));
       });
@@ -48,7 +48,7 @@ class replacement {
 
   /// Puts `made`, which has been flushed, in place. If that fails, the old file is still there.
   void install(const descriptor& made) {
-    const auto link_as = [&](const std::string& name) {
+    const auto link_as = [&, this](const std::string& name) {
       return linkat(AT_FDCWD, made.link().c_str(), directory_.get(), name.c_str(), AT_SYMLINK_FOLLOW) == 0;
     };
     if (hidden_.empty() && link_as(name_)) return;
