@@ -42,9 +42,10 @@ class batch_leg final : public leg {
 
   [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override {
     bool queued = true;
-    for_each_piece(group_.table(), group_.whole(), [&](const std::byte* src, std::byte* dst, std::size_t size, auto) {
-      queued = queued && try_queue_pageable_copy(dst, src, size, how.direction() == flow::upload, on);
-    });
+    for_each_piece(group_.table(), group_.whole(),
+                   [&, this](const std::byte* src, std::byte* dst, std::size_t size, auto) {
+                     queued = queued && try_queue_pageable_copy(dst, src, size, how.direction() == flow::upload, on);
+                   });
     return queued;
   }
 
