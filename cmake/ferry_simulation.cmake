@@ -51,7 +51,8 @@ function(_ferry_add_race_checker)
     INTERFACE -fsanitize=thread -g -fno-lto -fno-optimize-sibling-calls -U_FORTIFY_SOURCE 
               -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset -fno-builtin-memcmp
               "$<$<CXX_COMPILER_ID:GNU>:--param=tsan-distinguish-volatile=1;--param=tsan-instrument-func-entry-exit=0;-Wno-tsan>"
-              "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -tsan-distinguish-volatile=1>")
+              "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -tsan-distinguish-volatile=1>"
+              "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -tsan-instrument-read-before-write=1>")
   # GCC does not report a struct that a call takes or returns, as in `p[i] = make_float4(...)`, unless it is inlined.
   target_compile_options(ferry_race_checker INTERFACE 
     "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<OR:$<CONFIG:Debug>,$<CONFIG:>>>:-O1;-finline-small-functions;-finline-functions>")
