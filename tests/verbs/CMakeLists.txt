@@ -6,5 +6,8 @@ if(NOT FERRY_SANITIZERS MATCHES "thread")
     list(GET FERRY_TEST_NODES 0 node)
     list(GET FERRY_TEST_SEEDS 0 seed)
     set_tests_properties(verbs.${node}.${seed} PROPERTIES COST 3) # the longest of all
+    # The simulator forks for many of these kernels, which is slow with all the freed memory that ASan keeps by default.
+    set_property(TEST verbs.${node}.${seed} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+                                                            ASAN_OPTIONS=path_list_prepend:quarantine_size_mb=32)
   endif()
 endif()

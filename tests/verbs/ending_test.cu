@@ -188,26 +188,27 @@ TEST_CASE("an engine can be destroyed after any fatal status", "[alone]") {
 }
 
 TEST_CASE("a kernel that faults while any verb is being staged gives an exception, and no hang", "[alone]") {
-  if (ran_alone()) return;
+  // A context stays dead, so each case needs GPUs of its own. A node of hundreds is slow, so each verb gets a process.
+  if (!is_rerun()) {
+    for (std::size_t i = 0; i < every_verb().size(); ++i) ran_alone({"FERRY_TEST_VERB=" + std::to_string(i)});
+    return;
+  }
   limit_time();
-  // A context stays dead, so each case needs GPUs of its own.
-  constexpr std::size_t gpus_per_verb = 8;
-  sim::use_node({.gpus = std::vector<sim::gpu_description>(gpus_per_verb * every_verb().size())});
+  sim::use_node({.gpus = std::vector<sim::gpu_description>(8)});
   int gpu = 0;
-  for (const any_verb& verb : every_verb()) {
-    for (std::size_t i = 0; i < staged_routes_on(0).size(); ++i) {
-      const route_case route = staged_routes_on(gpu++)[i];
-      CAPTURE(verb.name, route);
-      const device_guard guard{device{route.from.gpu}};
-      check_fault_is_reported(verb, route, 0);
-    }
-    for (const std::size_t member : {0, 1}) {
-      // Through the host, and from the host on a stream of another GPU.
-      const route_case route{{member == 0 ? storage::plain : storage::pageable, gpu}, {storage::plain, gpu + 1}};
-      gpu += 2;
-      CAPTURE(verb.name, route, member);
-      if (verb.moves || member == 0) check_fault_is_reported(verb, route, member);
-    }
+  const any_verb& verb = every_verb().at(std::stoul(std::getenv("FERRY_TEST_VERB")));
+  for (std::size_t i = 0; i < staged_routes_on(0).size(); ++i) {
+    const route_case route = staged_routes_on(gpu++)[i];
+    CAPTURE(verb.name, route);
+    const device_guard guard{device{route.from.gpu}};
+    check_fault_is_reported(verb, route, 0);
+  }
+  for (const std::size_t member : {0, 1}) {
+    // Through the host, and from the host on a stream of another GPU.
+    const route_case route{{member == 0 ? storage::plain : storage::pageable, gpu}, {storage::plain, gpu + 1}};
+    gpu += 2;
+    CAPTURE(verb.name, route, member);
+    if (verb.moves || member == 0) check_fault_is_reported(verb, route, member);
   }
 }
 #endif
