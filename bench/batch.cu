@@ -12,7 +12,7 @@
 namespace ferry::bench {
 namespace {
 
-enum class way { gpu, pinned_up, pinned_down, pageable_up, pageable_down };
+enum class batch_way { gpu, pinned_up, pinned_down, pageable_up, pageable_down };
 constexpr const char* way_names[] = {"gpu", "pinned_up", "pinned_down", "pageable_up", "pageable_down"};
 
 struct batch_shape {
@@ -62,15 +62,17 @@ contender flat_contender(const std::uint8_t* src, std::uint8_t* dst, std::size_t
 }
 
 /// With no `targets`, it is to keep up with both of the driver's calls.
-void batch_row(row& out, way route, const batch_shape& shape, std::vector<target> targets) {
+void batch_row(row& out, batch_way route, const batch_shape& shape, std::vector<target> targets) {
   workspace& w = workspace::get();
-  const bool pageable = route >= way::pageable_up;
+  const bool pageable = route >= batch_way::pageable_up;
   const std::uint8_t* const reached_src =
-      route == way::pinned_up || route == way::pageable_up ? w.pinned_src.data() : w.device_src.data();
+      route == batch_way::pinned_up || route == batch_way::pageable_up ? w.pinned_src.data() : w.device_src.data();
   std::uint8_t* const reached_dst =
-      route == way::pinned_down || route == way::pageable_down ? w.pinned_dst.data() : w.device_dst.data();
-  const byte_span dst{route == way::pageable_down ? w.pageable_dst.data() : reached_dst, shape.count * shape.bytes};
-  const auto pieces = pieces_of(shape, route == way::pageable_up ? w.pageable_src.data() : reached_src, dst.data());
+      route == batch_way::pinned_down || route == batch_way::pageable_down ? w.pinned_dst.data() : w.device_dst.data();
+  const byte_span dst{route == batch_way::pageable_down ? w.pageable_dst.data() : reached_dst,
+                      shape.count * shape.bytes};
+  const auto pieces =
+      pieces_of(shape, route == batch_way::pageable_up ? w.pageable_src.data() : reached_src, dst.data());
 
   comparison what{.targets = std::move(targets), .seconds_each = 0.03};
   for (const piece& each : pieces) what.bytes += each.bytes;
@@ -147,15 +149,16 @@ void kv_row(row& out, bool up) {
   }
 }
 
-void add_batch(const batch_shape& shape, std::initializer_list<way> routes, const std::vector<target>& targets = {}) {
-  for (const way route : routes) {
+void add_batch(const batch_shape& shape, std::initializer_list<batch_way> routes,
+               const std::vector<target>& targets = {}) {
+  for (const batch_way route : routes) {
     add_case("batch/" + shape.name() + "/" + way_names[static_cast<int>(route)],
              [=](row& out) { batch_row(out, route, shape, targets); });
   }
 }
 
 const bool batches_added = [] {
-  using enum way;
+  using enum batch_way;
   add_batch({16384, 4 * KiB}, {gpu}, {{"loop", 200}, {"CUB", 1}});
   add_batch({16384, 4 * KiB}, {pinned_up, pinned_down}, {{"flat", 0.8}});
   add_batch({16384, 4 * KiB}, {pageable_up, pageable_down}, {{"flat", 0.5}});

@@ -111,7 +111,7 @@ void first_call(row& out) {
   out.require(what.verify(), "ferry");
 }
 
-const bool registered = [] {
+const bool conditions_rows = [] {
   add_case("untouched_pages/down/1GiB", untouched_pages);
   add_case("cached_file/up/1GiB", cached_file);
   for (const way direction : {way::up, way::down}) {

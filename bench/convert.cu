@@ -58,7 +58,7 @@ void within_gpu(row& out) {
   conversion<float, __nv_bfloat16>(out, src, dst, plain_copy("driver", src, dst), 0);
 }
 
-const bool registered = [] {
+const bool convert_rows = [] {
   add_over_link<float, __nv_bfloat16>("fp32_to_bf16", way::up, 1.4);
   add_over_link<double, float>("fp64_to_fp32", way::up, 1.4);
   add_over_link<__nv_bfloat16, float>("bf16_to_fp32", way::down, 1.6);

@@ -51,7 +51,7 @@ void large(row& out) {
   }
 }
 
-const bool registered = [] {
+const bool cpu_cost_rows = [] {
   for (const way direction : {way::up, way::down}) {
     for (const std::size_t bytes : {256 * KiB, MiB, 2 * MiB, 4 * MiB, 16 * MiB}) {
       add_case("occasional/" + name_of(direction) + "/" + size_name(bytes),

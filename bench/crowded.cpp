@@ -143,7 +143,7 @@ void beside_processes(row& out) {
   }
 }
 
-const bool registered = [] {
+const bool crowded_rows = [] {
   add_isolated_case("crowded/one_core", {}, on_one_core);
   add_isolated_case("crowded/busy_threads", {}, beside_busy_threads);
   add_isolated_case("crowded/openmp", {}, after_openmp_step);

@@ -221,7 +221,7 @@ void to_disk(row& out) {
   report_cpu(out);
 }
 
-const bool registered = [] {
+const bool files_rows = [] {
   add_case("file/cached/4GiB", cached);
   add_case("file/cached/700_tensors", tensors);
   add_case("file/disk/up/2GiB", from_disk);

@@ -71,7 +71,7 @@ void through_host(row& out, std::size_t bytes) {
   out.compare(what);
 }
 
-const bool registered = [] {
+const bool flat_rows = [] {
   for (const way direction : {way::up, way::down}) {
     for (const std::size_t bytes : {std::size_t{8}, std::size_t{512}, 4 * KiB, 32 * KiB, 128 * KiB, 512 * KiB, MiB,
                                     4 * MiB, 16 * MiB, 64 * MiB, 256 * MiB, GiB}) {

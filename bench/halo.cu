@@ -13,7 +13,7 @@ constexpr int ghosts = 3;
 constexpr int side = owned + 2 * ghosts;
 constexpr std::size_t cells = std::size_t{side} * side * side;
 constexpr int neighbours = 26;
-constexpr int threads = 256;
+constexpr int pack_threads = 256;
 
 struct ghost_box {
   int size[3];
@@ -41,7 +41,7 @@ ghost_boxes all_boxes() {
       box->to[axis] = where == 0 ? 0 : where == 1 ? ghosts : ghosts + owned;
     }
     const int count = box->size[0] * box->size[1] * box->size[2];
-    box->first_block = std::exchange(boxes.blocks, boxes.blocks + (count + threads - 1) / threads);
+    box->first_block = std::exchange(boxes.blocks, boxes.blocks + (count + pack_threads - 1) / pack_threads);
     box->first_packed = std::exchange(boxes.packed, boxes.packed + count);
     ++box;
   }
@@ -56,7 +56,7 @@ __global__ void pack_or_unpack(double* grid, double* message, const ghost_boxes 
     if (which + step < neighbours && boxes.of[which + step].first_block <= static_cast<int>(blockIdx.x)) which += step;
   }
   const ghost_box& box = boxes.of[which];
-  const unsigned int i = (blockIdx.x - box.first_block) * threads + threadIdx.x;
+  const unsigned int i = (blockIdx.x - box.first_block) * pack_threads + threadIdx.x;
   const unsigned int line = i / box.size[2];
   const unsigned int plane = line / box.size[1];
   if (plane >= static_cast<unsigned int>(box.size[0])) return;
@@ -95,10 +95,10 @@ void halo_step(row& out) {
   device_buffer<double> outbox(std::size_t{fields} * boxes.packed, w.gpu);
   device_buffer<double> inbox(outbox.size(), w.gpu);
   const auto by_hand = [&] {
-    launch(pack_or_unpack<true>, dim3(boxes.blocks, fields), threads, w.on, grid.data(), outbox.data(), boxes);
+    launch(pack_or_unpack<true>, dim3(boxes.blocks, fields), pack_threads, w.on, grid.data(), outbox.data(), boxes);
     check_cuda(cudaMemcpyAsync(inbox.data(), outbox.data(), outbox.size_bytes(), cudaMemcpyDefault, w.on.get()),
                "cudaMemcpyAsync");
-    launch(pack_or_unpack<false>, dim3(boxes.blocks, fields), threads, w.on, grid.data(), inbox.data(), boxes);
+    launch(pack_or_unpack<false>, dim3(boxes.blocks, fields), pack_threads, w.on, grid.data(), inbox.data(), boxes);
     w.on.sync();
   };
   const auto by_plan = [&] {

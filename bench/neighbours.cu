@@ -19,11 +19,11 @@ using shape = std::function<void(byte_span src, byte_span dst, const stream& on,
 
 void flat(byte_span src, byte_span dst, const stream& on, engine& via) { copy_async(src, dst, on, via); }
 
-constexpr std::size_t block_bytes = 16 * KiB;
+constexpr std::size_t piece_bytes = 16 * KiB;
 
 const std::vector<std::size_t>& shuffled_blocks() {
   static const auto order = [] {
-    std::vector<std::size_t> all(GiB / block_bytes);
+    std::vector<std::size_t> all(GiB / piece_bytes);
     std::iota(all.begin(), all.end(), 0);
     std::shuffle(all.begin(), all.end(), std::mt19937{all.size()});
     return all;
@@ -33,12 +33,12 @@ const std::vector<std::size_t>& shuffled_blocks() {
 
 void blocks(byte_span src, byte_span dst, const stream& on, engine& via) {
   const block_layer layers[] = {{src, dst}};
-  copy_blocks_async(layers, shuffled_blocks(), shuffled_blocks(), {.block_bytes = block_bytes}, on, via);
+  copy_blocks_async(layers, shuffled_blocks(), shuffled_blocks(), {.block_bytes = piece_bytes}, on, via);
 }
 
 /// Its pieces start and end at odd addresses.
 void batch(byte_span src, byte_span dst, const stream& on, engine& via) {
-  const auto start = [](std::size_t i) { return i * block_bytes == GiB ? GiB : i * block_bytes + i * 37 % 1024; };
+  const auto start = [](std::size_t i) { return i * piece_bytes == GiB ? GiB : i * piece_bytes + i * 37 % 1024; };
   std::vector<piece> pieces;
   for (const std::size_t i : shuffled_blocks())
     pieces.push_back({&src[start(i)], &dst[start(i)], start(i + 1) - start(i)});
@@ -132,7 +132,7 @@ void add_ways(const std::string& name, const shape& copy, bool pinned, bool in_b
   }
 }
 
-const bool registered = [] {
+const bool neighbours_rows = [] {
   const std::pair<const char*, shape> by_kernels[] = {{"blocks", blocks},
                                                       {"batch", batch},
                                                       {"rows_64B", strided<64>},

@@ -101,7 +101,7 @@ void beside_slow_faults(row& out) {
   out.figure("uploads", static_cast<double>(seconds.size()), "");
 }
 
-const bool registered = [] {
+const bool other_streams_rows = [] {
   add_isolated_case("32_streams", {}, many_streams);
   add_isolated_case("32_streams/one_connection", {.variable = "CUDA_DEVICE_MAX_CONNECTIONS=1"}, many_streams);
   add_case("beside/stalled_stream", beside_stalled_stream);

@@ -117,7 +117,7 @@ void staging_memory(row& out) {
   out.figure("pinned", static_cast<double>(default_engine().staging_bytes(w.gpu)) / MiB, "MiB", 128);
 }
 
-const bool registered = [] {
+const bool resources_rows = [] {
   add_case("pinned_buffer/1GiB", pinned_allocation);
   add_case("pinned_buffer/fork", fork_beside_pinned);
   add_case("cpu_while_waiting", waiting);

@@ -74,7 +74,7 @@ void strided_growth(row& out) {
   out.require(wrong == 0, "ferry");
 }
 
-const bool registered = [] {
+const bool scaling_rows = [] {
   add_case("growth/flat/10GiB", flat_growth);
   add_case("growth/batch/163840x4KiB", batch_growth);
   add_case("growth/strided/2621440x8B", strided_growth);

@@ -15,8 +15,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t block_bytes = 8 * KiB;
-constexpr std::size_t blocks = 2048;
-constexpr std::size_t layer_bytes = blocks * block_bytes;
+constexpr std::size_t layer_blocks = 2048;
+constexpr std::size_t layer_bytes = layer_blocks * block_bytes;
 
 /// Restores shuffled blocks from `host`, which it fills, to layers on the GPU.
 class kv_cache {
@@ -32,7 +32,7 @@ class kv_cache {
       std::memcpy(src.data(), &w_.pinned_src[layer * MiB], layer_bytes);
       layers_.emplace_back(src, dst);
       handles_.push_back(events_.emplace_back(w_.gpu).get());
-      for (std::size_t i = 0; i < blocks; ++i)
+      for (std::size_t i = 0; i < layer_blocks; ++i)
         expected_.push_back(
             {w_.device_src.data() + layer * MiB + from_[i] * block_bytes, &dst[to_[i] * block_bytes], block_bytes});
     }
@@ -56,7 +56,7 @@ class kv_cache {
  private:
   workspace& w_ = workspace::get();
   device_buffer<std::uint8_t> on_gpu_;
-  std::vector<int> from_ = std::vector<int>(blocks);
+  std::vector<int> from_ = std::vector<int>(layer_blocks);
   std::vector<int> to_;
   std::vector<block_layer> layers_;
   std::vector<event> events_;
@@ -133,7 +133,7 @@ void training(row& out) {
                .targets = {{"no_load", 1 / 1.02}}});
 }
 
-const bool registered = [] {
+const bool serving_rows = [] {
   add_case("layers/160x2048x8KiB/pinned", pinned_layers);
   add_case("layers/160x2048x8KiB/pageable", pageable_layers);
   add_case("layers/four_granules/1GiB", granules);

@@ -120,7 +120,7 @@ void compare_strided(row& out, const strided_case& job, const places& way, doubl
   out.compare(what);
 }
 
-const bool registered = [] {
+const bool strided_rows = [] {
   const strided_case cases[] = {
       // One face of a 512^3 grid of doubles.
       {"face_8B", {8, 262144}, {4096}, {8}, {3, 5, 2, 5, 5}},
