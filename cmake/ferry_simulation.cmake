@@ -1,8 +1,8 @@
 include_guard(GLOBAL)
 
-# Adds the .cpp files of `folder` to a static library, as one translation unit, which builds several times faster than
-# its parts. The library is built once in a build tree, and only if something uses it.
-function(_ferry_add_simulator_folder library folder optimisation)
+# Adds the .cpp files of the folders that follow to a static library, as one translation unit, which builds several
+# times faster than its parts. The library is built once in a build tree, and only if something uses it.
+function(_ferry_add_simulator_folders library optimisation)
   if(NOT TARGET ${library})
     add_library(${library} STATIC EXCLUDE_FROM_ALL)
     target_link_libraries(${library} PRIVATE ferry::headers)
@@ -11,13 +11,13 @@ function(_ferry_add_simulator_folder library folder optimisation)
   endif()
 
   get_target_property(source_dir ferry::headers FERRY_SIMULATOR_DIR)
-  cmake_path(APPEND source_dir "${folder}" "*.cpp" OUTPUT_VARIABLE pattern)
-  file(GLOB sources CONFIGURE_DEPENDS "${pattern}")
+  list(TRANSFORM ARGN REPLACE ".+" "${source_dir}/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   set(text "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n") # the runtime defines both flavours of the default stream
   foreach(source IN LISTS sources)
     string(APPEND text "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
   endforeach()
-  string(MAKE_C_IDENTIFIER "sim/${folder}" name)
+  string(MAKE_C_IDENTIFIER "sim/${ARGV2}" name)
   set(whole "${CMAKE_BINARY_DIR}/ferry_simulated/${name}.cpp")
   file(CONFIGURE OUTPUT "${whole}" CONTENT "${text}" @ONLY)
   target_sources(${library} PRIVATE "${whole}")
@@ -28,9 +28,9 @@ endfunction()
 # The stand-in for the CUDA runtime, and the launcher that rewrites CUDA's syntax for the host compiler.
 function(_ferry_add_simulated_runtime source_dir)
   # The time of the calls goes into memcpy and system calls, so more optimisation would only slow the build.
-  _ferry_add_simulator_folder(ferry_simulated_runtime "" -Og)
-  _ferry_add_simulator_folder(ferry_simulated_runtime threads -O2)
-  _ferry_add_simulator_folder(ferry_simulated_runtime timing -O1)
+  _ferry_add_simulator_folders(ferry_simulated_runtime -Og node devices memory copies streams graphs kernels)
+  _ferry_add_simulator_folders(ferry_simulated_runtime -O2 kernels/threads)
+  _ferry_add_simulator_folders(ferry_simulated_runtime -O1 timing)
   target_compile_definitions(ferry_simulated_runtime PRIVATE "FERRY_SIM_ADDR2LINE=\"${CMAKE_ADDR2LINE}\"")
 
   add_executable(ferry_sim_rewriter EXCLUDE_FROM_ALL "${source_dir}/rewriter/main.cpp")
@@ -40,8 +40,8 @@ endfunction()
 
 # What -fsanitize=thread calls, in place of ThreadSanitizer.
 function(_ferry_add_race_checker)
-  _ferry_add_simulator_folder(ferry_race_checker races -O2)
-  _ferry_add_simulator_folder(ferry_race_checker races/openmp -Og)
+  _ferry_add_simulator_folders(ferry_race_checker -O2 races)
+  _ferry_add_simulator_folders(ferry_race_checker -Og races/openmp)
   target_link_libraries(ferry_race_checker PRIVATE ferry_simulated_runtime)
 
   # Nothing that is checked may hide: in a built-in function, or from the stack of a report.

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "../machine.hpp"
+#include "../node/machine.hpp"
 
 namespace ferry::sim::detail {
 

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "../report.hpp"
+#include "../node/report.hpp"
 
 namespace ferry::sim::detail {
 

@@ -6,8 +6,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "../queue.hpp"
-#include "../symbols.hpp"
+#include "../node/symbols.hpp"
+#include "../streams/queue.hpp"
 #include "detector.hpp"
 
 namespace ferry::sim::detail {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "../memory.hpp"
+#include "../memory/memory.hpp"
 #include "clocks.hpp"
 
 namespace ferry::sim::detail {

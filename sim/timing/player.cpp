@@ -5,7 +5,7 @@
 #include <limits>
 #include <queue>
 
-#include "../report.hpp"
+#include "../node/report.hpp"
 #include "resources.hpp"
 
 namespace ferry::sim::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "../machine.hpp"
+#include "../node/machine.hpp"
 
 namespace ferry::sim::detail {
 namespace {

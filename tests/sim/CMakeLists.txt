@@ -1,14 +1,4 @@
-set_source_files_properties(conformance_per_thread.cu PROPERTIES COMPILE_DEFINITIONS CUDA_API_PER_THREAD_DEFAULT_STREAM)
-
-block()
-  # It uses one GPU, so more nodes would add nothing.
-  set(FERRY_TEST_NODES single)
-  list(PREPEND FERRY_TEST_SEEDS 0)
-  ferry_add_test(conformance conformance_blocks.cu conformance_capture.cu conformance_contexts.cu
-                 conformance_graph_memory.cu conformance_host_memory.cu conformance_kernels.cu conformance_launches.cu
-                 conformance_mappings.cu conformance_memory.cu conformance_per_thread.cu conformance_processes.cu
-                 conformance_streams.cu conformance_variables.cu)
-endblock()
+add_subdirectory(conformance)
 
 if(NOT FERRY_BUILD_SIMULATED)
   return()

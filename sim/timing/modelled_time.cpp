@@ -1,0 +1,59 @@
+// Runs a function under the recorder, and plays what that has written down.
+
+#include <stdexcept>
+
+#include "../streams/queue.hpp"
+#include "recorder.hpp"
+
+namespace ferry::sim::detail {
+namespace {
+
+void set_recording(recorder* to) {
+  const scoped_flag unchecked{this_thread.in_runtime, true};
+  const std::lock_guard lock{the_machine().mutex};
+  if (to != nullptr && recording != nullptr)
+    throw std::logic_error{"modelled_time: another function is being modelled"};
+  recording = to;
+}
+
+// A kernel's traffic is known only once it has run. The wait orders nothing, so it hides no race.
+void let_work_finish(const recorder& steps) {
+  const scoped_flag unchecked{this_thread.in_runtime, true};
+  const std::lock_guard lock{the_machine().mutex};
+  this_thread.call = "ferry::sim::modelled_time";
+  std::vector<marker> ends;
+  ends.reserve(steps.streams().size());
+  for (const stream_ptr& s : steps.streams()) ends.push_back(tail(s));
+  stall_for(std::move(ends));
+}
+
+}  // namespace
+
+void observe_leg(const ferry::detail::observed_leg* leg) noexcept {
+  this_thread.copies = leg != nullptr ? leg->by_kernels : std::span<const ferry::detail::observed_copy>{};
+  this_thread.launches_for_copies = !this_thread.copies.empty();
+  if (current_phase != phase::running) return;
+  const scoped_flag unchecked{this_thread.in_runtime, true};
+  const std::lock_guard lock{the_machine().mutex};
+  if (recording != nullptr) recording->observed(leg);
+}
+
+timeline model(const std::function<void()>& program) {
+  recorder steps;
+  set_recording(&steps);
+  try {
+    program();
+    let_work_finish(steps);
+  } catch (...) {
+    set_recording(nullptr);
+    throw;
+  }
+  const scoped_flag unchecked{this_thread.in_runtime, true};
+  set_recording(nullptr);
+  std::unique_lock lock{the_machine().mutex};
+  const program_steps recorded = steps.finish();
+  lock.unlock();
+  return play(recorded);
+}
+
+}  // namespace ferry::sim::detail
