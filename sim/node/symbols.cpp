@@ -61,7 +61,7 @@ bool has_line(const frame& f) {
 
 bool is_in_simulator(const frame& f) {
   constexpr std::string_view this_file = __FILE__;
-  return f.line.starts_with(this_file.substr(0, this_file.rfind('/') + 1)) ||
+  return f.line.starts_with(this_file.substr(0, this_file.rfind("node/"))) ||
          f.line.find("/include/ferry/sim/") != std::string::npos;
 }
 
