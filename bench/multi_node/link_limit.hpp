@@ -50,6 +50,33 @@ inline double bytes_out_of(const std::vector<transfer>& transfers, gpu_set sende
   return bytes;
 }
 
+/// The bytes between the host and `gpus`, in the direction that has more.
+inline double host_bytes_of(const std::vector<transfer>& transfers, gpu_set gpus) {
+  double up = 0, down = 0;
+  for (const transfer& each : transfers) {
+    if (each.from == transfer::host && contains(gpus, each.to)) up += static_cast<double>(each.src.size());
+    if (each.to == transfer::host && contains(gpus, each.from)) down += static_cast<double>(each.src.size());
+  }
+  return std::max(up, down);
+}
+
+/// In seconds, for the switches' uplinks and the link between sockets. The host's buffer lies beside GPU 0.
+inline double shared_link_limit(const sim::node& node, const std::vector<transfer>& transfers) {
+  gpu_set on_other_socket = 0;
+  std::vector<gpu_set> below(node.switches.size());
+  for (int gpu = 0; gpu < std::ssize(node.gpus); ++gpu) {
+    if (node.gpus[gpu].numa_node != node.gpus[0].numa_node) on_other_socket |= 1U << gpu;
+    for (int at = node.gpus[gpu].pcie_switch; at != -1; at = node.switches[at].parent) below[at] |= 1U << gpu;
+  }
+  double seconds = host_bytes_of(transfers, on_other_socket) / node.host.socket_link_speed;
+  for (std::size_t i = 0; i < below.size(); ++i) {
+    double bytes = host_bytes_of(transfers, below[i]);
+    if (node.gpus[0].peer_port_speed == 0) bytes = std::max(bytes, bytes_out_of(transfers, below[i]));
+    seconds = std::max(seconds, bytes / node.switches[i].uplink_speed);
+  }
+  return seconds;
+}
+
 /// In seconds, for a group of all the node's GPUs in order.
 inline double link_limit(const sim::node& node, const std::vector<transfer>& transfers) {
   double up = 0, down = 0, host_links = 0;
@@ -59,6 +86,7 @@ inline double link_limit(const sim::node& node, const std::vector<transfer>& tra
   }
   for (const sim::gpu_description& gpu : node.gpus) host_links += gpu.host_link_speed;
   double seconds = std::max(std::max(up, down) / host_links, (up + down) / node.host.memory_speed);
+  seconds = std::max(seconds, shared_link_limit(node, transfers));
 
   const gpu_set all = (1U << node.gpus.size()) - 1;
   for (gpu_set senders = 1; senders < all; ++senders)

@@ -32,6 +32,7 @@ void report_rows(const pitched& rows, extent size, access_kind kind) {
 
 struct path {
   int from, to;
+  int host_numa_node = -1;
   bool through_host = false;
   bool loses_data = false;
 };
@@ -41,6 +42,8 @@ path path_between(const located& to, const located& from, int copier) {
     return !range.memory || range.memory->on_host() ? host : is_device(range) ? range.memory->gpu : copier;
   };
   path p{place(from), place(to)};
+  if (const allocation_ptr& on_host = p.from == host ? from.memory : to.memory)
+    p.host_numa_node = numa_node_of(*on_host);
   if (p.from == p.to || p.from == host || p.to == host) return p;
   p.through_host = find_link(p.from, p.to) == nullptr ||
                    ((!is_device(to) || protection_for(context_of(p.from), *to.memory) == PROT_NONE) &&
@@ -71,8 +74,8 @@ bool is_lead_in(const copy_request& request) {
 }
 
 step load_of(const path& p, std::size_t bytes, int copier, bool by_cpu) {
-  step load{.bytes = bytes, .crossings = {{p.from, p.through_host ? host : p.to, bytes}}};
-  if (p.through_host) load.crossings.push_back({host, p.to, bytes});
+  step load{.bytes = bytes, .crossings = {{p.from, p.through_host ? host : p.to, bytes, p.host_numa_node}}};
+  if (p.through_host) load.crossings.push_back({host, p.to, bytes, chosen().shape.gpus[p.from].numa_node});
   load.relayed_by_driver = p.through_host;
   if (p.from != p.to) load.engine_gpu = copier == p.to || p.from == host ? p.to : p.from;
   if (by_cpu) load.cpu = {&this_thread, 1};
@@ -161,7 +164,11 @@ void fill(pitched to, extent size, std::uint32_t value, std::size_t value_size, 
     }
   };
   const int gpu = s->owner->gpu;
-  const path p{gpu, range.memory->on_host() ? host : is_device(range) ? range.memory->gpu : gpu};
+  const path p{gpu,
+               range.memory->on_host() ? host
+               : is_device(range)      ? range.memory->gpu
+                                       : gpu,
+               numa_node_of(*range.memory)};
   const marker done = submit(
       s,
       {.kind = work_kind::transfer, .run = run, .touches = range.parts, .load = load_of(p, size.bytes(), gpu, false)});

@@ -15,6 +15,7 @@ struct far_range {
   std::byte* start;
   std::size_t pages;
   int place;
+  int numa_node;
   bool may_be_shared;  ///< With the process that the trial is a copy of
   page_use* uses;
 };
@@ -59,8 +60,8 @@ std::vector<far_range> far_ranges_of(const context& user, std::vector<std::byte*
     if (is_registered && end != address + memory->size) edges.push_back(end);
     if (end <= start) continue;
     ranges.push_back({start, static_cast<std::size_t>(end - start) / page_size(),
-                      memory->on_host() ? host : memory->gpu, is_registered || memory->kind == memory_kind::imported,
-                      nullptr});
+                      memory->on_host() ? host : memory->gpu, numa_node_of(*memory),
+                      is_registered || memory->kind == memory_kind::imported, nullptr});
   }
   return ranges;
 }
@@ -99,15 +100,16 @@ std::vector<crossing> measure_traffic(const context& user, const std::function<v
   run_in_copy(user, count_page, watched_kernel, lock);
   lock.lock();
 
-  std::map<std::pair<int, int>, std::size_t> by_ends;
+  std::map<std::tuple<int, int, int>, std::size_t> by_ends;
   for (const far_range& range : ranges) {
     const std::span all{range.uses, range.pages};
-    by_ends[{range.place, user.gpu}] += std::ranges::count(all, page_use::read) * page_size();
-    by_ends[{user.gpu, range.place}] += std::ranges::count(all, page_use::written) * page_size();
+    by_ends[{range.place, user.gpu, range.numa_node}] += std::ranges::count(all, page_use::read) * page_size();
+    by_ends[{user.gpu, range.place, range.numa_node}] += std::ranges::count(all, page_use::written) * page_size();
   }
   std::vector<crossing> traffic;
   for (const auto& [ends, bytes] : by_ends) {
-    if (bytes != 0 && ends.first != ends.second) traffic.push_back({ends.first, ends.second, bytes});
+    const auto [from, to, numa_node] = ends;
+    if (bytes != 0 && from != to) traffic.push_back({from, to, bytes, numa_node});
   }
   return traffic;
 }

@@ -124,6 +124,11 @@ allocation_ptr first_overlap(const void* address, std::size_t size);
 bool is_in_variable(const void* address);  ///< In the host's copy of one, or at its end
 std::string describe(const allocation& memory);
 
+/// Host memory lies beside the GPU that it was pinned through. -1 for other memory, or if that GPU has no NUMA node.
+inline int numa_node_of(const allocation& memory) {
+  return memory.on_host() && !memory.host_located ? chosen().shape.gpus[memory.gpu].numa_node : -1;
+}
+
 /// What is wrong with an address that is in no allocation. Empty if it may be pageable memory.
 std::string describe_stray(const void* address);
 

@@ -69,7 +69,24 @@ node dgx1(std::string_view name) {
   return shape;
 }
 
-void require_possible_speeds(const node& shape) {
+constexpr double pcie5_speed = 56.3e9;
+
+node all_peers_on_pcie5(std::string_view name, int count) {
+  node shape = unconnected(name, count, 1);
+  connect_all(shape, 0, count);
+  for (link_description& link : shape.links) link.speed = pcie5_speed;
+  for (gpu_description& gpu : shape.gpus) gpu.host_link_speed = pcie5_speed;
+  return shape;
+}
+
+node two_switches(std::string_view name) {
+  node shape = all_peers_on_pcie5(name, 8);
+  shape.switches.assign(2, {.uplink_speed = pcie5_speed});
+  for (int gpu = 0; gpu < 8; ++gpu) shape.gpus[gpu].pcie_switch = gpu / 4;
+  return shape;
+}
+
+void require_possible_figures(const node& shape) {
   const auto require = [](bool holds, const char* what) {
     if (!holds) throw std::invalid_argument{detail::text("use_node: ", what)};
   };
@@ -77,12 +94,19 @@ void require_possible_speeds(const node& shape) {
     require(gpu.host_link_speed > 0 && gpu.memory_speed > 0,
             "a GPU's host_link_speed and memory_speed must be positive");
     require(gpu.peer_port_speed >= 0, "a GPU's peer_port_speed must not be negative");
+    require(gpu.pcie_switch >= -1 && gpu.pcie_switch < std::ssize(shape.switches),
+            "a GPU's pcie_switch must be -1 or one of the node's switches");
+  }
+  for (int i = 0; i < std::ssize(shape.switches); ++i) {
+    const switch_description& each = shape.switches[i];
+    require(each.uplink_speed > 0, "a switch's uplink_speed must be positive");
+    require(each.parent >= -1 && each.parent < i, "a switch's parent must be -1 or an earlier switch");
   }
   for (const link_description& link : shape.links) {
     require(link.speed > 0 && link.latency >= 0, "a link's speed must be positive, and its latency not negative");
   }
   const host_description& h = shape.host;
-  require(h.cores > 0 && h.thread_speed > 0 && h.staging_speed > 0 && h.memory_speed > 0,
+  require(h.cores > 0 && h.thread_speed > 0 && h.staging_speed > 0 && h.memory_speed > 0 && h.socket_link_speed > 0,
           "the host's cores and speeds must be positive");
   require(h.launch_time >= 0 && h.event_time >= 0 && h.query_time >= 0 && h.start_latency >= 0,
           "the host's times must not be negative");
@@ -124,6 +148,7 @@ node named_node(std::string_view name) {
   if (name == "single") return unconnected(name, 1, 1);
   if (name == "pcie2") return unconnected(name, 2, 1);
   if (name == "pcie4") return unconnected(name, 4, 2).connect(0, 1).connect(2, 3);
+  if (name == "pcie8") return two_switches(name);
   if (name == "lying2") return unconnected(name, 2, 1).connect(0, 1, 0, true);
   if (name == "nvlink8") return hgx_h100(name);
   if (name == "mesh8") return cube_mesh(name);
@@ -140,8 +165,9 @@ node named_node(std::string_view name) {
     shape.has_stream_values = shape.has_managed_memory = false;
     return shape;
   }
-  throw std::invalid_argument{detail::text(
-      "there is no node '", name, "'; choose single, bare2, pcie2, pcie4, nvlink8, dgx1, mesh8, lying2 or crowded10")};
+  throw std::invalid_argument{
+      detail::text("there is no node '", name,
+                   "'; choose single, bare2, pcie2, pcie4, pcie8, nvlink8, dgx1, mesh8, lying2 or crowded10")};
 }
 
 void use_node(node description) {
@@ -153,7 +179,7 @@ void use_node(node description) {
                                                " does not join two of ", count, " GPUs")};
     }
   }
-  require_possible_speeds(description);
+  require_possible_figures(description);
   detail::machine& m = detail::the_machine();
   const std::lock_guard lock{m.mutex};
   if (detail::current_phase != detail::phase::unused) throw std::logic_error{"use_node: CUDA is already in use"};

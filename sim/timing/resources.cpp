@@ -11,6 +11,14 @@ namespace {
 // The driver's own copy between GPUs through the host ran at 37 to 38 GB/s over links of 55.4.
 constexpr double driver_relay_share = 0.68;
 
+/// From the nearest to the one at the CPU. The host has none.
+std::vector<int> switches_above(const node& shape, int place) {
+  std::vector<int> found;
+  if (place == host) return found;
+  for (int at = shape.gpus[place].pcie_switch; at != -1; at = shape.switches[at].parent) found.push_back(at);
+  return found;
+}
+
 }  // namespace
 
 double resources::latency_of(const step& what) const {
@@ -30,6 +38,25 @@ void resources::add(flow& to, key resource, double seconds) {
   known == to.demands.end() ? to.demands.push_back({number, seconds}) : void(known->seconds += seconds);
 }
 
+void resources::add_shared_links(flow& to, const crossing& way) {
+  const auto bytes = static_cast<double>(way.bytes);
+  std::vector<int> left = switches_above(shape_, way.from);
+  std::vector<int> entered = switches_above(shape_, way.to);
+  // The bytes turn round in the lowest switch that has both ends below it.
+  while (!left.empty() && !entered.empty() && left.back() == entered.back()) {
+    left.pop_back();
+    entered.pop_back();
+  }
+  for (const int each : left) add(to, {part::uplink_out, each, 0}, bytes / shape_.switches[each].uplink_speed);
+  for (const int each : entered) add(to, {part::uplink_in, each, 0}, bytes / shape_.switches[each].uplink_speed);
+
+  const int from_socket = way.from == host ? way.host_numa_node : shape_.gpus[way.from].numa_node;
+  const int to_socket = way.to == host ? way.host_numa_node : shape_.gpus[way.to].numa_node;
+  if (from_socket != to_socket && from_socket >= 0 && to_socket >= 0) {
+    add(to, {part::socket_link, from_socket, to_socket}, bytes / shape_.host.socket_link_speed);
+  }
+}
+
 void resources::add_crossing(flow& to, const crossing& way, bool staged) {
   const auto bytes = static_cast<double>(way.bytes);
   if (way.from == way.to) {
@@ -39,6 +66,7 @@ void resources::add_crossing(flow& to, const crossing& way, bool staged) {
     add(to, {way.to == host ? part::host_link_down : part::host_link_up, gpu, 0},
         bytes / shape_.gpus[gpu].host_link_speed);
     if (!staged) add(to, {part::host_memory, 0, 0}, bytes / shape_.host.memory_speed);
+    add_shared_links(to, way);
   } else if (const link_description* const used = find_link(way.from, way.to)) {
     const auto add_end = [&](int gpu, part port, part host_link) {
       const double port_speed = shape_.gpus[gpu].peer_port_speed;
@@ -47,9 +75,11 @@ void resources::add_crossing(flow& to, const crossing& way, bool staged) {
     add(to, {part::link, way.from, way.to}, bytes / used->speed);
     add_end(way.from, part::port_out, part::host_link_down);
     add_end(way.to, part::port_in, part::host_link_up);
+    if (shape_.gpus[way.from].peer_port_speed == 0 && shape_.gpus[way.to].peer_port_speed == 0)
+      add_shared_links(to, way);
   } else {
     add_crossing(to, {way.from, host, way.bytes}, staged);
-    add_crossing(to, {host, way.to, way.bytes}, staged);
+    add_crossing(to, {host, way.to, way.bytes, shape_.gpus[way.from].numa_node}, staged);
   }
 }
 
@@ -107,6 +137,12 @@ std::string resources::name_of(key resource) {
       return text("the host link out of GPU ", a);
     case part::host_link_up:
       return text("the host link into GPU ", a);
+    case part::uplink_out:
+      return text("the uplink out of switch ", a);
+    case part::uplink_in:
+      return text("the uplink into switch ", a);
+    case part::socket_link:
+      return text("the link from socket ", a, " to socket ", b);
     case part::gpu_memory:
       return text("the memory of GPU ", a);
     case part::host_memory:

@@ -39,11 +39,25 @@ class resources {
   [[nodiscard]] std::vector<std::pair<std::string, double>> loads() const;
 
  private:
-  enum class part { link, port_out, port_in, host_link_down, host_link_up, gpu_memory, host_memory, threads };
+  enum class part {
+    link,
+    port_out,
+    port_in,
+    host_link_down,
+    host_link_up,
+    uplink_out,
+    uplink_in,
+    socket_link,
+    gpu_memory,
+    host_memory,
+    threads
+  };
   using key = std::tuple<part, int, int>;
 
   void add(flow& to, key resource, double seconds);
   void add_crossing(flow& to, const crossing& way, bool staged);
+  /// The switches and the link between sockets, for a crossing that goes over PCIe.
+  void add_shared_links(flow& to, const crossing& way);
   [[nodiscard]] static std::string name_of(key resource);
 
   const node& shape_;

@@ -19,6 +19,7 @@ struct crossing {
   int from;
   int to;
   std::size_t bytes;
+  int host_numa_node = -1;  ///< Where an end on the host lies. -1: beside the GPU
 };
 
 /// Threads that copy for one engine, or the driver's one.

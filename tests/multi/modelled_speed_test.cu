@@ -70,12 +70,12 @@ TEST_CASE("modelled: large collectives come close to what a GPU can send", "[alo
   CHECK(one_shard / warm_time([&] { broadcast(dst.shard(0), dst, gpus); }) > 0.85);
 }
 
-TEST_CASE("modelled: a scatter and a gather use all host links", "[alone]") {
+TEST_CASE("modelled: a scatter and a gather keep the link between the sockets busy", "[alone]") {
   if (ran_on({"nvlink8"})) return;
   const group gpus{devices()};
   const std::span host = untouched_pinned(2 * GiB);
   shards parts(host.size(), gpus);
-  const double limit = static_cast<double>(host.size()) / 8 / sim::current_node().gpus[0].host_link_speed;
+  const double limit = static_cast<double>(host.size()) / 2 / sim::current_node().host.socket_link_speed;
   CHECK(limit / warm_time([&] { scatter(host, parts, gpus); }) > 0.9);
   CHECK(limit / warm_time([&] { gather(parts, host, gpus); }) > 0.9);
 }
@@ -84,10 +84,13 @@ TEST_CASE("modelled: several paths gain where there are links to borrow, and nev
   if (ran_on({"nvlink8", "dgx1", "mesh8", "pcie4"})) return;
   const group gpus{devices()};
   engine wide{{.max_paths = 8}};
-  const std::span host = untouched_pinned(GiB);
+  const std::span host = untouched_pinned(GiB);  // on GPU 0's socket
   shards all(gpus.size() * GiB, gpus);
   if (sim::current_node().name == "nvlink8") {
-    CHECK(gain_of(wide, host, all.shard(0)) > 4);
+    // Eight H20s gained 4.62 times (arXiv 2512.16056).
+    const double upload_gain = gain_of(wide, host, all.shard(0));
+    CHECK(upload_gain > 4);
+    CHECK(upload_gain < 4.62 * 1.25);
     CHECK(gain_of(wide, all.shard(0), host) > 4);
   }
   if (sim::current_node().name == "dgx1") CHECK(gain_of(wide, all.shard(0), all.shard(1)) > 2.5);

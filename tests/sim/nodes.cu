@@ -36,6 +36,7 @@ TEST_CASE("the named nodes have their shapes") {
                                          {"bare2", 2, 1},
                                          {"pcie2", 2, 0},
                                          {"pcie4", 4, 1},
+                                         {"pcie8", 8, 7},
                                          {"nvlink8", 8, 7},
                                          {"mesh8", 8, 4},
                                          {"lying2", 2, 1},

@@ -35,6 +35,20 @@ void queue_copy(void* to, const void* from, std::size_t bytes, cudaStream_t on) 
   check_ok(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, on));
 }
 
+/// One on each GPU. Small ones are quicker to make, since new memory is poisoned.
+std::deque<site> all_sites(std::size_t bytes) {
+  std::deque<site> sites;
+  for (int gpu = 0; gpu < std::ssize(sim::current_node().gpus); ++gpu) sites.emplace_back(gpu, bytes);
+  return sites;
+}
+
+/// Runs the rest of a test case in a process for each machine, and there returns the machine's name.
+std::string machine_among(std::initializer_list<std::string> machines) {
+  if (const char* const chosen = std::getenv("MACHINE"); is_rerun() && chosen != nullptr) return chosen;
+  for (const std::string& machine : machines) ran_alone({"MACHINE=" + machine});
+  return {};
+}
+
 template <class Program>
 double gigabytes_a_second(std::size_t bytes, Program program) {
   return static_cast<double>(bytes) / sim::modelled_time(program).count() / 1e9;
@@ -110,24 +124,16 @@ TEST_CASE("a node's own speeds are shared fairly, in the order of streams and ev
 }
 
 TEST_CASE("the model agrees with published figures under contention", "[alone]") {
-  if (!is_rerun()) {
-    for (const std::string machine : {"dgx1", "h800"}) {
-      const auto result = rerun({"MACHINE=" + machine});
-      INFO(result.output);
-      CHECK(result.exit_code == 0);
-    }
-    return;
-  }
-  const char* const machine = std::getenv("MACHINE");
-  const bool is_dgx1 = machine != nullptr && std::string{machine} == "dgx1";
+  const std::string machine = machine_among({"dgx1", "h800"});
+  if (machine.empty()) return;
+  const bool is_dgx1 = machine == "dgx1";
   sim::node shape = sim::named_node(is_dgx1 ? "dgx1" : "nvlink8");
   for (sim::link_description& link : shape.links) link.speed = is_dgx1 ? link.speed : 176e9;
   for (sim::gpu_description& gpu : shape.gpus) {
     if (!is_dgx1) gpu.host_link_speed = 55.3e9, gpu.peer_port_speed = 176e9;
   }
   sim::use_node(shape);
-  std::deque<site> gpus;
-  for (int gpu = 0; gpu < 8; ++gpu) gpus.emplace_back(gpu);
+  const std::deque<site> gpus = all_sites(large);
   if (is_dgx1) {
     // Half of 32 GiB crosses, each way half of that, of which a double link takes a third and a single one a sixth.
     const auto across = [&] {
@@ -139,15 +145,86 @@ TEST_CASE("the model agrees with published figures under contention", "[alone]")
     CHECK_THAT(sim::modelled_time(across).count(), WithinRel(59.0e-3, 0.02));
     return;
   }
-  const pinned_ints host{large / 4};
+  const pinned_ints on_socket_1{large / 4};
+  check_ok(cudaSetDevice(0));
+  const pinned_ints on_socket_0{large / 4};
   const auto into_one = [&] {
     for (int from = 1; from < 8; ++from) queue_copy(gpus[0].memory, gpus[from].memory, large, gpus[from].first);
   };
   const auto to_all = [&] {
-    for (const site& each : gpus) queue_copy(each.memory, host, large, each.first);
+    for (const site& each : gpus) queue_copy(each.memory, each.gpu < 4 ? on_socket_0 : on_socket_1, large, each.first);
   };
   CHECK_THAT(gigabytes_a_second(7 * large, into_one), WithinRel(177.7, 0.02));
   CHECK_THAT(gigabytes_a_second(8 * large, to_all), WithinRel(441.0, 0.02));
+}
+
+// The figures are from local-inference-lab/rtx6kpro, of eight RTX PRO 6000 under two switches.
+TEST_CASE("GPUs under a switch share its uplink, as published", "[alone]") {
+  const std::string machine = machine_among({"two roots", "one root"});
+  if (machine.empty()) return;
+  const bool share_root = machine == "one root";
+  sim::node shape = sim::named_node("pcie8");
+  if (share_root) {
+    shape.switches = {{.uplink_speed = 73e9}, {56.3e9, /*parent=*/0}, {56.3e9, /*parent=*/0}};
+    for (sim::gpu_description& gpu : shape.gpus) ++gpu.pcie_switch;
+  }
+  sim::use_node(shape);
+  constexpr std::size_t bytes = 8 * mebibyte;
+  const std::deque<site> gpus = all_sites(bytes);
+  const pinned_ints host{bytes / 4};
+  const auto uploads = [&] {
+    for (const site& each : gpus) queue_copy(each.memory, host, bytes, each.first);
+  };
+  const auto downloads = [&] {
+    for (const site& each : gpus) queue_copy(host, each.memory, bytes, each.first);
+  };
+  CHECK_THAT(gigabytes_a_second(8 * bytes, uploads), WithinRel(share_root ? 73.1 : 114.1, 0.05));
+  CHECK_THAT(gigabytes_a_second(8 * bytes, downloads), WithinRel(share_root ? 72.9 : 112.8, 0.05));
+  CHECK(sim::modelled_timeline(uploads).limit == "the uplink into switch 0");
+
+  // Peers are none the worse for a shared root, and within a switch they leave its uplink alone.
+  const auto speed_of = [&](std::initializer_list<std::pair<int, int>> pairs) {
+    return gigabytes_a_second(pairs.size() * bytes, [&] {
+      for (const auto& [from, to] : pairs) queue_copy(gpus[to].memory, gpus[from].memory, bytes, gpus[from].first);
+    });
+  };
+  CHECK_THAT(speed_of({{0, 4}, {1, 5}, {2, 6}, {3, 7}}), WithinRel(56.4, 0.05));
+  CHECK_THAT(speed_of({{0, 4}, {5, 1}}), WithinRel(109.3, 0.05));
+  CHECK(speed_of({{0, 1}, {2, 3}}) > 100);
+
+  const auto all_pairs = [&] {
+    for (int distance = 1; distance < 8; ++distance) {
+      for (const site& from : gpus) queue_copy(gpus[(from.gpu + distance) % 8].memory, from.memory, bytes, from.first);
+    }
+  };
+  CHECK_THAT(gigabytes_a_second(56 * bytes, all_pairs), WithinRel(179.0, 0.1));
+}
+
+TEST_CASE("all that goes over PCIe to the other socket shares one link", "[alone]") {
+  if (ran_alone()) return;
+  sim::node shape{.gpus = {{.numa_node = 0}, {.numa_node = 1}, {.numa_node = 1}}, .host = {.socket_link_speed = 5e9}};
+  sim::use_node(shape.connect(0, 1));
+  constexpr std::size_t bytes = 8 * mebibyte;
+  const std::deque<site> gpus = all_sites(bytes);
+  const pinned_ints host{bytes / 4};  // on the socket of the current GPU, which is the last
+  const auto speed_of = [&](int* to, const int* from, const site& by) {
+    return gigabytes_a_second(bytes, [&] { queue_copy(to, from, bytes, by.first); });
+  };
+  const auto about = [](double value) { return WithinRel(value, 0.05); };
+
+  CHECK_THAT(speed_of(gpus[1].memory, host, gpus[1]), about(26));
+  CHECK_THAT(speed_of(gpus[0].memory, host, gpus[0]), about(5));
+  CHECK_THAT(speed_of(host, gpus[0].memory, gpus[0]), about(5));
+  CHECK_THAT(speed_of(gpus[1].memory, gpus[0].memory, gpus[0]), about(5));
+  CHECK_THAT(speed_of(gpus[2].memory, gpus[0].memory, gpus[0]), about(5));
+
+  check_ok(cudaSetDevice(0));
+  const sim::timeline shared = sim::modelled_timeline([&] {
+    check_ok(launch(copy_ints, 1, 1, gpus[0].first, gpus[0].memory, host, bytes / 4));
+    queue_copy(gpus[0].memory, gpus[1].memory, bytes, gpus[1].first);
+  });
+  CHECK_THAT(shared.time.count(), about(2 * bytes / 5e9));
+  CHECK(shared.limit == "the link from socket 1 to socket 0");
 }
 
 TEST_CASE("a kernel shares the links that it crosses, and runs only once for the program", "[alone]") {
@@ -236,6 +313,10 @@ TEST_CASE("a timeline says that it is modelled, also in its file") {
 TEST_CASE("the model refuses impossible speeds and nesting, and recovers from an exception") {
   CHECK_THROWS_AS(sim::use_node({.gpus = {{.host_link_speed = 0}}}), std::invalid_argument);
   CHECK_THROWS_AS(sim::use_node({.gpus = {{}}, .host = {.launch_time = -1}}), std::invalid_argument);
+  CHECK_THROWS_AS(sim::use_node({.gpus = {{}}, .host = {.socket_link_speed = 0}}), std::invalid_argument);
+  CHECK_THROWS_AS(sim::use_node({.gpus = {{.pcie_switch = 0}}}), std::invalid_argument);
+  CHECK_THROWS_AS(sim::use_node({.gpus = {{}}, .switches = {{.uplink_speed = 0}}}), std::invalid_argument);
+  CHECK_THROWS_AS(sim::use_node({.gpus = {{}}, .switches = {{.parent = 0}}}), std::invalid_argument);
   CHECK_THROWS_AS(sim::modelled_time([] { sim::modelled_time([] {}); }), std::logic_error);
   CHECK(sim::modelled_time([] {}).count() == 0);
 }

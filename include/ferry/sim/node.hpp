@@ -20,6 +20,13 @@ struct gpu_description {
   double host_link_speed = 26e9;
   double peer_port_speed = 0;   ///< Of all its peer links together. 0: they go over its host link, as on PCIe
   double memory_speed = 700e9;  ///< Of a copy within it
+  int pcie_switch = -1;         ///< Where its host link ends, in the node's `switches`. -1: at the CPU
+};
+
+/// A PCIe switch, or a root that several share. All that enters or leaves it shares its uplink.
+struct switch_description {
+  double uplink_speed = 26e9;
+  int parent = -1;  ///< Where the uplink ends: at an earlier one of the node's `switches`, or with -1 at the CPU
 };
 
 /// One direction of a peer link.
@@ -34,14 +41,15 @@ struct link_description {
 
 /// The CPUs, their memory, and the driver.
 struct host_description {
-  int cores = 16;                ///< An engine that names no `threads` stages with all but one
-  double thread_speed = 9.6e9;   ///< Of one thread that stages pageable memory
-  double staging_speed = 125e9;  ///< Of all together: a staged byte crosses the memory bus three times
-  double memory_speed = 750e9;   ///< Of all GPUs' reads and writes of pinned memory together
-  double launch_time = 2.5e-6;   ///< For a thread to queue a copy or a kernel
-  double event_time = 1e-6;      ///< To queue anything else
-  double query_time = 0.1e-6;    ///< For every call, whether or not it queues anything
-  double start_latency = 5e-6;   ///< From a stream's reaching a copy or a kernel to its first byte
+  int cores = 16;                    ///< An engine that names no `threads` stages with all but one
+  double thread_speed = 9.6e9;       ///< Of one thread that stages pageable memory
+  double staging_speed = 125e9;      ///< Of all together: a staged byte crosses the memory bus three times
+  double memory_speed = 750e9;       ///< Of all GPUs' reads and writes of pinned memory together
+  double launch_time = 2.5e-6;       ///< For a thread to queue a copy or a kernel
+  double event_time = 1e-6;          ///< To queue anything else
+  double query_time = 0.1e-6;        ///< For every call, whether or not it queues anything
+  double start_latency = 5e-6;       ///< From a stream's reaching a copy or a kernel to its first byte
+  double socket_link_speed = 128e9;  ///< From one NUMA node to another
 };
 
 /// A machine to simulate: `node{.gpus = {{}, {.numa_node = 1}}}.connect(0, 1)`.
@@ -61,6 +69,7 @@ struct node {
   bool allocations_touch = false;            ///< Allocations of whole pages lie end to end, with no guard page between
   host_description host{};
   bool refuses_green_streams = false;  ///< cuStreamGetCtx does, as in CUDA 12.6 and 12.8
+  std::vector<switch_description> switches{};
 
   /// Makes two GPUs peers, in both directions.
   node& connect(int a, int b, int rank = 0, bool lying = false) {
@@ -74,7 +83,8 @@ struct node {
 node named_node(std::string_view name);
 
 /// Simulates `description`, whatever FERRY_SIM_NODE says. Throws std::logic_error after the first CUDA call, and
-/// std::invalid_argument if there is no GPU, a link does not join two of them, or a speed or a time is impossible.
+/// std::invalid_argument if there is no GPU, a link does not join two of them, a switch that is named is not there, or
+/// a speed or a time is impossible.
 void use_node(node description);
 
 const node& current_node();
