@@ -78,6 +78,7 @@ step load_of(const path& p, std::size_t bytes, int copier, bool by_cpu) {
   if (p.through_host) load.crossings.push_back({host, p.to, bytes, chosen().shape.gpus[p.from].numa_node});
   load.relayed_by_driver = p.through_host;
   if (p.from != p.to) load.engine_gpu = copier == p.to || p.from == host ? p.to : p.from;
+  load.crossings.front().is_read = load.engine_gpu == p.to;
   if (by_cpu) load.cpu = {&this_thread, 1};
   return load;
 }

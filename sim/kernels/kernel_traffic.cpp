@@ -109,7 +109,7 @@ std::vector<crossing> measure_traffic(const context& user, const std::function<v
   std::vector<crossing> traffic;
   for (const auto& [ends, bytes] : by_ends) {
     const auto [from, to, numa_node] = ends;
-    if (bytes != 0 && from != to) traffic.push_back({from, to, bytes, numa_node});
+    if (bytes != 0 && from != to) traffic.push_back({from, to, bytes, numa_node, to == user.gpu});
   }
   return traffic;
 }

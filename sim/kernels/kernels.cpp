@@ -84,7 +84,7 @@ cudaError_t launch_kernel(const char* call, bound_kernel* kernel) {
     check_dynamic_shared(*s->owner, *owned);
     step load;
     for (const auto& [from, to, bytes] : std::exchange(this_thread.copies, {})) {
-      load.crossings.push_back({from, to, bytes});
+      load.crossings.push_back({.from = from, .to = to, .bytes = bytes, .is_read = to == s->owner->gpu});
       load.bytes += bytes;
     }
     const auto run = [owned, user = s->owner, ways = load.crossings] {

@@ -86,6 +86,14 @@ node two_switches(std::string_view name) {
   return shape;
 }
 
+node collapsing_switch(std::string_view name) {
+  node shape = all_peers_on_pcie5(name, 4);
+  shape.switches = {{.uplink_speed = pcie5_speed, .collapsed_speed = 2.7e9}};
+  shape.gpus[0].pcie_switch = 0;
+  shape.gpus[1].pcie_switch = 0;
+  return shape;
+}
+
 void require_possible_figures(const node& shape) {
   const auto require = [](bool holds, const char* what) {
     if (!holds) throw std::invalid_argument{detail::text("use_node: ", what)};
@@ -100,6 +108,7 @@ void require_possible_figures(const node& shape) {
   for (int i = 0; i < std::ssize(shape.switches); ++i) {
     const switch_description& each = shape.switches[i];
     require(each.uplink_speed > 0, "a switch's uplink_speed must be positive");
+    require(each.collapsed_speed >= 0, "a switch's collapsed_speed must not be negative");
     require(each.parent >= -1 && each.parent < i, "a switch's parent must be -1 or an earlier switch");
   }
   for (const link_description& link : shape.links) {
@@ -149,6 +158,7 @@ node named_node(std::string_view name) {
   if (name == "pcie2") return unconnected(name, 2, 1);
   if (name == "pcie4") return unconnected(name, 4, 2).connect(0, 1).connect(2, 3);
   if (name == "pcie8") return two_switches(name);
+  if (name == "collapsing4") return collapsing_switch(name);
   if (name == "lying2") return unconnected(name, 2, 1).connect(0, 1, 0, true);
   if (name == "nvlink8") return hgx_h100(name);
   if (name == "mesh8") return cube_mesh(name);
@@ -165,9 +175,9 @@ node named_node(std::string_view name) {
     shape.has_stream_values = shape.has_managed_memory = false;
     return shape;
   }
-  throw std::invalid_argument{
-      detail::text("there is no node '", name,
-                   "'; choose single, bare2, pcie2, pcie4, pcie8, nvlink8, dgx1, mesh8, lying2 or crowded10")};
+  throw std::invalid_argument{detail::text(
+      "there is no node '", name,
+      "'; choose single, bare2, pcie2, pcie4, pcie8, collapsing4, nvlink8, dgx1, mesh8, lying2 or crowded10")};
 }
 
 void use_node(node description) {

@@ -19,6 +19,26 @@ std::vector<int> switches_above(const node& shape, int place) {
   return found;
 }
 
+/// A number for the GPU's way into the CPU, which it shares with all under the same topmost switch.
+int root_of(const node& shape, int gpu) {
+  const std::vector<int> above = switches_above(shape, gpu);
+  return above.empty() ? static_cast<int>(shape.switches.size()) + gpu : above.back();
+}
+
+/// How much there is of each resource: all of it, but for the uplinks that these flows make collapse.
+std::vector<double> capacities(std::size_t resource_count, const std::vector<flow>& flows) {
+  std::vector<risky_write> writes;
+  for (const flow& each : flows) writes.insert(writes.end(), each.risky_writes.begin(), each.risky_writes.end());
+  std::vector<double> shares(resource_count, 1);
+  for (const risky_write& a : writes) {
+    for (const risky_write& b : writes) {
+      if (a.uplink == b.uplink && a.writer != b.writer && a.target_root != b.target_root)
+        shares[a.uplink] = a.share_left;
+    }
+  }
+  return shares;
+}
+
 }  // namespace
 
 double resources::latency_of(const step& what) const {
@@ -47,7 +67,14 @@ void resources::add_shared_links(flow& to, const crossing& way) {
     left.pop_back();
     entered.pop_back();
   }
-  for (const int each : left) add(to, {part::uplink_out, each, 0}, bytes / shape_.switches[each].uplink_speed);
+  for (const int each : left) {
+    const switch_description& passed = shape_.switches[each];
+    const key uplink{part::uplink_out, each, 0};
+    add(to, uplink, bytes / passed.uplink_speed);
+    if (passed.collapsed_speed == 0 || way.is_read || way.to == host) continue;
+    to.risky_writes.push_back(
+        {numbers_.at(uplink), passed.collapsed_speed / passed.uplink_speed, way.from, root_of(shape_, way.to)});
+  }
   for (const int each : entered) add(to, {part::uplink_in, each, 0}, bytes / shape_.switches[each].uplink_speed);
 
   const int from_socket = way.from == host ? way.host_numa_node : shape_.gpus[way.from].numa_node;
@@ -101,7 +128,8 @@ flow resources::flow_of(const step& what, std::size_t index) {
 }
 
 void resources::share(std::vector<flow>& flows) const {
-  std::vector<double> spare(loads_.size(), 1), wanted(loads_.size());
+  std::vector<double> spare = capacities(loads_.size(), flows);
+  std::vector<double> wanted(loads_.size());
   std::vector<flow*> rising;
   rising.reserve(flows.size());
   for (flow& each : flows) rising.push_back(&each);

@@ -14,11 +14,20 @@ struct demand {
   double seconds;
 };
 
+/// A GPU's write to a peer, out of a switch that can collapse.
+struct risky_write {
+  std::size_t uplink;  ///< The resource
+  double share_left;   ///< Of the uplink, once it has collapsed
+  int writer;
+  int target_root;
+};
+
 /// The bytes of a step, on their way.
 struct flow {
   std::size_t step = 0;
   double bytes = 0;
   std::vector<demand> demands{};
+  std::vector<risky_write> risky_writes{};
   double top_speed = 0;
   double left = bytes;
   double speed = 0;

@@ -20,6 +20,7 @@ struct crossing {
   int to;
   std::size_t bytes;
   int host_numa_node = -1;  ///< Where an end on the host lies. -1: beside the GPU
+  bool is_read = false;     ///< The GPU at `to` fetches them
 };
 
 /// Threads that copy for one engine, or the driver's one.

@@ -37,6 +37,7 @@ TEST_CASE("the named nodes have their shapes") {
                                          {"pcie2", 2, 0},
                                          {"pcie4", 4, 1},
                                          {"pcie8", 8, 7},
+                                         {"collapsing4", 4, 3},
                                          {"nvlink8", 8, 7},
                                          {"mesh8", 8, 4},
                                          {"lying2", 2, 1},

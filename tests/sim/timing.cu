@@ -200,6 +200,26 @@ TEST_CASE("GPUs under a switch share its uplink, as published", "[alone]") {
   CHECK_THAT(gigabytes_a_second(56 * bytes, all_pairs), WithinRel(179.0, 0.1));
 }
 
+TEST_CASE("a switch collapses only when two GPUs write through it to different roots", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=collapsing4"})) return;
+  constexpr std::size_t bytes = 8 * mebibyte;
+  const std::deque<site> gpus = all_sites(bytes);
+  const auto speed_of = [&](std::initializer_list<std::pair<int, int>> pairs, bool as_reads) {
+    return gigabytes_a_second(pairs.size() * bytes, [&] {
+      for (const auto& [from, to] : pairs) {
+        const site& by = gpus[as_reads ? to : from];
+        queue_copy(gpus[to].memory, gpus[from].memory, bytes, to == 2 ? by.first : by.second);
+      }
+    });
+  };
+  // Published in local-inference-lab/rtx6kpro.
+  CHECK_THAT(speed_of({{0, 2}, {1, 3}}, false), WithinRel(2.7, 0.05));
+  CHECK_THAT(speed_of({{0, 2}, {1, 3}}, true), WithinRel(51.1, 0.1));
+
+  CHECK(speed_of({{0, 2}, {1, 2}}, false) > 50);
+  CHECK(speed_of({{0, 2}, {0, 3}}, false) > 50);
+}
+
 TEST_CASE("all that goes over PCIe to the other socket shares one link", "[alone]") {
   if (ran_alone()) return;
   sim::node shape{.gpus = {{.numa_node = 0}, {.numa_node = 1}, {.numa_node = 1}}, .host = {.socket_link_speed = 5e9}};
@@ -317,6 +337,7 @@ TEST_CASE("the model refuses impossible speeds and nesting, and recovers from an
   CHECK_THROWS_AS(sim::use_node({.gpus = {{.pcie_switch = 0}}}), std::invalid_argument);
   CHECK_THROWS_AS(sim::use_node({.gpus = {{}}, .switches = {{.uplink_speed = 0}}}), std::invalid_argument);
   CHECK_THROWS_AS(sim::use_node({.gpus = {{}}, .switches = {{.parent = 0}}}), std::invalid_argument);
+  CHECK_THROWS_AS(sim::use_node({.gpus = {{}}, .switches = {{.collapsed_speed = -1}}}), std::invalid_argument);
   CHECK_THROWS_AS(sim::modelled_time([] { sim::modelled_time([] {}); }), std::logic_error);
   CHECK(sim::modelled_time([] {}).count() == 0);
 }

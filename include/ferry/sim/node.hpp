@@ -27,6 +27,8 @@ struct gpu_description {
 struct switch_description {
   double uplink_speed = 26e9;
   int parent = -1;  ///< Where the uplink ends: at an earlier one of the node's `switches`, or with -1 at the CPU
+  /// Unless 0, the uplink's speed while two GPUs write through it to peers under different roots.
+  double collapsed_speed = 0;
 };
 
 /// One direction of a peer link.
