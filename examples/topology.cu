@@ -1,8 +1,10 @@
-// The first thing to run on a new machine: lists the GPUs, proves every route with data, and measures it.
+// The first thing to run on a new machine: lists the GPUs, proves every route with data, and measures it, alone and
+// with all peer links at work.
 
 #include <ferry/ferry.hpp>
 
 #include <cstdint>
+#include <deque>
 #include <iomanip>
 #include <iostream>
 #include <numeric>
@@ -26,6 +28,28 @@ struct measurement {
   bool right = false;
 };
 
+/// Two GPUs with a peer link that has carried data. Either can make the copy: `from` writes, and `to` reads.
+struct peer_pair {
+  peer_pair(ferry::device from, ferry::device to) : src(bytes, from), dst(bytes, to), writer{from}, reader{to} {}
+
+  static constexpr std::size_t bytes = example::simulated ? 2 << 20 : 32 << 20;
+
+  ferry::device_buffer<std::byte> src;
+  ferry::device_buffer<std::byte> dst;
+  ferry::stream writer;
+  ferry::stream reader;
+};
+
+/// What all pairs of peers move together, in GB/s.
+struct pair_speeds {
+  std::string kind;
+  double in_turn = 0;
+  double at_once = 0;
+
+  /// Each link carries both directions at once, so even a lone pair should gain nearly twice.
+  [[nodiscard]] bool collapses() const { return at_once < 1.5 * in_turn; }
+};
+
 template <class Value>
 std::string text_of(const Value& value) {
   return (std::ostringstream{} << std::fixed << std::setprecision(1) << value).str();
@@ -47,6 +71,58 @@ measurement measure(const place& from, const place& to, std::uint32_t serial) {
   ferry::copy(to.dst, received);
   result.right = received == sent;
   return result;
+}
+
+/// The best of four runs, or on a simulated node the model's time.
+template <class Work>
+std::chrono::duration<double, std::nano> time_of(const Work& work) {
+#ifdef FERRY_SIMULATED
+  return ferry::sim::modelled_time(work);
+#else
+  auto best = std::chrono::steady_clock::duration::max();
+  for (int run = 0; run < 4; ++run) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    best = std::min(best, std::chrono::steady_clock::now() - start);
+  }
+  return best;
+#endif
+}
+
+/// With CUDA's own call, which leaves the copy to the GPU of the stream.
+pair_speeds measure_pairs(const std::string& kind, std::deque<peer_pair>& pairs, ferry::stream peer_pair::* mover) {
+  const auto queue = [&](peer_pair& pair) {
+    const ferry::stream& stream = pair.*mover;
+    const ferry::device_guard current{stream.device()};
+    ferry::check_cuda(cudaMemcpyPeerAsync(pair.dst.data(), pair.dst.device().get(), pair.src.data(),
+                                          pair.src.device().get(), peer_pair::bytes, stream.get()),
+                      "cudaMemcpyPeerAsync");
+  };
+  const auto in_turn = [&] {
+    for (peer_pair& pair : pairs) {
+      queue(pair);
+      (pair.*mover).sync();
+    }
+  };
+  const auto at_once = [&] {
+    for (peer_pair& pair : pairs) queue(pair);
+    for (const peer_pair& pair : pairs) (pair.*mover).sync();
+  };
+  const auto bytes = static_cast<double>(pairs.size() * peer_pair::bytes);
+  return {kind, bytes / time_of(in_turn).count(), bytes / time_of(at_once).count()};
+}
+
+/// Writes and reads, or nothing if there are no peers.
+std::vector<pair_speeds> measure_all_pairs(const std::vector<measurement>& results) {
+  std::deque<peer_pair> pairs;
+  for (const measurement& result : results) {
+    const ferry::route& route = result.route;
+    if (result.right && route.kind == ferry::route_kind::peer && route.src.device && route.dst.device) {
+      pairs.emplace_back(*route.src.device, *route.dst.device);
+    }
+  }
+  if (pairs.empty()) return {};
+  return {measure_pairs("writes", pairs, &peer_pair::writer), measure_pairs("reads", pairs, &peer_pair::reader)};
 }
 
 cudaDeviceProp properties_of(ferry::device gpu) {
@@ -91,7 +167,27 @@ void print_matrix(const std::vector<place>& places, const std::vector<measuremen
   }
 }
 
-void print_json(const std::vector<place>& places, const std::vector<measurement>& results) {
+void print_all_pairs(const std::vector<pair_speeds>& speeds) {
+  if (speeds.empty()) {
+    std::cout << "No two GPUs have a peer link that works, so there are no pairs to run at once.\n";
+    return;
+  }
+  std::cout << (example::simulated ? "Modelled GB/s" : "GB/s") << " of all pairs of peers together:\n"
+            << std::setw(23) << "one at a time" << std::setw(15) << "all at once" << '\n';
+  for (const pair_speeds& each : speeds) {
+    std::cout << std::setw(8) << each.kind << std::setw(15) << text_of(each.in_turn) << std::setw(15)
+              << text_of(each.at_once) << '\n';
+  }
+  for (const pair_speeds& each : speeds) {
+    if (!each.collapses()) continue;
+    std::cout << "COLLAPSE: all " << each.kind << " at once run at " << text_of(each.at_once / each.in_turn)
+              << " times the speed of one at a time, where sound links give about 2 or more.\n";
+  }
+  std::cout << '\n';
+}
+
+void print_json(const std::vector<place>& places, const std::vector<measurement>& results,
+                const std::vector<pair_speeds>& all_pairs) {
   const auto number = [](std::optional<int> value) { return value ? text_of(*value) : "null"; };
   std::cout << std::boolalpha << "{\"simulated\": " << example::simulated
             << ", \"bytes\": " << places[0].src.size_bytes() << ",\n \"gpus\": [";
@@ -117,6 +213,12 @@ void print_json(const std::vector<place>& places, const std::vector<measurement>
               << ", \"gb_per_s\": " << (example::simulated ? "null" : text_of(speed)) << ", \"right\": " << right
               << '}';
   }
+  std::cout << "],\n \"all_pairs\": [";
+  for (const pair_speeds& each : all_pairs) {
+    std::cout << (&each == all_pairs.data() ? "" : ",") << "\n  {\"kind\": " << std::quoted(each.kind)
+              << ", \"modelled\": " << example::simulated << ", \"in_turn_gb_per_s\": " << text_of(each.in_turn)
+              << ", \"at_once_gb_per_s\": " << text_of(each.at_once) << ", \"collapses\": " << each.collapses() << '}';
+  }
   std::cout << "]}\n";
 }
 
@@ -141,7 +243,13 @@ bool topology(std::size_t bytes, bool json) {
     }
     std::cerr << ' ' << 100 * results.size() / places.size() / places.size() << "%\n";
   }
-  json ? print_json(places, results) : print_matrix(places, results);
+  const std::vector<pair_speeds> all_pairs = measure_all_pairs(results);
+  if (json) {
+    print_json(places, results, all_pairs);
+  } else {
+    print_matrix(places, results);
+    print_all_pairs(all_pairs);
+  }
   return std::all_of(results.begin(), results.end(), [](const measurement& result) { return result.right; });
 }
 
@@ -150,10 +258,11 @@ int main(int argc, char** argv) try {
   bool json = false;
   for (const std::string_view argument : std::span{argv + 1, argv + argc}) {
     if (argument == "--help" || argument == "-h") {
-      std::cout << "usage: " << argv[0]
-                << " [--json] [size]\nCopies `size` bytes between every two places of the node, "
-                << "and prints the route and speed of each.\nExits with 1 if data arrives wrong. Progress goes to "
-                << "standard error.\n";
+      std::cout
+          << "usage: " << argv[0] << " [--json] [size]\nCopies `size` bytes between every two places of the node, "
+          << "and prints the route and speed of each.\nThen times all pairs of peers at once, as writes and as reads, "
+          << "and says if either collapses.\nExits with 1 if data arrives wrong. Progress goes to "
+          << "standard error.\n";
       return 0;
     }
     if (argument == "--json") {

@@ -41,6 +41,11 @@ foreach(source IN LISTS examples)
   endif()
 endforeach()
 
+if(TARGET topology_sim)
+  add_script_test(example.topology.all_pairs "-DPROGRAM=$<TARGET_FILE:topology_sim>" -P
+                  "${CMAKE_CURRENT_SOURCE_DIR}/topology.cmake")
+endif()
+
 if(TARGET load_model_sim)
   add_script_test(example.load_model.headers "-DPROGRAM=$<TARGET_FILE:load_model_sim>" -P
                   "${CMAKE_CURRENT_SOURCE_DIR}/load_model.cmake")
