@@ -1,7 +1,14 @@
-// Explains a segmentation fault that is the simulator's doing, and then lets it take its course.
+// Explains a segmentation fault or a "Bad address" that is the simulator's doing, and then lets it take its course.
 
+#include <dlfcn.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
 #include <csignal>
 
+#include "../node/symbols.hpp"
 #include "memory.hpp"
 
 namespace ferry::sim::detail {
@@ -20,9 +27,17 @@ std::string kernel_touched(const void* address, const allocation& memory) {
   return what + ", which it cannot reach without peer access";
 }
 
+std::string remark_on_mpi() {
+  const std::string call = current_mpi_call();
+  if (call.empty()) return {};
+  return text("\n  in ", call, ": MPI was given a GPU pointer, and does not take one here",
+              "\n  copy through host memory, or send with ferry::mpi::communicator");
+}
+
 std::string host_touched(const std::string& what, const allocation& memory) {
-  if (memory.has_alias()) return text(what, ", which only a GPU can: it is the device alias of ", describe(memory));
-  if (memory.on_device()) return text(what, ", which only a GPU can: it is in ", describe(memory));
+  if (memory.has_alias())
+    return text(what, ", which only a GPU can: it is the device alias of ", describe(memory), remark_on_mpi());
+  if (memory.on_device()) return text(what, ", which only a GPU can: it is in ", describe(memory), remark_on_mpi());
   if (!memory.usable)
     return text(what, ", in ", describe(memory), ", before its stream allocated it: a wait is missing");
   if (memory.host_located)
@@ -61,7 +76,28 @@ void on_bad_access(int number, siginfo_t* info, void* /*unused*/) {
   if (info->si_code <= 0) std::raise(number);  // returning repeats only a real fault
 }
 
+void explain_refused_write(std::span<const iovec> parts) {
+  if (current_phase != phase::running || this_thread.in_runtime) return;
+  const scoped_flag unchecked{this_thread.in_runtime, true};
+  const std::lock_guard lock{the_machine().mutex};
+  for (const iovec& part : parts) {
+    const allocation_ptr memory = find_allocation(part.iov_base);
+    if (memory && memory->on_device()) return note(host_touched(text("writev touched ", part.iov_base), *memory));
+  }
+}
+
 }  // namespace
+
+// Over TCP, Open MPI hands a message straight to the system, which answers with an error in place of a fault.
+extern "C" [[gnu::weak]] ssize_t writev(int descriptor, const iovec* parts, int count) {
+  static const auto original = reinterpret_cast<decltype(&::writev)>(dlsym(RTLD_NEXT, "writev"));
+  if (original == nullptr) return syscall(SYS_writev, descriptor, parts, count);  // in a static program
+  const ssize_t written = original(descriptor, parts, count);
+  if (written >= 0 || errno != EFAULT || parts == nullptr) return written;
+  explain_refused_write({parts, static_cast<std::size_t>(count)});
+  errno = EFAULT;
+  return written;
+}
 
 void explain_ahead(const void* address) {
   const std::lock_guard lock{the_machine().mutex};

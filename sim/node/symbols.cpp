@@ -1,6 +1,7 @@
 #include "symbols.hpp"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <link.h>
 #include <unistd.h>
 
@@ -94,6 +95,22 @@ std::string own_line(std::span<void* const> returns) {
     returns = returns.subspan(run);
   }
   return fallback.empty() ? "an unknown line" : fallback;
+}
+
+std::string current_mpi_call() {
+  constexpr int deepest = 128;
+  void* returns[deepest];
+  const int count = backtrace(returns, deepest);
+  for (int i = count - 1; i >= 0; --i) {
+    Dl_info found{};
+    if (dladdr(returns[i], &found) == 0 || std::string_view{found.dli_fname}.find("/libmpi") == std::string::npos)
+      continue;
+    std::string_view name = found.dli_sname != nullptr ? found.dli_sname : "";
+    if (name.starts_with("PMPI_")) name.remove_prefix(1);
+    return text(name.starts_with("MPI_") ? name : "a call of MPI", " at ",
+                own_line({returns + i + 1, returns + count}));
+  }
+  return {};
 }
 
 }  // namespace ferry::sim::detail

@@ -14,4 +14,7 @@ std::string function_name(const void* entry);
 /// or the system's. If there is none, the innermost that has a line.
 std::string own_line(std::span<void* const> returns);
 
+/// The call of a shared MPI library that this thread is in, with the program's line. Empty if there is none.
+std::string current_mpi_call();
+
 }  // namespace ferry::sim::detail

@@ -28,6 +28,7 @@ if(FERRY_SANITIZERS)
   return()
 endif()
 
+add_subdirectory(mpi)
 add_subdirectory(races)
 
 function(expect_build_error mistake message)
