@@ -121,7 +121,13 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   if (!from.memory && !is_host(to) && !s->capturing.into && !in_stream_order) {
     forbid_implicit_capture(*s);
     if (style == call_style::blocking) wait_for(pending_in(s));
+    report_rows(request.from, size, access_kind::read);
     staged = stage(source, size);
+  }
+  const bool always_waits = (!to.memory && !in_stream_order) || (is_host(to) && is_host(from));
+  if (checks_races() && !staged && (!always_waits || s->capturing.into)) {
+    if (!from.memory) task.pageable.emplace_back(row_of(request.from, 0, 0), span_of(request.from, size));
+    if (!to.memory) task.pageable.emplace_back(row_of(request.to, 0, 0), span_of(request.to, size));
   }
   const path p = path_between(to, from, s->owner->gpu);
   const bool by_cpu = !to.memory || !from.memory || (is_host(to) && is_host(from));
@@ -137,7 +143,6 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   };
   const marker done = submit(s, std::move(task));
 
-  const bool always_waits = (!to.memory && !in_stream_order) || (is_host(to) && is_host(from));
   const bool host_can_see = !is_device(to) || (from.memory && !is_device(from));
   if (always_waits || (style == call_style::blocking && host_can_see)) {
     wait_for({done});

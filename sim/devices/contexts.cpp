@@ -56,7 +56,11 @@ void bind_for_runtime() {
   require(bound_context()->active, cudaErrorContextIsDestroyed);
 }
 
-void require_alive(const context& target) { require(target.fault == cudaSuccess, target.fault); }
+void require_alive(const context& target) {
+  if (target.fault == cudaSuccess) return;
+  checker->observe(target.past);  // nothing more runs there, which is as good as a wait
+  refuse(target.fault);
+}
 
 // A fault outlives this: only a new process is sure to recover from one.
 void destroy(context& target) {

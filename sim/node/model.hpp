@@ -12,6 +12,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -59,6 +60,8 @@ struct work {
   std::vector<allocation_ptr> touches{};
   std::string_view call{};
   std::shared_ptr<const origin> source{};
+  /// The pageable memory that it uses after its call has returned, for the race checker to watch.
+  std::vector<std::span<const std::byte>> pageable{};
 
   // For the model of time.
   step load{};  ///< What it moves

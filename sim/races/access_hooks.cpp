@@ -12,12 +12,7 @@ namespace {
 
 // A range may start in pageable memory and run into a registration.
 [[gnu::always_inline]] inline void on_range(const void* start, std::size_t size, access_kind kind) {
-  constexpr std::size_t page = 4096;
-  if (size == 0) return;
-  if (size > page || watched_pages.may_have(start) ||
-      watched_pages.may_have(static_cast<const char*>(start) + size - 1)) {
-    check_access(start, size, kind, __builtin_return_address(0));
-  }
+  if (watched_pages.may_have_some(start, size)) check_access(start, size, kind, __builtin_return_address(0));
 }
 
 // Volatile memory is how CUDA programs spell a flag. A kernel must fence before it raises one.

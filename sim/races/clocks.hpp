@@ -33,6 +33,13 @@ class vector_clock {
     return learnt;
   }
 
+  [[nodiscard]] bool includes(const vector_clock& other) const {
+    for (std::size_t chain = 0; chain < other.times_.size(); ++chain) {
+      if (other.times_[chain] > (*this)[chain]) return false;
+    }
+    return true;
+  }
+
  private:
   std::vector<std::uint64_t> times_;
 };
@@ -90,7 +97,7 @@ struct race {
   access_ptr earlier, later;  ///< As they ran
   std::uint64_t allocation_id;
   std::string allocation;
-  const call_stack* allocated_by;
+  const call_stack* allocated_by;  ///< Null for pageable memory
   std::size_t first_byte, last_byte;
 };
 
@@ -110,9 +117,12 @@ struct actor {
   [[nodiscard]] bool is_kernel() const { return self.kind == work_kind::kernel; }
 };
 
+class shadow;
+
 struct history {
   actor own;
-  std::vector<history_ptr> after;  ///< Until it begins
+  std::vector<history_ptr> after;               ///< Until it begins
+  std::vector<std::weak_ptr<shadow>> pageable;  ///< What is watched for its sake, until it ends
 };
 
 class chain_table {

@@ -16,6 +16,8 @@ std::uintptr_t site_key(access_kind kind, const void* instruction) {
   return reinterpret_cast<std::uintptr_t>(instruction) * 4 + static_cast<unsigned>(kind);
 }
 
+bool is_copy(const access& a) { return a.in->by.kind == work_kind::transfer; }
+
 }  // namespace
 
 session::session() : me{current_actor()} {
@@ -47,6 +49,8 @@ state_id session::apply(access_site& site, const shadow& memory, state_id from, 
   if (!result.races) return result.state;
   for (const access_ptr& old : all.states[from]) {
     if (!races_with(*old, *site.what, me.clock)) continue;
+    // Too little is known of pageable memory's past to judge the rest.
+    if (memory.pageable && !is_copy(*old) && !is_copy(*site.what)) continue;
     auto known = std::find_if(me.races.rbegin(), me.races.rend(),
                               [&](const race& r) { return r.earlier->in == old->in && r.allocation_id == memory.id; });
     if (known == me.races.rend()) {
@@ -91,6 +95,19 @@ void session::replace(shadow& memory) {
   access_site& site = site_for(access_kind::write, nullptr);
   memory.replace_all(
       [&](state_id from, std::size_t offset, std::size_t count) { return apply(site, memory, from, offset, count); });
+}
+
+void session::add_shadow(std::uintptr_t start, std::shared_ptr<shadow> memory) {
+  watched_pages.count(start, memory->size, 1);
+  if (memory->pageable) all.pageable.insert(start);
+  all.shadows[start] = std::move(memory);
+}
+
+void session::remove_shadow(std::uintptr_t start) {
+  all.shortcuts = {};
+  all.pageable.erase(start);
+  const auto entry = all.shadows.extract(start);
+  if (entry) watched_pages.count(start, entry.mapped()->size, -1);
 }
 
 void session::close_segment() {

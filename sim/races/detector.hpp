@@ -20,6 +20,7 @@ struct detector {
   chain_table chains;
   state_table states;
   std::map<std::uintptr_t, std::shared_ptr<shadow>> shadows;  ///< By their starts. One with two addresses is here twice
+  std::set<std::uintptr_t> pageable;                          ///< The starts of those that are of pageable memory
   std::unordered_map<const void*, vector_clock> flags;        ///< What each lock, atomic or flag passes on
   std::unordered_map<const void*, barrier_state> barriers;
   std::set<call_stack> stacks;
@@ -44,6 +45,8 @@ inline constinit thread_local actor *thread_actor = nullptr, *operation_actor = 
 /// Whether this thread is in the program's own code, of which the detector must hear.
 inline bool is_checked() { return detector_is_on && !this_thread.in_runtime; }
 
+inline std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
 /// The detector, locked, as the actor that this thread is running sees it.
 class session {
  public:
@@ -55,6 +58,21 @@ class session {
   /// `instruction` is null for a copy or a memset.
   void touch(const void* start, std::size_t size, access_kind kind, const void* instruction);
   void replace(shadow& memory);
+
+  void add_shadow(std::uintptr_t start, std::shared_ptr<shadow> memory);
+  void remove_shadow(std::uintptr_t start);
+
+  // Pageable memory is watched from when a copy of it is queued, until that thread has waited for it or it is freed.
+
+  void watch_pageable(std::span<const std::byte> range, history& copy);
+  /// By the copy, at its end.
+  void finish_pageable(history& copy);
+  /// After this thread has waited for a stream.
+  void forget_awaited_pageable();
+  /// CUDA takes the range over.
+  void forget_pageable(std::span<const std::byte> range);
+  /// Counts as a write. Returns false if the memory must stay, since a copy has yet to use it.
+  bool free_pageable(std::span<const std::byte> block, const void* instruction);
 
   /// The actor's clock, to pass on to another.
   const vector_clock& publish();
@@ -78,6 +96,8 @@ class session {
   const scoped_flag unchecked_{this_thread.in_runtime, true};
 
   [[nodiscard]] const std::pair<const std::uintptr_t, std::shared_ptr<shadow>>* shadow_at(const void* address) const;
+  /// Of the shadows that overlap the range, in order.
+  [[nodiscard]] std::vector<std::uintptr_t> starts_in(std::span<const std::byte> range) const;
   [[nodiscard]] bool is_flag(const void* address) const;
   access_site& site_for(access_kind kind, const void* instruction);
   state_id apply(access_site& site, const shadow& memory, state_id from, std::size_t offset, std::size_t count);

@@ -17,6 +17,13 @@ class page_filter {
     return counts != nullptr && __atomic_load_n(&counts[page % table_size], __ATOMIC_RELAXED) != 0;
   }
 
+  /// The same for a range. One of several pages is not looked into.
+  [[nodiscard]] bool may_have_some(const void* start, std::size_t size) const {
+    if (size == 0) return false;
+    return size > std::size_t{1} << page_bits || may_have(start) ||
+           may_have(static_cast<const char*>(start) + size - 1);
+  }
+
   /// Adds a range with a `step` of 1, and removes it with -1. For one thread at a time.
   void count(std::uintptr_t start, std::size_t size, int step) {
     for (std::uintptr_t page = start >> page_bits; page <= (start + size - 1) >> page_bits; ++page) {

@@ -63,9 +63,9 @@ void report(const race& found) {
   using lines = std::set<std::pair<std::string, std::string>>;
   if (!immortal<lines>().emplace(line_of(*first), line_of(*second)).second) return;
   ++races_reported;
-  note(text("race on bytes ", found.first_byte, " to ", found.last_byte, " of ", found.allocation, ", allocated at ",
-            line_of(found.allocated_by), "\n  ", describe(*first), "\n  ", describe(*second),
-            "\n  missing: ", missing_wait(*first, *second)));
+  const std::string allocated = found.allocated_by == nullptr ? "" : ", allocated at " + line_of(found.allocated_by);
+  note(text("race on bytes ", found.first_byte, " to ", found.last_byte, " of ", found.allocation, allocated, "\n  ",
+            describe(*first), "\n  ", describe(*second), "\n  missing: ", missing_wait(*first, *second)));
 }
 
 // The exit handler is registered first, so it runs after all others.

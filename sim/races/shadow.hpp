@@ -4,6 +4,7 @@
 // state, so a byte costs four more, and only on pages that have been touched.
 
 #include <array>
+#include <optional>
 
 #include "../memory/memory.hpp"
 #include "clocks.hpp"
@@ -91,13 +92,20 @@ class state_table {
   std::vector<state_id> unused_;
 };
 
-/// The states of one allocation's bytes.
+/// The copies for whose sake a range of pageable memory is watched.
+struct pageable_users {
+  int unfinished = 0;
+  vector_clock finished{};
+  const actor* queued_by = nullptr;  ///< The thread that queued the latest
+};
+
+/// The states of the bytes of one allocation, or of a range of pageable memory.
 class shadow {
  public:
-  shadow(const allocation& memory, const call_stack* stack, state_table& states)
-      : id{memory.id},
-        size{memory.size},
-        name{describe(memory)},
+  shadow(std::uint64_t number, std::size_t bytes, std::string description, const call_stack* stack, state_table& states)
+      : id{number},
+        size{bytes},
+        name{std::move(description)},
         allocated_by{stack},
         states_{states},
         pages_((size + page_bytes - 1) / page_bytes) {
@@ -159,6 +167,7 @@ class shadow {
   const std::size_t size;
   const std::string name;
   const call_stack* const allocated_by;
+  std::optional<pageable_users> pageable;
 
  private:
   static constexpr std::size_t page_bytes = 4096;

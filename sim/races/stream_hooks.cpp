@@ -20,6 +20,7 @@ class stream_checker final : public race_checker {
     made->own.clock = now.publish();
     made->after.push_back(s.past);
     for (const marker& m : after) made->after.push_back(m.past);
+    for (const std::span<const std::byte> range : task.pageable) now.watch_pageable(range, *made);
     return made;
   }
 
@@ -33,7 +34,9 @@ class stream_checker final : public race_checker {
 
   void end(const operation& op) override {
     begin(op);  // one with nothing to run has not begun
-    session{}.close_segment();
+    session now;
+    now.close_segment();
+    now.finish_pageable(*op.past);
     operation_actor = nullptr;
   }
 
@@ -46,7 +49,10 @@ class stream_checker final : public race_checker {
   }
 
   void observe(const history_ptr& finished) override {
-    if (finished) session{}.learn(finished->own.clock);
+    if (!finished) return;
+    session now;
+    now.learn(finished->own.clock);
+    now.forget_awaited_pageable();
   }
 
   void observe_everything() override {
@@ -59,21 +65,17 @@ class stream_checker final : public race_checker {
 
   void watch(const allocation& memory, const void* start) override {
     session now;
-    const auto own = now.all.shadows.find(number_of(memory.base));
-    now.all.shadows[number_of(start)] =
-        start != memory.base ? own->second : std::make_shared<shadow>(memory, now.stack_here(), now.all.states);
-    watched_pages.count(number_of(start), memory.size, 1);
+    now.forget_pageable({static_cast<const std::byte*>(start), memory.size});
+    if (start != memory.base) return now.add_shadow(number_of(start), now.all.shadows.at(number_of(memory.base)));
+    now.add_shadow(number_of(start), std::make_shared<shadow>(memory.id, memory.size, describe(memory),
+                                                              now.stack_here(), now.all.states));
   }
 
-  void forget(const void* start) override {
-    const session now;
-    now.all.shortcuts = {};
-    const auto entry = now.all.shadows.extract(number_of(start));
-    if (entry) watched_pages.count(entry.key(), entry.mapped()->size, -1);
-  }
+  void forget(const void* start) override { session{}.remove_shadow(number_of(start)); }
 
   void touch(const void* start, std::size_t size, access_kind kind) override {
-    session{}.touch(start, size, kind, nullptr);
+    const bool by_thread = operation_actor == nullptr;
+    session{}.touch(start, size, kind, by_thread ? __builtin_return_address(0) : nullptr);
   }
 
   void replace(const allocation& memory) override {
@@ -81,9 +83,6 @@ class stream_checker final : public race_checker {
     const auto entry = now.all.shadows.find(number_of(memory.base));
     if (entry != now.all.shadows.end() && entry->second->id == memory.id) now.replace(*entry->second);
   }
-
- private:
-  static std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
 };
 
 }  // namespace

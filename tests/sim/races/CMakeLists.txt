@@ -3,7 +3,7 @@ set(FERRY_TEST_NODES nvlink8)
 if(NOT FERRY_CHECK_RACES) # that build is for the other tests
   set(FERRY_TEST_SEEDS 0 1 2 3)
 endif()
-ferry_add_test(races CHECK_RACES cuda_orders.cu host_orders.cu removed_waits.cu reports.cu)
+ferry_add_test(races CHECK_RACES cuda_orders.cu host_orders.cu pageable.cu removed_waits.cu reports.cu)
 # Apart, because finding a line takes much longer in a file that has all of ferry.
 ferry_add_test(races_with_ferry CHECK_RACES with_ferry.cu)
 
