@@ -1,5 +1,7 @@
 include_guard(GLOBAL)
 
+set_property(GLOBAL PROPERTY FERRY_TOOLKIT_INCLUDE_DIRS ${CUDAToolkit_INCLUDE_DIRS})
+
 # Adds the .cpp files of the folders that follow to a static library, as one translation unit, which builds several
 # times faster than its parts. The library is built once in a build tree, and only if something uses it.
 function(_ferry_add_simulator_folders library optimisation)
@@ -26,7 +28,17 @@ function(_ferry_add_simulator_folders library optimisation)
 endfunction()
 
 # The stand-in for the CUDA runtime, and the launcher that rewrites CUDA's syntax for the host compiler.
-function(_ferry_add_simulated_runtime source_dir)
+function(_ferry_add_simulated_runtime)
+  get_target_property(source_dir ferry::headers FERRY_SIMULATOR_DIR)
+  if(NOT EXISTS "${source_dir}")
+    message(FATAL_ERROR "ferry was installed without its component `simulator`")
+  endif()
+  foreach(part stand_ins sources libraries)
+    include("${source_dir}/project/${part}.cmake")
+  endforeach()
+  get_property(toolkit_folders GLOBAL PROPERTY FERRY_TOOLKIT_INCLUDE_DIRS)
+  _ferry_write_stand_ins("${CMAKE_BINARY_DIR}/ferry_simulated/include" "${toolkit_folders}")
+
   # The time of the calls goes into memcpy and system calls, so more optimisation would only slow the build.
   _ferry_add_simulator_folders(ferry_simulated_runtime -Og node devices memory copies streams graphs kernels)
   _ferry_add_simulator_folders(ferry_simulated_runtime -O2 kernels/threads)
@@ -68,34 +80,33 @@ function(_ferry_add_race_checker)
   target_link_options(ferry_race_checker INTERFACE ${wrapped})
 endfunction()
 
-# A .cu file for the host compiler. Leaves in `wrapper` a file that includes it, because its own properties are shared
-# with any target that gives it to nvcc.
-function(_ferry_wrap_cuda_source source)
-  cmake_path(ABSOLUTE_PATH source NORMALIZE OUTPUT_VARIABLE path)
-  cmake_path(GET path FILENAME file_name)
-  string(MD5 hash "${path}")
-  string(SUBSTRING "${hash}" 0 8 hash)
-  set(wrapper "${CMAKE_CURRENT_BINARY_DIR}/ferry_simulated/${hash}/${file_name}.cpp")
-  file(CONFIGURE OUTPUT "${wrapper}" CONTENT "#include <ferry/sim/shim.hpp>\n#include \"@path@\"\n" @ONLY)
-  get_property(definitions SOURCE "${path}" PROPERTY COMPILE_DEFINITIONS)
-  set_property(SOURCE "${wrapper}" PROPERTY COMPILE_DEFINITIONS ${definitions})
-  # Kernels have `#pragma unroll`, and read memory as whatever type is widest. The compiler sees the file preprocessed,
-  # so the warnings go that it would hold back inside a macro or beside a comment.
-  set_property(
-    SOURCE "${wrapper}"
-    PROPERTY COMPILE_OPTIONS -Wno-unknown-pragmas -fno-strict-aliasing -Wno-tautological-compare
-             "$<$<CXX_COMPILER_ID:GNU>:-Wno-implicit-fallthrough;-Wno-address>"
-             "$<$<CXX_COMPILER_ID:Clang>:-Wno-unused-command-line-argument;-Wno-gnu-line-marker;-Wno-parentheses-equality>"
-             "$<$<CXX_COMPILER_ID:Clang>:-Wno-unused-value;-Wno-self-assign;-Wno-constant-logical-operand;-Wno-pass-failed>")
-  set(wrapper "${wrapper}" PARENT_SCOPE)
+function(_ferry_check_races target)
+  target_link_libraries(${target} PRIVATE ferry_race_checker)
+  # ferry's own locks must be seen, so it is compiled with the program.
+  target_compile_options(${target} PRIVATE -UFERRY_DETAIL_USES_LIBRARY)
 endfunction()
 
-# Puts the rewriter ahead of the launcher that the target has, such as ccache.
-function(_ferry_launch_through_rewriter name)
-  get_property(own TARGET ${name} PROPERTY CXX_COMPILER_LAUNCHER)
-  set_property(TARGET ${name} PROPERTY CXX_COMPILER_LAUNCHER ${CMAKE_CROSSCOMPILING_EMULATOR}
-                                       "$<TARGET_FILE:ferry_sim_rewriter>" ${own})
-  add_dependencies(${name} ferry_sim_rewriter)
+function(_ferry_finish_simulated_target target checks_races)
+  get_property(sources TARGET ${target} PROPERTY SOURCES)
+  _ferry_inherited_cuda_files(inherited ${target})
+  _ferry_simulate_sources(${target} ${target} "${sources}" ${inherited})
+  _ferry_link_twins(${target} "${checks_races}")
+endfunction()
+
+# Builds an executable or a module for the simulated node, with whatever the project goes on to give it.
+function(_ferry_simulate target checks_races)
+  if(NOT TARGET ferry_simulated_runtime)
+    _ferry_add_simulated_runtime()
+  endif()
+  if(checks_races)
+    if(NOT TARGET ferry_race_checker)
+      _ferry_add_race_checker()
+    endif()
+    _ferry_check_races(${target})
+  endif()
+  target_link_libraries(${target} PRIVATE ferry::headers ferry_simulated_runtime)
+  cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
+                                           CALL _ferry_finish_simulated_target [[${target}]] ${checks_races})")
 endfunction()
 
 # ferry_add_simulated_executable(name [CHECK_RACES] sources...): a program that the host compiler builds from unchanged
@@ -103,42 +114,13 @@ endfunction()
 # With CHECK_RACES, it reports accesses that nothing orders.
 function(ferry_add_simulated_executable name)
   cmake_parse_arguments(arg CHECK_RACES "" "" ${ARGN})
-  if(NOT arg_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "ferry_add_simulated_executable(${name}) needs at least one source file")
-  endif()
-  get_target_property(source_dir ferry::headers FERRY_SIMULATOR_DIR)
-  if(NOT TARGET ferry_simulated_runtime)
-    _ferry_add_simulated_runtime("${source_dir}")
-  endif()
-
-  set(sources "")
-  foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
-    if(source MATCHES "\\.cu$")
-      _ferry_wrap_cuda_source("${source}")
-      set(source "${wrapper}")
-    endif()
-    list(APPEND sources "${source}")
-  endforeach()
-
-  add_executable(${name} ${sources})
-  target_compile_definitions(${name} PRIVATE FERRY_SIMULATED=1)
-  target_include_directories(${name} PRIVATE "${source_dir}/include")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   # gold and lld drop what the shim's __launch_bounds__ leaves behind under GCC 12 only when they collect sections.
   target_link_options(${name} PRIVATE LINKER:--gc-sections)
-  # At the end of the folder, when the project has set its own launcher.
-  cmake_language(EVAL CODE "cmake_language(DEFER CALL _ferry_launch_through_rewriter [[${name}]])")
 
-  if(arg_CHECK_RACES)
-    get_property(options TARGET ${name} PROPERTY COMPILE_OPTIONS)
-    if("${CMAKE_CXX_FLAGS};${options}" MATCHES "-fsanitize=[a-z,]*(address|thread)")
-      message(FATAL_ERROR "${name}: CHECK_RACES cannot be combined with ${CMAKE_MATCH_0}")
-    endif()
-    if(NOT TARGET ferry_race_checker)
-      _ferry_add_race_checker()
-    endif()
-    target_link_libraries(${name} PRIVATE ferry_race_checker)
-    # ferry's own locks must be seen, so it is compiled with the program.
-    target_compile_options(${name} PRIVATE -UFERRY_DETAIL_USES_LIBRARY)
+  get_property(options TARGET ${name} PROPERTY COMPILE_OPTIONS)
+  if(arg_CHECK_RACES AND "${CMAKE_CXX_FLAGS};${options}" MATCHES "-fsanitize=[a-z,]*(address|thread)")
+    message(FATAL_ERROR "${name}: CHECK_RACES cannot be combined with ${CMAKE_MATCH_0}")
   endif()
-  target_link_libraries(${name} PRIVATE ferry::headers ferry_simulated_runtime)
+  _ferry_simulate(${name} ${arg_CHECK_RACES})
 endfunction()

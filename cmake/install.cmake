@@ -7,8 +7,11 @@ set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/ferry")
 set(simulator_dir "${CMAKE_INSTALL_DATADIR}/ferry/sim")
 set(c_dir "${CMAKE_INSTALL_DATADIR}/ferry/c")
 
-install(DIRECTORY include/ferry bindings/c/include/ferry DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(DIRECTORY sim/ DESTINATION "${simulator_dir}")
+install(DIRECTORY include/ferry/sim DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/ferry" COMPONENT simulator)
+install(DIRECTORY sim/ DESTINATION "${simulator_dir}" COMPONENT simulator)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+install(DIRECTORY include/ferry bindings/c/include/ferry DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" PATTERN sim EXCLUDE)
 install(DIRECTORY bindings/c/ DESTINATION "${c_dir}" PATTERN include EXCLUDE)
 install(TARGETS ferry ferry_headers EXPORT ferry-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT ferry-targets NAMESPACE ferry:: DESTINATION "${package_dir}")

@@ -19,16 +19,15 @@ endif()
 set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
 
-# `kernels` is native/move.cu, or what stands for it.
-function(add_native_module name kernels)
-  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ferry native/module.cpp "${kernels}")
+function(add_native_module name)
+  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ferry native/module.cpp native/move.cu)
   target_link_libraries(${name} PRIVATE ferry_bodies nlohmann_json::nlohmann_json)
   set_target_properties(${name} PROPERTIES OUTPUT_NAME _native EXPORT_COMPILE_COMMANDS ON
                                            COMPILE_WARNING_AS_ERROR "${FERRY_WARNINGS_AS_ERRORS}")
 endfunction()
 
 if(SKBUILD)
-  add_native_module(ferry_python native/move.cu)
+  add_native_module(ferry_python)
   target_link_libraries(ferry_python PRIVATE ferry::ferry)
   target_compile_options(ferry_python PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--threads=0>")
   # The frameworks in the process have CUDA runtimes of their own.
@@ -44,17 +43,9 @@ if(SKBUILD)
   return()
 endif()
 
-get_target_property(simulator_dir ferry::headers FERRY_SIMULATOR_DIR)
-if(NOT TARGET ferry_simulated_runtime)
-  _ferry_add_simulated_runtime("${simulator_dir}")
-endif()
-_ferry_wrap_cuda_source(native/move.cu)
-add_native_module(ferry_python_sim "${wrapper}")
-_ferry_launch_through_rewriter(ferry_python_sim)
-target_compile_definitions(ferry_python_sim PRIVATE FERRY_SIMULATED=1)
-target_include_directories(ferry_python_sim PRIVATE "${simulator_dir}/include")
+add_native_module(ferry_python_sim)
 # The tests call the simulated runtime through the module, so that exports it.
-target_link_libraries(ferry_python_sim PRIVATE ferry_simulated_runtime)
+_ferry_simulate(ferry_python_sim OFF)
 target_link_options(ferry_python_sim PRIVATE LINKER:-Bsymbolic)
 
 set(package_dir "${PROJECT_BINARY_DIR}/python_sim/ferry")

@@ -19,9 +19,11 @@ inline position after_annotation(const source& s, position at) {
 }
 
 inline bool is_qualifier(const source& s, position at) {
-  return s.is(at, {"const",        "volatile",   "__restrict__", "__restrict", "static", "extern", "inline",
-                   "constexpr",    "constinit",  "struct",       "class",      "union",  "enum",   "typename",
-                   "__noinline__", "__device__", "__constant__", "__shared__", "*",      "&",      "::"});
+  return s.is(
+      at,
+      {"const",      "volatile",     "__restrict__", "__restrict", "static", "extern",   "inline",       "constexpr",
+       "constinit",  "struct",       "class",        "union",      "enum",   "typename", "__noinline__", "__host__",
+       "__device__", "__constant__", "__shared__",   "*",          "&",      "::"});
 }
 
 inline bool is_builtin_type(const source& s, position at) {

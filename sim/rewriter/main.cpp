@@ -7,14 +7,14 @@
 
 #include <cstdio>
 #include <cstring>
-#include <fstream>
-#include <sstream>
+#include <optional>
 
+#include "merge.hpp"
+#include "own_files.hpp"
 #include "rewrite.hpp"
 
+namespace ferry::sim::rewriter {
 namespace {
-
-using command = std::vector<std::string>;
 
 int run(command words) {
   std::vector<char*> arguments;
@@ -22,53 +22,75 @@ int run(command words) {
   arguments.push_back(nullptr);
   pid_t child = 0;
   if (const int error = posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ)) {
-    std::fprintf(stderr, "ferry-sim: cannot run %s: %s\n", arguments[0], std::strerror(error));
-    return 1;
+    throw std::runtime_error{"cannot run " + words[0] + ": " + std::strerror(error)};
   }
   int status = 0;
   return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : 1;
 }
 
-/// Removes each run of `count` words that starts with `start`.
-void drop(command& words, const command& start, int count) {
-  for (auto at = words.begin();
-       words.end() - (at = std::search(at, words.end(), start.begin(), start.end())) >= count;) {
-    at = words.erase(at, at + count);
-  }
+void drop_dependency_options(command& words) {
+  drop(words, {"-MD"}, 1);
+  for (const char* option : {"-MT", "-MF"}) drop(words, {option}, 2);
 }
 
-bool rewrite_file(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream{path}.rdbuf();
-  if (std::ofstream{path} << ferry::sim::rewriter::file_rewriter{text.view()}.run() << std::flush) return true;
-  std::fprintf(stderr, "ferry-sim: cannot write %s\n", path.c_str());
-  return false;
+/// The text for both the host and the device, or none if the preprocessor has failed. `output` is its scratch file.
+std::optional<std::string> preprocess(command words, std::string source, const std::string& output) {
+  const own_files own{words, source};
+  for (const std::string_view marker : markers)
+    words.push_back(std::string{"-D"}.append(marker).append("=").append(marker));
+  words.insert(words.end(), macros_of_both_passes.begin(), macros_of_both_passes.end());
+  words.insert(words.end(), {"-o", output, "-E", source});
+
+  // The object depends on what either pass has included.
+  const auto depfile_option = std::ranges::find(words, "-MF");
+  const std::string depfile = depfile_option == words.end() ? "" : depfile_option[1];
+  std::string dependencies;
+  std::vector<std::string> passes;
+  for (int left = own.need_device_pass() ? 2 : 1; left > 0; --left) {
+    if (run(words) != 0) return std::nullopt;
+    const std::string text = read_file(output);
+    own.check_entered(text);
+    passes.push_back(own.restore(text));
+    dependencies += own.restore(read_file(depfile));
+    words.push_back(macro_of_device_pass);
+  }
+  if (!depfile.empty()) write_file(depfile, dependencies);
+  return passes.front() == passes.back() ? passes.front() : pass_merger{passes.front(), passes.back()}.run();
+}
+
+int compile_cuda(command words) {
+  // CMake ends the command with `-o object -c source`.
+  const std::string source = words.back(), object = words.end()[-3], rewritten = object + ".ii";
+  words.resize(words.size() - 4);
+  drop(words, {"-Xclang", "-include-pch"}, 4);  // the header itself is included too
+  for (const std::string& option : options_from_nvcc(words)) words.push_back(option);
+
+  const std::optional<std::string> text = preprocess(words, source, rewritten);
+  if (!text) return 1;
+  write_file(rewritten, file_rewriter{*text}.run());
+  drop_dependency_options(words);
+  drop(words, {"-Xclang", "-include"}, 4);
+  words.insert(words.end(), {"-o", object, "-c", rewritten});
+  const int status = run(words);
+  std::remove(rewritten.c_str());
+  return status;
 }
 
 }  // namespace
+}  // namespace ferry::sim::rewriter
 
 int main(int argc, char** argv) {
-  command compile(argv + 1, argv + argc);
-  if (compile.empty()) return std::fputs("usage: ferry_sim_rewriter compiler arguments...\n", stderr), 2;
-  // CMake ends the command with `-o object -c source`.
-  if (compile.size() < 5 || !compile.back().ends_with(".cu.cpp")) return run(compile);
-  const std::string rewritten = compile.end()[-3] + ".ii";
-  drop(compile, {"-Xclang", "-include-pch"}, 4);  // the header itself is included too
-
-  command preprocess = compile;
-  preprocess.end()[-3] = rewritten;
-  preprocess.end()[-2] = "-E";
-  for (const std::string_view marker : ferry::sim::rewriter::markers) {
-    preprocess.push_back(std::string{"-D"}.append(marker).append("=").append(marker));
+  using namespace ferry::sim::rewriter;
+  command words(argv + 1, argv + argc);
+  if (words.empty()) {
+    std::fputs("usage: ferry_sim_rewriter compiler arguments...\n", stderr);
+    return 2;
   }
-
-  compile.back() = rewritten;
-  drop(compile, {"-MD"}, 1);
-  for (const char* option : {"-MT", "-MF"}) drop(compile, {option}, 2);
-  drop(compile, {"-Xclang", "-include"}, 4);
-
-  int status = run(preprocess);
-  if (status == 0) status = rewrite_file(rewritten) ? run(compile) : 1;
-  std::remove(rewritten.c_str());
-  return status;
+  drop_options_of_nvcc(words);
+  try {
+    return words.size() >= 5 && words.back().ends_with(".cu.cpp") ? compile_cuda(words) : run(words);
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "ferry-sim: error: %s\n", failure.what());
+    return 1;
+  }
 }

@@ -9,7 +9,7 @@
 namespace ferry::sim::rewriter {
 
 /// The words that the preprocessor must leave in place.
-inline constexpr std::string_view markers[]{"__global__", "__device__", "__constant__", "__shared__"};
+inline constexpr std::string_view markers[]{"__global__", "__device__", "__host__", "__constant__", "__shared__"};
 
 /// Follows the braces of a file, to tell which namespace a declaration is in.
 class scope_tracker {
@@ -47,6 +47,32 @@ inline void rewrite_dynamic_shared(source& s, const variable_declaration& declar
   }
 }
 
+/// Unlike the host's instructions, PTX has a `;`, and starts with a register or a name that has a dot, as `mov.u32`.
+inline bool is_ptx(std::string_view code) {
+  std::size_t start = 0;
+  while ((start = code.find_first_not_of("\"{ \t", start)) != code.npos && code[start] == '\\') start += 2;
+  if (start == code.npos || code.find(';') == code.npos) return false;
+  const std::string_view first = code.substr(start, code.find_first_of(" \t;\\", start) - start);
+  return first.starts_with(".reg") || first.find('.', 1) != first.npos;
+}
+
+/// `asm("..." : "=r"(a))` becomes `(refuse_ptx(), (void)(a))`, so that only a kernel which gets there fails.
+inline void rewrite_ptx(source& s, position keyword) {
+  const position open = s.is(keyword + 1, {"volatile", "__volatile__"}) ? keyword + 2 : keyword + 1;
+  position operands = open + 1;
+  while (s.is_literal(operands)) ++operands;
+  if (s[open] != "(" || !is_ptx(s.spell({open + 1, operands}))) return;
+  for (position at = keyword; at < open; ++at) s.erase(at);
+  s.insert_after(open, shim + "refuse_ptx()");
+  for (position at = open + 1; at < s.size() && !s.closes(at); at = s.partner(at) + 1) {
+    if (s[at] == "(") {
+      s.insert_before(at, ", (void)");
+    } else {
+      for (position each = at; each <= s.partner(at); ++each) s.erase(each);
+    }
+  }
+}
+
 class file_rewriter {
  public:
   explicit file_rewriter(std::string_view preprocessed) : s_{preprocessed} {}
@@ -55,6 +81,7 @@ class file_rewriter {
     for (position at = 1; at < s_.size(); ++at) {
       scopes_.pass(s_, at);
       if (opens_launch(s_, at)) rewrite_launch(s_, at);
+      if (s_.is(at, {"asm", "__asm", "__asm__"}) && scopes_.in_function()) rewrite_ptx(s_, at);
       // It cannot be a macro, because the standard library has an attribute of this name.
       if (s_[at] == "__noinline__" && !s_.is(at - 1, {"(", "[", ",", "::"})) s_.erase(at);
       if (std::ranges::find(markers, s_[at]) == std::end(markers)) continue;
@@ -63,7 +90,7 @@ class file_rewriter {
         rewrite_kernel(s_, at);
       } else if (s_[at] == "__shared__") {
         rewrite_shared(at);
-      } else if (!scopes_.in_function()) {
+      } else if (s_[at] != "__host__" && !scopes_.in_function()) {
         rewrite_device_variable(at);
       }
     }

@@ -16,7 +16,7 @@ foreach(program IN LISTS ferry_programs)
   target_link_libraries(${program} PRIVATE $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
   # Before version 3.1, CCCL hides its resources otherwise.
   target_compile_definitions(${program} PRIVATE LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE)
-  # Thrust's references on the CPU are made from null pointers.
+  # Thrust's references are made from null pointers.
   target_compile_options(${program} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=null>")
   if(FERRY_NVTX_INCLUDE_DIR)
     target_compile_definitions(${program} PRIVATE FERRY_TEST_HAS_NVTX)

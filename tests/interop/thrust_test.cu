@@ -5,6 +5,7 @@
 #include <thrust/device_vector.h>
 #include <thrust/host_vector.h>
 #include <thrust/reduce.h>
+#include <thrust/scan.h>
 
 #include <numeric>
 
@@ -59,7 +60,7 @@ TEST_CASE("Thrust's vectors are copied, filled, located and pinned") {
   ferry::fill(first, 7, via);
   CHECK(holds(first, std::vector<int>(thrust_count, 7)));
   CHECK(location_of(pinned).kind == memory_kind::pinned);
-  CHECK(route_of(host, first, via).kind == (simulated ? route_kind::host : route_kind::staged));
+  CHECK(route_of(host, first, via).kind == route_kind::staged);
   {
     const pin_guard guard{const_cast<thrust::host_vector<int>&>(host)};
     CHECK(location_of(host).kind == memory_kind::pinned);
@@ -133,8 +134,7 @@ TEST_CASE("an algorithm runs after the earlier work of its stream, on the stream
   engine via{cramped};
   const stream s{device{last_gpu()}};
   const std::vector<int> ones(thrust_count, 1);
-  // Where Thrust runs on the CPU, it cannot read device memory.
-  std::conditional_t<simulated, pinned_buffer<int>, device_buffer<int>> values(thrust_count, s.device());
+  device_buffer<int> values(thrust_count, s.device());
   ferry::copy(std::vector<int>(thrust_count), values, s, via);
   const device before = current_device();
 
@@ -160,8 +160,6 @@ TEST_CASE("the uninitialised allocator leaves elements alone unless they are giv
   ferry::copy(on_gpu, pinned);
   CHECK(holds(pinned, {7, 7, 7}));
 }
-
-#if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
 
 namespace {
 
@@ -249,10 +247,42 @@ TEST_CASE("the pool allocator refuses to allocate while another GPU is current")
   check_throws_saying<std::invalid_argument>([&] { return pool_allocator<int>{s}.allocate(1); }, {"GPU 1", "GPU 0"});
 }
 
-#else
+TEST_CASE("each GPU scans its own shard, between a scatter and a gather") {
+  need_gpus(2);
+  engine via{cramped};
+  const group gpus{devices()};
+  constexpr std::size_t each = 1000;
+  const std::vector<int> ones(each * gpus.size(), 1);
+  std::vector<int> sums(ones.size());
+  sharded_buffer<int> shards(ones.size(), gpus);
+  const device before = current_device();
 
-TEST_CASE("Thrust draws on ferry's pool") { SKIP("needs Thrust's CUDA system"); }
+  scatter_async(ones, shards, gpus, via);
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    const auto first = device_begin(shards.shard(i));
+    thrust::inclusive_scan(ferry::par_nosync(gpus.stream(i)), first, device_end(shards.shard(i)), first);
+  }
+  gather(shards, sums, gpus, via);
 
-#endif
+  std::vector<int> expected(ones.size());
+  for (std::size_t i = 0; i < expected.size(); ++i) expected[i] = static_cast<int>(i % each) + 1;
+  CHECK(sums == expected);
+  CHECK(current_device() == before);
+}
+
+TEST_CASE("a vector lies on the GPU that was current, and is copied to one on another") {
+  need_gpus(2);
+  engine via{cramped};
+  const device_guard on_first{device{0}};
+  const thrust::device_vector<int> first(counting(1000));
+  const device_guard on_last{device{last_gpu()}};
+  const stream s{device{last_gpu()}};
+  thrust::device_vector<int, pool_allocator<int>> last(first.size(), pool_allocator<int>{s});
+  CHECK(location_of(first).device == device{0});
+  CHECK(location_of(last).device == device{last_gpu()});
+
+  ferry::copy_async(first, last, s, via);
+  CHECK(thrust::reduce(ferry::par(s), last.begin(), last.end()) == 999 * 1000 / 2);
+}
 
 }  // namespace ferry::test

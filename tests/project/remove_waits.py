@@ -29,7 +29,6 @@ WAIT = re.compile(
 # Waits that no simulated test can miss, and why.
 EXEMPT = {
     "memory/detail/device_block.hpp": "it completes a free, which the simulated pool counts as soon as it is queued",
-    "interop/thrust/allocators.cuh": "it is compiled for real GPUs only",
     "engine/detail/peer/relay_buffer.hpp": "cudaFree waits anyway, and its streams are staggered only for speed",
 }
 

@@ -1,7 +1,19 @@
 // Must not build. The definition chooses the mistake.
 
-#ifdef USES_CUB
-#include <cub/cub.cuh>
+#ifdef SORTS_WITH_CUB
+#include <cub/device/device_radix_sort.cuh>
+#endif
+
+#ifdef USES_CURAND
+#include <curand_kernel.h>
+#endif
+
+#ifdef TYPE_BY_PASS
+struct wider_on_host {
+#ifndef __CUDA_ARCH__
+  int extra;
+#endif
+};
 #endif
 
 #ifdef LARGE_PARAMETERS

@@ -27,6 +27,8 @@ __global__ void shuffle_against_barrier() {
 
 __global__ void outside_own_mask() { __syncwarp(1); }
 
+__global__ void reads_lane(int* lane) { asm volatile("mov.u32 %0, %%laneid;" : "=r"(*lane)); }
+
 __global__ void returns_early() {
   if (threadIdx.x == 0) return;
   __syncthreads();
@@ -136,4 +138,10 @@ TEST_CASE("each GPU has its own copy of a variable, until it is reset", "[alone]
   CHECK_OK(cudaDeviceReset());
   CHECK(count_on(0) == 11);
   CHECK(count_on(1) == 12);
+}
+
+TEST_CASE("inline PTX is named by the kernel that comes to it") {
+  if (died_saying({"reads_lane", "has inline PTX at", "kernel_reports.cu:"})) return;
+  kernel_reports::reads_lane<<<1, 1>>>(ints_on(0));
+  cudaDeviceSynchronize();
 }

@@ -11,10 +11,6 @@
 #define __launch_bounds__(threads, ...) FERRY_SIM_NO_OPS(::ferry::sim::detail::no_ops_for(threads))
 #define __DEVICE_LAUNCH_PARAMETERS_H__  // declares threadIdx and its kin as constants
 
-#ifndef THRUST_DEVICE_SYSTEM
-#define THRUST_DEVICE_SYSTEM THRUST_DEVICE_SYSTEM_CPP
-#endif
-
 #include <cuda_runtime.h>
 
 #include <ferry/sim/detail/atomics.hpp>

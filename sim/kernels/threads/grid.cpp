@@ -51,10 +51,16 @@ void run_grid(const bound_kernel& kernel, const thread_code& code) {
   running_kernel = nullptr;
 }
 
+bool in_kernel() { return running_kernel != nullptr; }
+
 void fail_kernel(const char* what) {
   if (in_trial()) std::abort();  // the real run reports it
   this_thread.in_runtime = true;
   fatal(running_kernel != nullptr ? about_kernel(what) : text("host code ", what));
+}
+
+void refuse_ptx(const char* file, int line) {
+  fail_kernel(text("has inline PTX at ", file, ":", line, ", which the simulated node cannot run").c_str());
 }
 
 void remark_on_kernel(const char* what) {

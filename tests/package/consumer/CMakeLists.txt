@@ -46,3 +46,9 @@ function(require_only_expected_targets directory)
   endforeach()
 endfunction()
 require_only_expected_targets("${PROJECT_SOURCE_DIR}")
+
+# Other strangers' projects, which simulated.cmake tries.
+if(WAY STREQUAL "find_package")
+  add_subdirectory(../simulated simulated)
+  add_subdirectory(../libraries libraries)
+endif()

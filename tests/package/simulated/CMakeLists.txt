@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(simulated LANGUAGES CXX)
 
-find_package(ferry CONFIG REQUIRED)
-ferry_add_simulated_executable(app CHECK_RACES app.cu)
-set_property(TARGET app PROPERTY CXX_COMPILER_LAUNCHER sh "${PROJECT_SOURCE_DIR}/launcher.sh")
-target_precompile_headers(app PRIVATE <cstdio>)
+find_package(ferry CONFIG REQUIRED COMPONENTS simulator)
+ferry_add_simulated_executable(reverse CHECK_RACES app.cu)
+set_property(TARGET reverse PROPERTY CXX_COMPILER_LAUNCHER sh "${PROJECT_SOURCE_DIR}/launcher.sh")
+target_precompile_headers(reverse PRIVATE <cstdio>)

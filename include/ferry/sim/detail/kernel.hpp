@@ -65,6 +65,19 @@ struct thread_code {
 
 void run_grid(const bound_kernel& kernel, const thread_code& code);
 
+/// Whether the caller is a thread of a kernel.
+bool in_kernel();
+
+/// Never defined. Its name is the compiler's message about a constant that depends on who computes it.
+bool cuda_arch_is_unknown_in_a_constant_expression();
+
+/// Chooses between the two bodies of a function for both sides that depends on __CUDA_ARCH__.
+template <int = 0>  // or it would have to be constant for some call
+constexpr bool in_device_code() {
+  if (__builtin_is_constant_evaluated()) return cuda_arch_is_unknown_in_a_constant_expression();
+  return in_kernel();
+}
+
 // For variables.hpp.
 void use_shared_bytes(void* start, std::size_t size);
 void* dynamic_shared_bytes();
@@ -78,5 +91,8 @@ long long device_cycles();
 
 /// Ends the program, with the name of the kernel that is running followed by `what`.
 [[noreturn]] void fail_kernel(const char* what);
+
+/// Stands in the place of inline PTX.
+[[noreturn]] void refuse_ptx(const char* file = __builtin_FILE(), int line = __builtin_LINE());
 
 }  // namespace ferry::sim::detail

@@ -65,9 +65,10 @@ consteval std::size_t parameter_bytes() {
   return end;
 }
 
+/// The runtime loads the function `entry`, and names it in reports.
 template <class... Params>
-cudaError_t launch_typed(const char* call, const cudaLaunchConfig_t& config, void (*kernel)(Params...),
-                         const kept_argument<std::type_identity_t<Params>>&... arguments) {
+cudaError_t launch_as(const void* entry, const char* call, const cudaLaunchConfig_t& config, void (*kernel)(Params...),
+                      const kept_argument<std::type_identity_t<Params>>&... arguments) {
   static_assert(parameter_bytes<Params...>() <= 32764, "a kernel's parameters may take at most 32,764 bytes");
   const auto body = [=](const bound_kernel& self) {
     const auto thread = [kernel, ... seen = kept_argument<Params>{arguments.for_kernel()}] { kernel(seen.value...); };
@@ -75,9 +76,28 @@ cudaError_t launch_typed(const char* call, const cudaLaunchConfig_t& config, voi
   };
   bound_kernel* const bound = new bound_body{body};
   bound->config = config;
-  bound->entry = reinterpret_cast<const void*>(kernel);
+  bound->entry = entry;
   (arguments.list_in(*bound), ...);
   return launch_kernel(call, bound);
+}
+
+template <class... Params>
+cudaError_t launch_typed(const char* call, const cudaLaunchConfig_t& config, void (*kernel)(Params...),
+                         const kept_argument<std::type_identity_t<Params>>&... arguments) {
+  return launch_as(reinterpret_cast<const void*>(kernel), call, config, kernel, {arguments.value}...);
+}
+
+template <class Body, class... Arguments>
+void call_body(Body body, Arguments... arguments) {
+  body(std::move(arguments)...);
+}
+
+/// Runs an algorithm of Thrust or CUB as a kernel of one thread. The empty function `name` stands for it in reports,
+/// where its own name would fill pages.
+template <class Body, class... Arguments>
+cudaError_t launch_algorithm(void (*name)(), cudaStream_t stream, const Body& body, const Arguments&... arguments) {
+  return launch_as(reinterpret_cast<const void*>(name), "cudaLaunchKernel", {1, 1, 0, stream, nullptr, 0},
+                   call_body<Body, Arguments...>, {body}, {arguments}...);
 }
 
 // Static, like all that calls it, because what stream 0 means depends on the file.

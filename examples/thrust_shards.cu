@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-#include "../example.hpp"
+#include "example.hpp"
 
 bool thrust_shards(std::size_t n) {
   std::vector<unsigned int> values(n);
@@ -34,5 +34,5 @@ bool thrust_shards(std::size_t n) {
 }
 
 int main(int argc, char** argv) {
-  return example::run(argc, argv, "Scans `size` integers, shard by shard, with Thrust.", 32 << 20, thrust_shards);
+  return example::run(argc, argv, "Scans `size` integers, shard by shard, with Thrust.", 4 << 20, thrust_shards);
 }
