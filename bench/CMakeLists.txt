@@ -17,7 +17,7 @@ add_library(bench_support INTERFACE)
 # What is measured is the default form. A debug build only checks that they compile, so it takes the quicker one.
 target_link_libraries(bench_support INTERFACE bench_table $<IF:$<CONFIG:Debug>,ferry::compiled,ferry::ferry>)
 
-file(GLOB cases CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp *.cu)
+file(GLOB cases CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" main.cpp baselines/*.cu cases/*.cpp cases/*.cu)
 ferry_merge_sources(cases bench ${cases})
 add_executable(ferry_bench ${cases})
 find_package(OpenMP REQUIRED COMPONENTS CXX)

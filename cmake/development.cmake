@@ -97,7 +97,7 @@ function(ferry_add_program name)
       ferry_add_simulated_executable(${name}_sim CHECK_RACES ${ARGN})
       # Here the compiled form is built with the checks too, so it can be used.
       target_link_libraries(ferry_bodies PRIVATE ferry_race_checker)
-      target_compile_options(${name}_sim PRIVATE -DFERRY_DETAIL_USES_LIBRARY)
+      target_compile_options(${name}_sim PRIVATE -DFERRY_COMPILED)
     else()
       ferry_add_simulated_executable(${name}_sim ${ARGN})
     endif()

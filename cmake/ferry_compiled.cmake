@@ -3,21 +3,11 @@
 
 if(NOT TARGET ferry_bodies)
   set(_ferry_source "${CMAKE_BINARY_DIR}/ferry_compiled/bodies.cpp")
-  file(CONFIGURE OUTPUT "${_ferry_source}" CONTENT [[
-#define FERRY_DETAIL_BUILDS_LIBRARY
-#include <ferry/copy/detail/batch_calls.hpp>
-#include <ferry/copy/detail/convert_calls.hpp>
-#include <ferry/copy/detail/strided_calls.hpp>
-#include <ferry/copy/try_stage.hpp>
-#include <ferry/ferry.hpp>
-#include <ferry/multi/detail/halo_calls.hpp>
-#include <ferry/multi/detail/shuffle_calls.hpp>
-#include <ferry/multi/detail/split_calls.hpp>
-]])
+  file(CONFIGURE OUTPUT "${_ferry_source}" CONTENT "#include <ferry/compiled.hpp>\n")
   # With no CUDA runtime of its own, so that a simulated program can link it too.
   add_library(ferry_bodies STATIC EXCLUDE_FROM_ALL "${_ferry_source}")
   target_link_libraries(ferry_bodies PUBLIC ferry::headers)
-  target_compile_definitions(ferry_bodies INTERFACE FERRY_DETAIL_USES_LIBRARY)
+  target_compile_definitions(ferry_bodies INTERFACE FERRY_COMPILED)
   set_target_properties(ferry_bodies PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(ferry_bodies PRIVATE -ffunction-sections -fdata-sections) # so a linker can drop the unused
 endif()

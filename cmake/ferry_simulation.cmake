@@ -83,7 +83,7 @@ endfunction()
 function(_ferry_check_races target)
   target_link_libraries(${target} PRIVATE ferry_race_checker)
   # ferry's own locks must be seen, so it is compiled with the program.
-  target_compile_options(${target} PRIVATE -UFERRY_DETAIL_USES_LIBRARY)
+  target_compile_options(${target} PRIVATE -UFERRY_COMPILED)
 endfunction()
 
 function(_ferry_finish_simulated_target target checks_races)

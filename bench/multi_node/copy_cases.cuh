@@ -41,11 +41,6 @@ void host_paths_case(const group& gpus, std::size_t size, const runner& run) {
   run_paths(gpus, Uploads ? up : transfer{up.to, up.from, up.dst, up.src}, run);
 }
 
-inline void peer_paths_case(const group& gpus, std::size_t size, const runner& run) {
-  device_buffer<std::uint8_t> src(size, gpus.device(0)), dst(size, gpus.device(1));
-  run_paths(gpus, {0, 1, src.subspan(0), dst.subspan(0)}, run);
-}
-
 /// `count` calls of cudaMemcpyAsync in each of `ways`, each way on a stream of its own. Host memory is pinned.
 inline void plain_cuda_case(const std::vector<cudaMemcpyKind>& ways, std::size_t count, std::size_t chunk,
                             const runner& run) {

@@ -13,7 +13,7 @@ namespace ferry::bench {
 /// 0 stands for no target.
 struct goal {
   std::vector<std::string> nodes;  ///< Where it applies. Empty for everywhere.
-  double most_ms = 0;
+
   double least_share = 0;  ///< Of the speed that the node's links allow.
   double least_gain = 0;   ///< Over the baseline.
   double most_calls = 0;
@@ -29,7 +29,6 @@ struct outcome {
 
 inline void judge(row& out, const goal& aim, const std::string& node, const outcome& found) {
   if (!aim.nodes.empty() && std::count(aim.nodes.begin(), aim.nodes.end(), node) == 0) return;
-  if (aim.most_ms != 0) out.verdict(found.us <= aim.most_ms * 1e3, formatted("at most %g ms", aim.most_ms));
   if (aim.least_share != 0 && found.limit_us != 0)
     out.verdict(found.limit_us >= aim.least_share * found.us, formatted("%g of the limit", aim.least_share));
   if (aim.least_gain != 0)

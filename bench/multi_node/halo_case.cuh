@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "workload.hpp"
+#include "halo_loop.cuh"
 
 // A periodic halo step of eight fields, corners included, with a cube for each member.
 
@@ -48,6 +48,31 @@ class halo_grid {
     return values;
   }
 
+  /// What each member sends each.
+  [[nodiscard]] std::vector<cell_lists> ghost_lists() const {
+    const std::size_t members = parts_[0] * parts_[1] * parts_[2];
+    std::vector<cell_lists> lists(members * members);
+    for (std::size_t member = 0; member < members; ++member) {
+      const std::size_t block[] = {member / parts_[2] / parts_[1], member / parts_[2] % parts_[1], member % parts_[2]};
+      for (std::size_t i = 0; i < cells(); ++i) {
+        const std::size_t at[] = {i / side() / side(), i / side() % side(), i % side()};
+        std::size_t owner = 0;
+        std::size_t there = 0;
+        for (std::size_t axis = 0; axis < parts_.size(); ++axis) {
+          const std::size_t extent = parts_[axis] * owned_;
+          const std::size_t place = (block[axis] * owned_ + at[axis] + extent - width) % extent;
+          owner = owner * parts_[axis] + place / owned_;
+          there = there * side() + place % owned_ + width;
+        }
+        for (std::size_t field = 0; field < fields && there != i; ++field) {
+          lists[owner * members + member].from.push_back(static_cast<std::uint32_t>(field * cells() + there));
+          lists[owner * members + member].to.push_back(static_cast<std::uint32_t>(field * cells() + i));
+        }
+      }
+    }
+    return lists;
+  }
+
  private:
   std::size_t owned_;
   std::array<std::size_t, 3> parts_{1, 1, 1};
@@ -63,6 +88,8 @@ inline void halo_case(const group& gpus, std::size_t owned, const runner& run) {
       views[field].emplace_back(&memory.shard(i)[field * grid.cells()], grid.side(), grid.side(), grid.side());
   }
   halo_plan plan{gpus, grid.shape(), std::vector<halo_field>(views.begin(), views.end())};
+
+  const halo_loop<double> loop{gpus, memory, grid.ghost_lists()};
 
   const auto step = [&] {
     plan.start();
@@ -80,7 +107,7 @@ inline void halo_case(const group& gpus, std::size_t owned, const runner& run) {
     return true;
   };
   run({.bytes = gpus.size() * halo_grid::fields * grid.ghost_cells() * sizeof(double),
-       .programs = {{"ferry", step}},
+       .programs = {{"ferry", step}, {"loop", [&] { loop.queue(); }}},
        .wait = [&] { gpus.sync(); },
        .spoil = spoil,
        .verify = verify});

@@ -65,6 +65,8 @@ void report(row& out, const node_case& what, const workload& work) {
     out.counters["modelled_limit_us"] = found.limit_us;
     out.text += formatted("  %.3f of the limit", found.limit_us / found.us);
   }
+  if (what.kind == case_kind::whole_node && work.programs.back().name == "loop")
+    judge(out, {.least_gain = 1}, {}, found);
   judge(out, what.aim, sim::current_node().name, found);
   if (!first.limit.empty()) out.text += "  limited by " + first.limit;
 }

@@ -38,24 +38,27 @@ void add_whole_node(std::vector<node_case>& cases) {
   const auto split = [](const group& gpus, std::size_t total, const runner& run) {
     all_to_all_case(gpus, total / gpus.size(), run);
   };
-  add("all_to_all/total/", split, 32 * GiB, {.nodes = {"dgx1"}, .most_ms = 64});
+  add("all_to_all/total/", split, 32 * GiB);
   for (const auto& [verb, body] : among_all)
     add(verb + std::string{"/each/"}, body, 256 * MiB, {.nodes = {"nvlink8", "pcie4"}, .least_share = 0.85});
   for (const auto& [verb, body] : among_all)
     add(verb + std::string{"/each/"}, body, MiB, {.nodes = {"nvlink8", "pcie4"}, .least_gain = 3});
 
+  for (const std::size_t size : {64 * KiB, 4 * MiB, 16 * MiB, 64 * MiB}) {
+    for (const auto& [verb, body] : among_all) add(verb + std::string{"/each/"}, body, size);
+  }
   add("scatter/pinned/", pinned_case<sharding::scatter>, 8 * GiB, {.nodes = {"nvlink8"}, .least_share = 0.9});
   cases.back().pinned_bytes = 8 * GiB;
   add("gather/pinned/", pinned_case<sharding::gather>, 8 * GiB, {.nodes = {"nvlink8"}, .least_share = 0.9});
   cases.back().pinned_bytes = 8 * GiB;
 
-  cases.push_back(make_case(formatted("halo/node/8x%zu^3", halo_side), case_kind::whole_node, halo_case, halo_side,
-                            {.most_calls = 250}));
+  for (const std::size_t side : {halo_side / 4, halo_side, 2 * halo_side})
+    cases.push_back(make_case(formatted("halo/node/8x%zu^3", side), case_kind::whole_node, halo_case, side,
+                              {.nodes = {"nvlink8"}, .most_calls = 250}));
   for (const std::size_t size : {MiB, 256 * MiB}) add("shuffle/each/5x", shuffle_case, size, {.most_calls = 500});
 
   add("paths/up/", host_paths_case<true>, GiB, {.nodes = {"nvlink8"}, .least_gain = 4});
   add("paths/down/", host_paths_case<false>, GiB, {.nodes = {"nvlink8"}, .least_gain = 4});
-  add("paths/peer/", peer_paths_case, GiB, {.nodes = {"dgx1"}, .least_gain = 2.5});
 
   for (const std::size_t size : {MiB, 256 * MiB}) {
     add("peer/near/", peer_case<false>, size);

@@ -3,6 +3,7 @@
 #include <ferry/ferry.hpp>
 
 #include <algorithm>
+#include <tuple>
 
 #include "workload.hpp"
 
@@ -36,8 +37,8 @@ class peer_loop {
     only_first_sends_ =
         std::all_of(transfers_.begin(), transfers_.end(), [](const transfer& each) { return each.from == 0; });
     // In rounds, so that all members start early and no two fetch from the same one.
-    std::stable_sort(transfers_.begin(), transfers_.end(), [n](const transfer& a, const transfer& b) {
-      return (a.from - a.to + n - 1) % n < (b.from - b.to + n - 1) % n;
+    std::ranges::sort(transfers_, {}, [n](const transfer& each) {
+      return std::tuple{(each.from - each.to + n - 1) % n, each.from, each.dst.data()};
     });
   }
 

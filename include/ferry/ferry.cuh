@@ -7,7 +7,7 @@
 #include <ferry/copy/convert.cuh>
 #include <ferry/copy/strided.cuh>
 #include <ferry/ferry.hpp>
-#include <ferry/multi/detail/collective_kernel.cuh>
+#include <ferry/multi/detail/collectives/collective_kernel.cuh>
 #include <ferry/multi/halo.cuh>
 #include <ferry/multi/sharded_array.cuh>
 #include <ferry/multi/shuffle.cuh>

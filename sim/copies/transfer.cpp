@@ -1,7 +1,5 @@
 #include "transfer.hpp"
 
-#include <ferry/engine/detail/staging/lead_in.hpp>
-
 #include <climits>
 #include <cstring>
 #include <ferry/sim/counters.hpp>
@@ -66,13 +64,6 @@ void check_pool_rule(const allocation& memory, const stream& s) {
   }
 }
 
-// It is a signal, as a value operation is.
-bool is_lead_in(const copy_request& request) {
-  namespace lead_in = ferry::detail::lead_in;
-  return request.size.width == lead_in::width && request.size.height == lead_in::rows &&
-         request.from.row_pitch == lead_in::src_pitch && request.to.row_pitch == lead_in::dst_pitch;
-}
-
 step load_of(const path& p, std::size_t bytes, int copier, bool by_cpu) {
   step load{.bytes = bytes, .crossings = {{p.from, p.through_host ? host : p.to, bytes, p.host_numa_node}}};
   if (p.through_host) load.crossings.push_back({host, p.to, bytes, chosen().shape.gpus[p.from].numa_node});
@@ -131,7 +122,7 @@ void copy(const copy_request& request, const stream_ptr& s, call_style style) {
   }
   const path p = path_between(to, from, s->owner->gpu);
   const bool by_cpu = !to.memory || !from.memory || (is_host(to) && is_host(from));
-  if (!is_lead_in(request)) task.load = load_of(p, size.bytes(), s->owner->gpu, by_cpu);
+  if (!this_thread.leg.is_signal) task.load = load_of(p, size.bytes(), s->owner->gpu, by_cpu);
   std::optional<copy_ends> sparse;
   if (recording != nullptr && !staged && size.bytes() == size.width && to.memory != from.memory) sparse = {to, from};
   task.run = [call = this_thread.call, target, source, size, staged, request, p, sparse, ways = task.load.crossings] {

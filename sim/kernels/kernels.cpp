@@ -83,9 +83,13 @@ cudaError_t launch_kernel(const char* call, bound_kernel* kernel) {
     check_bound(owned->config.blockDim, owned->entry);
     check_dynamic_shared(*s->owner, *owned);
     step load;
-    for (const auto& [from, to, bytes] : std::exchange(this_thread.copies, {})) {
-      load.crossings.push_back({.from = from, .to = to, .bytes = bytes, .is_read = to == s->owner->gpu});
-      load.bytes += bytes;
+    for (std::size_t i = 0; i < this_thread.leg.merged; ++i) {
+      const auto [from, to, bytes] = (*this_thread.leg.merged_copy)(i);
+      const int here = s->owner->gpu;
+      const bool passes_by = from != here && to != here;
+      if (passes_by) load.crossings.push_back({.from = from, .to = here, .bytes = bytes, .is_read = true});
+      load.crossings.push_back({.from = passes_by ? here : from, .to = to, .bytes = bytes, .is_read = to == here});
+      load.bytes += passes_by ? 2 * bytes : bytes;
     }
     const auto run = [owned, user = s->owner, ways = load.crossings] {
       run_kernel(*user, *owned);
@@ -95,7 +99,7 @@ cudaError_t launch_kernel(const char* call, bound_kernel* kernel) {
                .run = run,
                .source = checker->origin_of_call(owned->entry),
                .load = load,
-               .load_is_unknown = !this_thread.launches_for_copies});
+               .load_is_unknown = this_thread.leg.merged == 0});
   });
 }
 

@@ -3,7 +3,7 @@
 #include <cuda.h>
 
 #include <atomic>
-#include <ferry/engine/detail/leg_observer.hpp>
+#include <ferry/runtime/detail/simulator_seam.hpp>
 #include <ferry/sim/node.hpp>
 #include <mutex>
 #include <string>
@@ -84,9 +84,8 @@ struct thread_state {
   bool not_ready = false;
   bool per_thread_default = false;
   bool in_host_function = false;
-  bool in_runtime = false;           ///< Rather than in the program's code, so the race checker looks away
-  bool launches_for_copies = false;  ///< Its kernels stand for copies of a collective, and the next one for these
-  std::span<const ferry::detail::observed_copy> copies{};
+  bool in_runtime = false;            ///< Rather than in the program's code, so the race checker looks away
+  ferry::detail::observed_leg leg{};  ///< That ferry is queueing
 };
 
 inline constinit thread_local thread_state this_thread;

@@ -30,8 +30,9 @@ void let_work_finish(const recorder& steps) {
 }  // namespace
 
 void observe_leg(const ferry::detail::observed_leg* leg) noexcept {
-  this_thread.copies = leg != nullptr ? leg->by_kernels : std::span<const ferry::detail::observed_copy>{};
-  this_thread.launches_for_copies = !this_thread.copies.empty();
+  const bool signals = this_thread.leg.is_signal || (leg != nullptr && leg->is_signal);
+  this_thread.leg = leg != nullptr ? *leg : ferry::detail::observed_leg{};
+  if (signals) return;  // it is part of another leg
   if (current_phase != phase::running) return;
   const scoped_flag unchecked{this_thread.in_runtime, true};
   const std::lock_guard lock{the_machine().mutex};

@@ -1,7 +1,7 @@
 // What transfers leave to the rest of the program: cores, other transfers, the link and the GPU's queues.
 
 #include <sys/resource.h>
-#include <ferry/copy/detail/flat_leg.hpp>
+#include <ferry/engine/detail/executing/flat_leg.hpp>
 
 #include <latch>
 

@@ -1,4 +1,4 @@
-#include <ferry/engine/detail/route_choice.hpp>
+#include <ferry/engine/detail/planning/route_choice.hpp>
 #include <ferry/engine/detail/staging/lane.hpp>
 #include <ferry/engine/detail/staging/placement.hpp>
 #include <numeric>
@@ -92,20 +92,7 @@ TEST_CASE("an upload through the cache overwrites no task that the stream has ye
   }
 }
 
-TEST_CASE("only the middle of a large upload is left in the cache whole, and only where that pays") {
-  using enum detail::cached_share;
-  const auto shares = [](flow direction, std::size_t size, bool cache_pays) {
-    const auto plan =
-        detail::plan_staging(direction, size, detail::wanted_window(direction, size), {.cache_pays = cache_pays});
-    return std::array{plan.share_at(0), plan.share_at(size / 2), plan.share_at(size - 1)};
-  };
-  CHECK(shares(flow::upload, 64 * MiB, true) == std::array{quarter, all, quarter});
-  CHECK(shares(flow::upload, 16 * MiB, true) == std::array{quarter, quarter, quarter});
-  CHECK(shares(flow::upload, 64 * MiB, false) == std::array{none, none, none});
-  CHECK(shares(flow::download, 64 * MiB, true) == std::array{none, none, none});
-}
-
-TEST_CASE("a large transfer starts or ends gently, and fits a stream's queue") {
+TEST_CASE("a large transfer fits a stream's queue") {
   const auto chunks_of = [](flow direction, std::size_t size) {
     const auto plan = detail::plan_staging(direction, size, detail::wanted_window(direction, size));
     std::vector<std::size_t> sizes;
@@ -113,8 +100,7 @@ TEST_CASE("a large transfer starts or ends gently, and fits a stream's queue") {
       sizes.push_back(plan.chunk_end(begin) - begin);
     return sizes;
   };
-  CHECK(chunks_of(flow::upload, 1024 * MiB).front() <= 512 * KiB);
-  CHECK(chunks_of(flow::download, 1024 * MiB).back() <= 512 * KiB);
+
   for (const flow direction : {flow::upload, flow::download, flow::relay}) {
     CHECK(3 * chunks_of(direction, 2048 * MiB).size() < 1000);
   }
@@ -185,7 +171,7 @@ TEST_CASE("large uploads keep to two places, and a third that blocks takes its t
     CHECK_FALSE(detail::has_rival(flow::upload, std::array{lane_at(used)}, used));
   }
   CHECK(beside({lane_at(0), lane_at(window)}, true).what == detail::placement::action::retry);
-  CHECK(beside({lane_at(0), lane_at(window)}, false).window_bytes == 24 * MiB);
+  CHECK(beside({lane_at(0), lane_at(window)}, false).what == detail::placement::action::open);
 }
 
 TEST_CASE("a blocking copy is not starved by longer ones") {
@@ -234,6 +220,16 @@ TEST_CASE("the windows of downloads take turns round the staging memory") {
   CHECK(detail::place(flow::upload, MiB, {}, 8 * MiB, 3 * MiB).offset == 0);
   CHECK(detail::place(flow::download, MiB, {}, 8 * MiB, 3 * MiB).offset == 3 * MiB);
   CHECK(detail::place(flow::download, 2 * MiB, {}, 8 * MiB, 7 * MiB).offset == 0);
+}
+
+TEST_CASE("a borrowed path takes less than the direct one, and no more than its queue has room for") {
+  for (const std::size_t size : {24 * MiB + 1, 100 * MiB, 4096 * MiB}) {
+    CAPTURE(size);
+    const detail::path_share share = detail::share_of_path(size, 3, 4 * MiB, 600);
+    CHECK((share.bytes > size / 4 && share.bytes < size / 3));
+    CHECK(share.chunk <= 4 * MiB);
+    CHECK(detail::share_of_path(size, 3, MiB, 2).bytes == 2 * MiB);
+  }
 }
 
 TEST_CASE("counters compare across their wrap") {

@@ -1,6 +1,6 @@
 // A shape that is new to the engine, in one class.
 
-#include <ferry/copy/detail/flat_leg.hpp>
+#include <ferry/engine/detail/executing/in_order.hpp>
 
 #include "support/core.hpp"
 

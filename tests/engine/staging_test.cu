@@ -1,4 +1,5 @@
-#include <ferry/copy/detail/flat_leg.hpp>
+#include <ferry/engine/detail/executing/flat_leg.hpp>
+#include <ferry/engine/detail/staging/through_host.hpp>
 #include <ferry/ferry.cuh>
 
 #include <atomic>
@@ -304,7 +305,7 @@ TEST_CASE("with nothing pinned, each part has left the buffer before the next en
     relayed(std::size_t size, detail::gpu_side download, detail::gpu_side upload)
         : leg{{}, size}, sides{upload, download} {}
     detail::trace_label label() const override { return {"test", bytes}; }
-    void assign_to_cpu(const detail::host_job&, detail::host_side&) const override { std::abort(); }
+
     void move_on_gpu(const detail::bound_stream&) const override { std::abort(); }
     void move_packed(const detail::packed_slot& slot) const override {
       sides[slot.direction == detail::flow::upload ? 0 : 1](slot);

@@ -35,14 +35,17 @@ TEST_CASE("a profiler sees a halo step, and within it what takes each route") {
   const group gpus{device{0}, device{0}};
   CHECK(halo_step_on(gpus, cramped) ==
         labels{"halo step, 64 bytes, group of 2", "halo, 64 bytes, GPU 0 -> GPU 0: direct"});
-  CHECK(halo_step_on(gpus, cramped_and_staged) ==
-        labels{"halo step, 64 bytes, group of 2", "copy, 64 bytes, GPU 0 -> GPU 0: staged through the host"});
+  CHECK(halo_step_on(gpus, cramped_and_staged) == labels{"halo step, 64 bytes, group of 2",
+                                                         "packing, 64 bytes, GPU 0 -> GPU 0: direct",
+                                                         "copy, 64 bytes, GPU 0 -> GPU 0: staged through the host",
+                                                         "unpacking, 64 bytes, GPU 0 -> GPU 0: direct"});
 }
 
 TEST_CASE("a profiler sees a halo step's message in each direction between two GPUs") {
   need_gpus(2);
   need_test_profiler();
   labels seen = halo_step_on(group{device{0}, device{1}}, cramped_and_staged);
+  CHECK(std::erase_if(seen, [](const std::string& each) { return each.find("packing, 32 bytes") != each.npos; }) == 4);
   std::ranges::sort(seen);
   CHECK(seen == labels{"copy, 32 bytes, GPU 0 -> GPU 1: staged through the host",
                        "copy, 32 bytes, GPU 1 -> GPU 0: staged through the host", "halo step, 64 bytes, group of 2"});

@@ -228,7 +228,7 @@ TEST_CASE("a resource of pageable memory is refused, unless the GPU reaches that
   need_gpus();
   const stream s{device{0}};
   const auto allocate = [&] { return device_buffer<int>(1, s, std::pmr::new_delete_resource()); };
-  if (detail::attribute(device{0}, cudaDevAttrPageableMemoryAccess) != 0) {
+  if (detail::features_of(device{0}).reads_pageable) {
     CHECK(location_of(allocate()).kind == memory_kind::pageable);
   } else {
     check_throws_saying<std::invalid_argument>(allocate, {"pageable", "GPU 0"});

@@ -1,6 +1,6 @@
 #include <ferry/ferry.cuh>
 #include <ferry/interop/thrust.cuh>
-#include <ferry/memory/detail/extent.hpp>
+#include <ferry/memory/detail/locating/extent.hpp>
 
 #include <thrust/device_vector.h>
 #include <thrust/host_vector.h>

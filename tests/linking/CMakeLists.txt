@@ -122,9 +122,9 @@ set_tests_properties(linking.single_file PROPERTIES LABELS package TIMEOUT 300)
 # GCC's link-time check compares what nvcc and g++ make of every header. MPI's are among them where it is found.
 include("${PROJECT_SOURCE_DIR}/cmake/mpi.cmake")
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/include/*.hpp")
-list(FILTER headers EXCLUDE REGEX "/sim/")
+list(FILTER headers EXCLUDE REGEX "/sim/|/compiled.hpp")
 if(NOT MPI_CXX_FOUND)
-  list(FILTER headers EXCLUDE REGEX "/interop/(mpi|detail)")
+  list(FILTER headers EXCLUDE REGEX "/interop/(detail/)?mpi")
 endif()
 find_package(nlohmann_json 3.10 QUIET) # the examples have looked for it
 set(json_folders "")

@@ -1,6 +1,6 @@
 #include <fstream>
 
-#include <ferry/engine/detail/staging/worker_count.hpp>
+#include <ferry/engine/detail/workers/worker_count.hpp>
 
 #include "support/core.hpp"
 

@@ -45,7 +45,7 @@ TEST_CASE("a large broadcast sends each byte over a host link once, spread over 
 
 TEST_CASE("an even all-to-all on a mesh avoids the host, and loads no link more than the narrowest cut", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=mesh8"})) return;
-  constexpr std::size_t block = 40 * KiB;
+  constexpr std::size_t block = 520 * KiB;  // a smaller one is left to the driver
   const group gpus{devices()};
   engine e{frugal};
   sharded_buffer<std::uint8_t> src(64 * block, gpus), dst(64 * block, gpus);

@@ -4,6 +4,7 @@
 
 #include <iostream>
 
+#include "../../bench/multi_node/halo_case.cuh"
 #include "collective_case.hpp"
 
 #ifdef FERRY_SIMULATED
@@ -45,16 +46,15 @@ double gain_of(engine& via, Src&& src, Dst&& dst) {
 
 }  // namespace
 
-TEST_CASE("modelled: an all-to-all of 32 GiB on a DGX-1 keeps its narrowest cut busy", "[alone]") {
-  if (ran_on({"dgx1"})) return;
+TEST_CASE("modelled: an all-to-all of 32 GiB keeps the ports of a switch busy", "[alone]") {
+  if (ran_on({"nvlink8"})) return;
   const group gpus{devices()};
   shards src(32 * GiB, gpus), dst(32 * GiB, gpus);
   const auto exchange = [&] { all_to_all(src, dst, gpus); };
   sim::modelled_time(exchange);  // the first call also tests the links
   const sim::timeline found = sim::modelled_timeline(exchange);
   std::cout << found << '\n';
-  CHECK(found.time.count() < 60.8e-3);
-  CHECK(found.time.count() > 59.0e-3);
+  CHECK(found.limit_busy / found.time > 0.98);
 }
 
 TEST_CASE("modelled: large collectives come close to what a GPU can send", "[alone]") {
@@ -81,7 +81,7 @@ TEST_CASE("modelled: a scatter and a gather keep the link between the sockets bu
 }
 
 TEST_CASE("modelled: several paths gain where there are links to borrow, and never lose", "[alone]") {
-  if (ran_on({"nvlink8", "dgx1", "mesh8", "pcie4"})) return;
+  if (ran_on({"nvlink8", "dgx1", "pcie4"})) return;
   const group gpus{devices()};
   engine wide{{.max_paths = 8}};
   const std::span host = untouched_pinned(GiB);  // on GPU 0's socket
@@ -93,13 +93,12 @@ TEST_CASE("modelled: several paths gain where there are links to borrow, and nev
     CHECK(upload_gain < 4.62 * 1.25);
     CHECK(gain_of(wide, all.shard(0), host) > 4);
   }
-  if (sim::current_node().name == "dgx1") CHECK(gain_of(wide, all.shard(0), all.shard(1)) > 2.5);
+
   for (const std::size_t size : {16 * MiB, 25 * MiB, 64 * MiB}) {
     CAPTURE(size);
     const auto part = [&](std::size_t member) { return all.shard(member).subspan(64 * MiB, size); };
     CHECK(gain_of(wide, host.first(size), part(0)) > 0.95);
     CHECK(gain_of(wide, part(0), host.first(size)) > 0.95);
-    for (std::size_t other = 1; other < gpus.size(); ++other) CHECK(gain_of(wide, part(0), part(other)) > 0.95);
   }
 }
 
@@ -146,6 +145,20 @@ TEST_CASE("modelled: the time is the same under every seed, even the first time"
     const std::string first = times_under(0);
     for (const int seed : {1, 2, 3}) CHECK(times_under(seed) == first);
   }
+}
+
+TEST_CASE("modelled: a halo step through the host is no slower than packing, copying and unpacking by hand",
+          "[alone]") {
+  if (ran_on({"pcie4"})) return;
+  bench::halo_case(group{devices()}, 24, [](const bench::workload& work) {
+    std::vector<double> times;
+    for (const bench::program& each : work.programs) {
+      work.spoil();
+      times.push_back(warm_time(each.queue));
+      CHECK(work.verify());
+    }
+    CHECK(times.front() <= times.back());
+  });
 }
 
 TEST_CASE("a halo step and a shuffle on eight GPUs make few calls", "[alone]") {

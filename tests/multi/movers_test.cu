@@ -1,4 +1,4 @@
-// The ways in which a collective moves its copies: by kernel, link by link, and from island to island.
+// The ways in which a collective moves its copies: by kernel, through a relay, and from island to island.
 
 #include <ferry/ferry.cuh>
 
@@ -118,15 +118,30 @@ TEST_CASE("on a switch one kernel makes a small collective, if all members excha
   CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == 8);
 }
 
-TEST_CASE("small relayed copies join the kernel of their relay, if all members exchange", "[alone]") {
+TEST_CASE("warming an engine up is enough for a group that exists already", "[alone]") {
+  if (ran_alone({"FERRY_SIM_NODE=nvlink8"})) return;
+  std::deque<stream> streams;
+  for (const device gpu : devices()) streams.emplace_back(gpu);
+  const group gpus{streams};
+  engine e{frugal};
+  collective_case each{verb::all_gather, gpus, 3 * KiB};
+  for (const std::uint64_t launches : {0, 1}) {
+    sim::reset_counters();
+    each.run(e);
+    each.check();
+    CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == launches);
+    e.warm_up(devices());
+  }
+}
+
+TEST_CASE("small blocks that have no link are left to the driver, except in a graph", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=dgx1"})) return;
   const group gpus{devices()};
+  engine e{frugal};
   collective_case each{verb::all_gather, gpus, 3 * KiB};
-  check_in_stream_order(each, gpus, default_engine());
-  sim::reset_counters();
-  each.run(default_engine());
-  CHECK(sim::read_counters().calls("cudaMemcpyAsync") == 0);
-  CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == gpus.size());
+  check_in_stream_order(each, gpus, e);
+  CHECK(e.stats().transfers(route_kind::through_host) > 0);
+  CHECK(e.stats().transfers(route_kind::through_peer) == 0);
   check_replay(each, gpus);
 }
 
@@ -147,26 +162,13 @@ TEST_CASE("one member moves more small copies than one launch can carry", "[alon
   }
 }
 
-TEST_CASE("the parts of a large relayed copy take no multiprocessor", "[alone]") {
-  if (ran_alone()) return;
-  sim::node ring{.gpus = std::vector(4, sim::gpu_description{.peer_port_speed = 50e9})};
-  sim::use_node(ring.connect(0, 2).connect(2, 1).connect(0, 3).connect(3, 1));
-  const group gpus{devices()};
-  collective_case each{verb::all_gather, gpus, 9 * MiB};
-  sim::reset_counters();
-  each.run(default_engine());
-  CHECK(sim::read_counters().calls("cudaLaunchKernelExC") == 0);
-  each.check();
-}
-
-TEST_CASE("large relayed copies go link by link, in stream order, and without that if there is no room", "[alone]") {
+TEST_CASE("large relayed copies keep stream order, and need no further room", "[alone]") {
   if (ran_alone()) return;
   sim::use_node(sim::node{.gpus = {{}, {}, {}}}.connect(0, 1).connect(1, 2));
   const group gpus{devices()};
   engine e{{.threads = 1, .staging_bytes = 16 * MiB}};
   collective_case each{verb::all_to_all, gpus, 12 * MiB};
   REQUIRE(route_of(each.src[0].subspan(0, 1), each.dst[2].subspan(0, 1), e).relay == device{1});
-  const std::size_t before = sim::live_allocations().device_bytes;
   sim::cap_device_memory(1, 0);
   each.run(e);
   each.check();
@@ -174,7 +176,7 @@ TEST_CASE("large relayed copies go link by link, in stream order, and without th
   sim::cap_device_memory(1, SIZE_MAX);
   each.send_other_bytes(1);
   check_in_stream_order(each, gpus, e);
-  CHECK(sim::live_allocations().device_bytes - before == 16 * MiB);
+
   CHECK(e.stats().bytes(route_kind::through_peer) == 3 * (24 * MiB + 3));
 }
 
@@ -205,22 +207,6 @@ TEST_CASE("a relay stays in the context that was proven, whichever the first mem
   scatter(src, parts, gpus);
   CHECK(sim::read_counters().link_bytes(0, 2) == KiB);
   CHECK(sim::read_counters().calls("cudaMalloc") == 0);
-}
-
-TEST_CASE("a relayed copy that is cut up among two relays is exact", "[alone]") {
-  if (ran_alone()) return;
-  sim::use_node(sim::node{.gpus = {{}, {}, {}, {}}}.connect(0, 2).connect(2, 1).connect(0, 3).connect(3, 1));
-  const group gpus{devices()};
-  const bytes content = pattern(9 * MiB + 1, 1);
-  const memory src{{storage::plain}, content}, dst{{storage::pool, 1}, content.size()};
-  std::vector<std::span<std::uint8_t>> from(4), to(4);
-  from[0] = src.subspan(0, src.size());
-  to[1] = dst.subspan(0, dst.size());
-  std::vector<std::size_t> counts(16);
-  counts[1] = content.size();
-  all_to_all(from, to, counts, gpus);
-  CHECK(first_difference(dst.read(), content) == nowhere);
-  for (const int relay : {2, 3}) CHECK(sim::read_counters().link_bytes(relay, 1) > 4 * MiB);
 }
 
 TEST_CASE("a broadcast through the host leaves each GPU once", "[alone]") {

@@ -1,3 +1,4 @@
+#include <ferry/memory/detail/pools.hpp>
 #include <ferry/runtime/launch.cuh>
 
 #include <numeric>

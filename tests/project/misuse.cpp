@@ -16,7 +16,10 @@ void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
     copy(host.data(), host.data() + 1, host.data() + 1);  // still the standard's
     copy_async(host.data(), floats.data(), 4, s);         // and the program's own
   }
+  void* const untyped = floats.data();
+  ferry::copy(host, std::span{static_cast<float*>(untyped), host.size()});  // as the error below advises
 #ifdef MISUSE
+  ferry::copy_async(host, untyped, 3);  // error: a void. to elements of type T as std::span.static_cast<T.>.pointer
   std::vector<int> ints;
   std::vector<std::string> strings;
   ferry::copy(ints, floats);                                        // error: same element type, or use ferry::convert
@@ -29,7 +32,6 @@ void misuse(ferry::device_buffer<float>& floats, ferry::stream_ref s) {
   ferry::convert(strings, floats);                                  // error: convert takes double, float
   ferry::convert(ints, std::as_const(host));                        // error: must not be const
   ferry::convert_async(std::vector<int>(3), floats, s);             // error: an owning temporary
-  ferry::copy(host.data(), floats.data(), 3);                       // error: as std::span
   ferry::on_completion(s, [](const std::string&) {});               // error: the callback must take nothing
   ferry::keep_alive(host, s);                                       // error: pass it with std::move
 #endif

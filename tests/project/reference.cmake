@@ -24,7 +24,7 @@ foreach(line IN LISTS lines)
   endif()
 endforeach()
 
-set(declares_no_name "^($|[ /#}]|template |static_assert|namespace v1 |[^(]*(operator|::[a-z_]+\\())")
+set(declares_no_name "^($|[ /#}]|template |static_assert|[^(]*(operator|::[a-z_]+\\())")
 file(GLOB_RECURSE headers "${SOURCE_DIR}/include/*.hpp" "${SOURCE_DIR}/include/*.cuh")
 foreach(header IN LISTS headers)
   read_lines(lines "${header}")

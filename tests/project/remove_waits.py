@@ -23,13 +23,13 @@ WAIT = re.compile(
     r"(?P<lead>^\s*|\) |\{ |\), )"
     r"(?P<call>(?:(?:detail::)?wait_for"
     r"|[\w:.>()*-]+(?:\.|->)(?:sync|synchronize|hold_back|await_workers|help_until_done|await_stream_on_host)"
-    r"|(?:streams\(\)|uploads_|remote_)\.wait|steps_\.add(?=\(action::await))\([^;]*\));"
+    r"|(?:streams|uploads_|remote_)\.wait|steps_\.add(?=\(action::await))\([^;]*\));"
 )
 
 # Waits that no simulated test can miss, and why.
 EXEMPT = {
     "memory/detail/device_block.hpp": "it completes a free, which the simulated pool counts as soon as it is queued",
-    "engine/detail/peer/relay_buffer.hpp": "cudaFree waits anyway, and its streams are staggered only for speed",
+    "engine/detail/peers/relay_buffer.hpp": "cudaFree waits anyway, and its streams are staggered only for speed",
 }
 
 SWITCH = """#pragma once

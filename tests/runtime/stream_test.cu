@@ -143,6 +143,26 @@ TEST_CASE("keep_alive frees a pooled buffer only after another stream has read i
   CHECK(seen.read() == pattern(KiB, 1));
 }
 
+TEST_CASE("owners are destroyed one at a time, and a slow one holds up no callback") {
+  need_gpus();
+  const stream s{device{0}};
+  static std::atomic<int> begun, allowed;
+  begun = allowed = 0;
+  const auto destroy = [](void*) {
+    for (const int turn = ++begun; allowed < turn;) std::this_thread::yield();
+  };
+  for (int i = 0; i < 2; ++i) ferry::keep_alive(std::shared_ptr<void>{nullptr, destroy}, s);
+  REQUIRE(eventually([] { return begun == 1; }));
+  std::promise<void> called;
+  std::future<void> has_run = called.get_future();
+  on_completion(s, [called = std::move(called)]() mutable { called.set_value(); });
+  CHECK(has_run.wait_for(std::chrono::seconds{20}) == std::future_status::ready);
+  let_others_run();
+  CHECK(begun == 1);
+  allowed = 2;
+  CHECK(eventually([] { return begun == 2; }));
+}
+
 TEST_CASE("keep_alive takes owners whose destructors call CUDA") {
   need_gpus();
   const stream s{device{0}};

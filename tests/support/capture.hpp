@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/runtime/device_guard.hpp>
+#include <ferry/runtime/error.hpp>
 #include <ferry/runtime/stream.hpp>
 
 #include <catch2/catch_test_macros.hpp>

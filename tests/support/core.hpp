@@ -1,6 +1,8 @@
 #pragma once
 
 #include <ferry/ferry.hpp>
+#include <ferry/memory/detail/pools.hpp>
+#include <ferry/runtime/detail/contexts/owned.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <filesystem>

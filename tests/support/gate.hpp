@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/memory/detail/allocation.hpp>
+#include <ferry/memory/detail/locating/allocation.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
 #include <atomic>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.hpp>
-#include <ferry/copy/detail/element_change.hpp>
+#include <ferry/copy/detail/convert/element_change.hpp>
 
 #include <deque>
 

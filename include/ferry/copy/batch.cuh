@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ferry/copy/detail/batch_calls.hpp>
-#include <ferry/copy/detail/piece_kernel.cuh>
+#include <ferry/copy/detail/batch/batch_calls.hpp>
+#include <ferry/copy/detail/batch/piece_kernel.cuh>
 #include <ferry/runtime/launch.cuh>
 
 // Many copies in one call. The list is read before the call returns; the pieces are moved in no particular order, so
@@ -14,14 +14,13 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch_async(detail::list_view<piece> pieces, const batch_options& options, stream_ref stream,
                       engine& via = default_engine()) {
-  detail::copy_pieces(pieces, options,
-                      {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, options, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces when `stream` reaches this point. Their memory must stay valid until it has passed it.
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch_async(detail::list_view<piece> pieces, stream_ref stream, engine& via = default_engine()) {
-  detail::copy_pieces(pieces, {}, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, {}, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on both streams, and later work on both waits for it.
@@ -29,8 +28,7 @@ template <class Target = FERRY_DETAIL_TARGET, std::convertible_to<stream_ref> St
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_batch_async(detail::list_view<piece> pieces, const batch_options& options, Stream&& src_stream,
                       stream_ref dst_stream, engine& via = default_engine()) {
-  detail::copy_pieces(pieces, options,
-                      {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, options, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on both streams, and later work on both waits for it.
@@ -38,35 +36,32 @@ template <class Target = FERRY_DETAIL_TARGET, std::convertible_to<stream_ref> St
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_batch_async(detail::list_view<piece> pieces, Stream&& src_stream, stream_ref dst_stream,
                       engine& via = default_engine()) {
-  detail::copy_pieces(pieces, {}, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, {}, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch(detail::list_view<piece> pieces, const batch_options& options, stream_ref stream,
                 engine& via = default_engine()) {
-  detail::copy_pieces(pieces, options,
-                      {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, options, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch(detail::list_view<piece> pieces, stream_ref stream, engine& via = default_engine()) {
-  detail::copy_pieces(pieces, {}, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, {}, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
+}
+
+/// Copies the pieces after earlier work on the default stream of each GPU involved, and returns when they have arrived.
+template <class Target = FERRY_DETAIL_TARGET, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
+void copy_batch(detail::list_view<piece> pieces, const batch_options& options, engine& via = default_engine()) {
+  detail::submit(pieces, options, {detail::order{Zero}, detail::piece_kernels_for<Target>(), via});
 }
 
 /// Copies the pieces after earlier work on the default stream of each GPU involved, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_batch(detail::list_view<piece> pieces, engine& via = default_engine()) {
-  detail::copy_pieces(pieces, {}, {detail::order{Zero}, detail::piece_kernels_for<Target>(), via});
-}
-
-/// The routes that the pieces would take, each once, and why. Like a copy, it enables and tests a peer link that is not
-/// yet known.
-inline std::vector<route> route_of(detail::list_view<piece> pieces, engine& via = default_engine()) {
-  std::vector<route> routes;
-  detail::copy_pieces(pieces, {}, {detail::order{detail::stream_zero::legacy}, {}, via, &routes});
-  return routes;
+  ferry::copy_batch<Target, Zero>(pieces, batch_options{}, via);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

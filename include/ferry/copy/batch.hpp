@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/copy/detail/blocks/event_list.hpp>
 #include <ferry/copy/detail/ends.hpp>
 
 #include <cstddef>
@@ -50,9 +51,9 @@ struct block_options {
   std::size_t src_stride = 0;  ///< In bytes. 0 means `block_bytes`.
   std::size_t dst_stride = 0;  ///< Likewise.
   int max_sms = 0;             ///< As for a batch.
-  /// None, or one for each layer, which is recorded when that has arrived. They belong to the GPU of the call's last
-  /// stream. A null one is left out.
-  std::span<const cudaEvent_t> layer_done{};
+  /// None, or a range with a `ferry::event` or a `cudaEvent_t` for each layer, which is recorded when that has arrived.
+  /// They belong to the GPU of the call's last stream. A null one is left out.
+  detail::event_list layer_done{};
   /// If given, the number of positions that are skipped, because an index in device memory is out of range, is added to
   /// it in stream order, and the transfer does not fail. It is on the lists' GPU, pinned or managed, and copies on that
   /// GPU may share it.

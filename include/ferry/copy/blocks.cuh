@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.cuh>
-#include <ferry/copy/detail/indexed_kernel.cuh>
+#include <ferry/copy/detail/blocks/indexed_kernel.cuh>
 #include <ferry/runtime/launch.cuh>
 
 // In every layer, copies block `src_indices[i]` of the source to block `dst_indices[i]` of the destination. The layers,
@@ -30,8 +30,8 @@ template <detail::index_range SrcIndices = detail::braced_indices,
 void copy_blocks_async(detail::list_view<block_layer> layers, const SrcIndices& src_indices,
                        const DstIndices& dst_indices, const block_options& options, stream_ref stream,
                        engine& via = default_engine()) {
-  detail::copy_layers(layers, src_indices, dst_indices, options,
-                      detail::block_request<Target>({stream, detail::completion::queued}, via));
+  detail::submit(layers, src_indices, dst_indices, options,
+                 detail::block_request<Target>({stream, detail::completion::queued}, via));
 }
 
 /// Copies the blocks after earlier work on both streams, and later work on both waits for it.
@@ -41,8 +41,8 @@ template <detail::index_range SrcIndices = detail::braced_indices,
 void copy_blocks_async(detail::list_view<block_layer> layers, const SrcIndices& src_indices,
                        const DstIndices& dst_indices, const block_options& options, Stream&& src_stream,
                        stream_ref dst_stream, engine& via = default_engine()) {
-  detail::copy_layers(layers, src_indices, dst_indices, options,
-                      detail::block_request<Target>({stream_ref{src_stream}, dst_stream}, via));
+  detail::submit(layers, src_indices, dst_indices, options,
+                 detail::block_request<Target>({stream_ref{src_stream}, dst_stream}, via));
 }
 
 /// Copies the blocks after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
@@ -50,8 +50,8 @@ template <detail::index_range SrcIndices = detail::braced_indices,
           detail::index_range DstIndices = detail::braced_indices, class Target = FERRY_DETAIL_TARGET>
 void copy_blocks(detail::list_view<block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, stream_ref stream, engine& via = default_engine()) {
-  detail::copy_layers(layers, src_indices, dst_indices, options,
-                      detail::block_request<Target>({stream, detail::completion::finished}, via));
+  detail::submit(layers, src_indices, dst_indices, options,
+                 detail::block_request<Target>({stream, detail::completion::finished}, via));
 }
 
 /// Copies the blocks after earlier work on the default stream of each GPU involved, and returns when they have arrived.
@@ -60,8 +60,7 @@ template <detail::index_range SrcIndices = detail::braced_indices,
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_blocks(detail::list_view<block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, engine& via = default_engine()) {
-  detail::copy_layers(layers, src_indices, dst_indices, options,
-                      detail::block_request<Target>(detail::order{Zero}, via));
+  detail::submit(layers, src_indices, dst_indices, options, detail::block_request<Target>(detail::order{Zero}, via));
 }
 
 /// The routes that the blocks would take, each once, and why. Like a copy, it enables and tests a peer link that is not
@@ -72,8 +71,8 @@ std::vector<route> route_of(detail::list_view<block_layer> layers, const SrcIndi
                             const DstIndices& dst_indices, const block_options& options,
                             engine& via = default_engine()) {
   std::vector<route> routes;
-  detail::copy_layers(layers, src_indices, dst_indices, options,
-                      {detail::order{detail::stream_zero::legacy}, {}, via, &routes});
+  detail::submit(layers, src_indices, dst_indices, options,
+                 {detail::order{detail::stream_zero::legacy}, {}, via, &routes});
   return routes;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ferry/copy/detail/convert_calls.hpp>
-#include <ferry/copy/detail/convert_kernel.cuh>
+#include <ferry/copy/detail/convert/convert_calls.hpp>
+#include <ferry/copy/detail/convert/convert_kernel.cuh>
 #include <ferry/copy/strided.cuh>
 
 // Copies that change the element type: between two ranges of equal counts, two mdspans of equal extents or one of each,
@@ -36,11 +36,11 @@ void convert_ends(Src& src, Dst& dst, const order& when, engine& via) {
     strided_kernel_handle rows{};  // a file that converts only flat ranges need not compile that kernel
     if constexpr (strided_ends<Src, Dst>) rows = strided_kernel_for<Target>();
     if constexpr (std::is_same_v<from, to>) {
-      copy_layouts(ends.src, ends.dst, when, rows, via);
+      detail::submit(ends.src, ends.dst, when, rows, via);
     } else {
       conversion types = conversion_for<from, to, Target>();
       types.rows = rows;
-      convert_layouts(ends.src, ends.dst, types, when, via);
+      detail::submit(ends.src, ends.dst, types, when, via);
     }
   }
 }

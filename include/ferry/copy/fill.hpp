@@ -8,16 +8,16 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
-FERRY_DETAIL_API void fill_bytes(std::span<std::byte> range, std::span<const std::byte> value, const order& when,
-                                 engine& via);
+FERRY_DETAIL_API void submit(std::span<std::byte> range, std::span<const std::byte> value, const order& when,
+                             engine& via);
 
 template <class Range>
 void fill_range(Range&& range, const typed_element_t<Range>& value, const order& when, engine& via) {
   if constexpr (check_elements<element_t<Range>, element_t<Range>>() && check_outlive_call<Range>()) {
     // A copy, since `value` may be an element of the range.
     std::byte copied[sizeof value];
-    std::memcpy(copied, std::addressof(value), sizeof value);
-    fill_bytes(bytes_of(range, "the range"), copied, when, via);
+    std::memcpy(copied, __builtin_addressof(value), sizeof value);
+    detail::submit(bytes_of(range, "the range"), copied, when, via);
   }
 }
 
@@ -58,16 +58,5 @@ void fill_async(detail::pointer_argument, detail::any_argument, detail::any_argu
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/copy/detail/fill_leg.hpp>
-
-namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-FERRY_DETAIL_API void fill_bytes(std::span<std::byte> range, std::span<const std::byte> value, const order& when,
-                                 engine& via) {
-  if (range.empty()) return;
-  const fill_leg fill{state_of(via), range, value};
-  execute(state_of(via), fill, bound_order{when});
-}
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#include <ferry/copy/detail/bodies/fill.ipp>
 #endif

@@ -3,7 +3,9 @@
 #include <ferry/copy/copy.hpp>
 #include <ferry/memory/device_buffer.hpp>
 #include <ferry/runtime/event.hpp>
+#include <ferry/runtime/stream.hpp>
 
+#include <optional>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
@@ -56,7 +58,7 @@ class prefetcher {
   /// read, it throws that failure, and the next `pop` gives the next batch.
   [[nodiscard]] std::span<T> pop() {
     if (empty() || slots_.empty()) throw std::logic_error{"ferry: the prefetcher has no batch to pop"};
-    detail::bind(consumer_).refuse_capture("a prefetcher's pop");
+    detail::refuse_capture(consumer_.get(), "a prefetcher's pop");
     if (popped_ != 0) slot_of(popped_ - 1).read.record(consumer_);
     slot& oldest = slot_of(popped_);
     try {
@@ -90,13 +92,16 @@ class prefetcher {
     const std::size_t size = detail::bytes_of(batch, "the batch").size() / sizeof(T);
     if (size > next.memory.size())
       detail::reject("the batch has ", size, " elements, but a slot holds ", next.memory.size());
-    if (producer) detail::bind(*producer).refuse_capture("a prefetcher's push"), uploads_.wait(*producer);
+    if (producer) {
+      detail::refuse_capture(producer->get(), "a prefetcher's push");
+      uploads_.wait(*producer);
+    }
     detail::wait_for_event(uploads_.get(), next.read.get(), false);  // the consumer's failures are not the batch's
     ferry::copy_async(batch, next.memory.subspan(0, size), uploads_, *via_);
     try {
       next.filled.record(uploads_);
     } catch (...) {
-      detail::clean_up_quietly([&, this] { detail::bind(uploads_).sync(); });  // the caller may now free the batch
+      detail::sync_quietly(uploads_.get());  // the caller may now free the batch
       throw;
     }
     next.size = size;

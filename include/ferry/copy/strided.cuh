@@ -1,8 +1,8 @@
 #pragma once
 
-#include <ferry/copy/detail/layout_of.hpp>
-#include <ferry/copy/detail/strided_calls.hpp>
-#include <ferry/copy/detail/strided_kernel.cuh>
+#include <ferry/copy/detail/strided/layout_of.hpp>
+#include <ferry/copy/detail/strided/strided_calls.hpp>
+#include <ferry/copy/detail/strided/strided_kernel.cuh>
 
 // Copies between two `cuda::std::mdspan`s of equal extents, with any strides, in any two places. One may be a flat
 // range instead, which has the elements in row-major order. Only the elements are written, never the gaps between them.
@@ -19,7 +19,7 @@ void copy_views(Src& src, Dst& dst, const order& when, engine& via) {
   if constexpr (check_ends<Src, Dst>() && check_elements<end_element_t<Src>, end_element_t<Dst>>() &&
                 check_ends_outlive_call<Lasting...>()) {
     const layout_pair ends = detail::layouts_of(src, dst);
-    copy_layouts(ends.src, ends.dst, when, strided_kernel_for<Target>(), via);
+    detail::submit(ends.src, ends.dst, when, strided_kernel_for<Target>(), via);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/error.hpp>
+#include <ferry/runtime/detail/library.hpp>
 
 #include <cstddef>
 
@@ -8,7 +8,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 enum class peer_policy {
   automatic,  ///< Over the peer link where it has been proven, else through the host.
-  staged,     ///< Always through the host, even within one GPU, so that one card can test that route.
+  staged,     ///< Always by `route_kind::through_host`, even within one GPU, so that one card can test that route.
 };
 
 struct engine_options {
@@ -24,29 +24,9 @@ struct engine_options {
   peer_policy peer = peer_policy::automatic;
   /// Whether its transfers give way to other work: on the link, on the GPU and on the CPU.
   bool background = false;
-  /// A large flat copy may take this many paths at once, by borrowing the links of other GPUs that are in use.
+  /// A large flat copy from or to pinned memory may take this many paths at once, by borrowing the host links of other
+  /// GPUs that are in use.
   int max_paths = 1;
 };
 
-namespace detail {
-
-inline engine_options validated(const engine_options& options) {
-  if (options.threads < 0 || options.threads > engine_options::max_threads) {
-    reject("threads is ", options.threads, ", but must be from 0 to ", engine_options::max_threads);
-  }
-  if (options.staging_bytes < engine_options::min_staging_bytes ||
-      options.staging_bytes > engine_options::max_staging_bytes) {
-    reject("staging_bytes is ", options.staging_bytes, ", but must be from ", engine_options::min_staging_bytes, " to ",
-           engine_options::max_staging_bytes);
-  }
-  if (options.max_paths < 1 || options.max_paths > engine_options::most_paths) {
-    reject("max_paths is ", options.max_paths, ", but must be from 1 to ", engine_options::most_paths);
-  }
-  if (options.peer != peer_policy::automatic && options.peer != peer_policy::staged) {
-    reject("peer is ", static_cast<int>(options.peer), ", which is no peer_policy");
-  }
-  return options;
-}
-
-}  // namespace detail
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

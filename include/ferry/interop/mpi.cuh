@@ -4,7 +4,7 @@
 // in row-major order with no gaps, so the other end may have another shape, or be a flat range. A message must fill an
 // mdspan exactly.
 
-#include <ferry/copy/detail/strided_leg.hpp>
+#include <ferry/copy/detail/strided/strided_leg.hpp>
 #include <ferry/ferry.cuh>
 #include <ferry/interop/mpi.hpp>
 
@@ -56,8 +56,8 @@ class packed_view final : public packed_copy {
  private:
   void queue(const layout_pair& ends, cudaStream_t on) {
     const bound_stream stream = detail::bind(on);
-    run_leg(engine_, strided_leg{engine_, normalised(ends, leader::dst), kernel_, {&stream, 1}}, stream,
-            completion::queued);
+    const strided_leg rows{engine_, normalised(ends, leader::dst), kernel_, {&stream, 1}};
+    execute(engine_, rows.simplest(), bound_order{{on, completion::queued}});
   }
 
   layout view_;
@@ -78,7 +78,7 @@ void make_packed_view(message_end& end) {
   end.data = packed->data();
   end.kind = on_host ? memory_kind::pageable : memory_kind::device;
   end.pool = on_host ? nullptr : pools::of(end.stream);
-  end.seams = end.unfit_for_mpi = false;
+  end.spans_mappings = end.unfit_for_mpi = false;
   end.gpu = end.stream;
   if constexpr (Role == role::source) {
     packed->pack(end.stream);

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <ferry/runtime/detail/text.hpp>
+#include <ferry/runtime/error.hpp>
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <system_error>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
@@ -12,10 +11,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 /// A file could not be opened, read, written or committed. `code()` has the `errno`.
 class io_error : public std::system_error {
  public:
-  io_error(int error, const std::string& message, const std::string& path, std::uint64_t offset = 0)
-      : std::system_error{error, std::generic_category(), message},
-        path_{std::make_shared<const std::string>(path)},
-        offset_{offset} {}
+  FERRY_DETAIL_API io_error(int error, const std::string& message, const std::string& path, std::uint64_t offset = 0);
 
   [[nodiscard]] const std::string& path() const noexcept { return *path_; }
   /// Of the first byte that could not be read or written. 0 for other failures.
@@ -29,9 +25,11 @@ class io_error : public std::system_error {
 namespace detail {
 
 /// `action` completes "cannot".
-[[noreturn, gnu::cold]] inline void fail_on_file(int error, const char* action, const std::string& path) {
-  throw io_error{error, text("ferry: cannot ", action, ' ', path), path};
-}
+[[noreturn, gnu::cold]] FERRY_DETAIL_API void fail_on_file(int error, const char* action, const std::string& path);
 
 }  // namespace detail
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/bodies/io_error.ipp>
+#endif

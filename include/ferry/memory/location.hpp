@@ -18,13 +18,5 @@ location location_of(const Range& range) {
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/memory/detail/extent.hpp>
-
-namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-FERRY_DETAIL_API location location_of_bytes(std::span<const std::byte> bytes) {
-  return allocation_of(bytes.data(), bytes.size()).where();
-}
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#include <ferry/memory/detail/bodies/location.ipp>
 #endif

@@ -3,7 +3,6 @@
 #include <ferry/runtime/device.hpp>
 
 #include <optional>
-#include <ostream>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
@@ -25,13 +24,12 @@ struct location {
   }
 
   friend bool operator==(const location&, const location&) = default;
-
-  friend std::ostream& operator<<(std::ostream& out, const location& where) {
-    if (where.kind == memory_kind::device && where.device) return out << *where.device;
-    if (where.kind == memory_kind::managed) return out << "managed memory";
-    if (where.kind == memory_kind::file) return out << "a file";
-    return out << (where.kind == memory_kind::pinned ? "pinned" : "pageable") << " host memory";
-  }
 };
 
+FERRY_DETAIL_API std::ostream& operator<<(std::ostream& out, const location& where);
+
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/bodies/memory_kind.ipp>
+#endif

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <ferry/runtime/error.hpp>
+#include <ferry/runtime/detail/text.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
-#include <limits>
-#include <memory>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -15,7 +13,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
-/// A raw pointer, or one like Thrust's. Checked first because `std::to_address` of anything else is a hard error.
+/// A raw pointer, or one like Thrust's.
 template <class Pointer>
 concept pointer_like = std::is_pointer_v<Pointer> || requires(const Pointer& p) { p.operator->(); };
 
@@ -30,9 +28,19 @@ concept memory_range = requires(Range& range) {
 
 namespace detail {
 
+/// As `std::to_address`, whose header is slow to compile.
+template <pointer_like Pointer>
+auto* raw_pointer(const Pointer& pointer) {
+  if constexpr (std::is_pointer_v<Pointer>) {
+    return pointer;
+  } else {
+    return detail::raw_pointer(pointer.operator->());
+  }
+}
+
 template <memory_range Range>
 auto* address_of(Range& range) {
-  return std::to_address(std::data(range));
+  return detail::raw_pointer(std::data(range));
 }
 
 /// With its const. It is `void` for untyped buffers, whose size is in bytes.
@@ -69,7 +77,7 @@ template <class Element>
 inline constexpr std::size_t element_size = sizeof(std::conditional_t<std::is_void_v<Element>, std::byte, Element>);
 
 inline std::size_t byte_count(std::size_t count, std::size_t size_of_each) {
-  constexpr auto most = static_cast<std::size_t>(std::numeric_limits<std::ptrdiff_t>::max());
+  constexpr auto most = static_cast<std::size_t>(PTRDIFF_MAX);
   if (count > most / size_of_each) reject(count, " elements of ", size_of_each, " bytes overflow a byte count");
   return count * size_of_each;
 }

@@ -2,8 +2,9 @@
 
 #include <ferry/memory/detail/list_view.hpp>
 #include <ferry/memory/device_buffer.hpp>
-#include <ferry/multi/detail/halo_calls.hpp>
-#include <ferry/multi/detail/halo_kernel.cuh>
+#include <ferry/multi/detail/collectives/collective_kernel.cuh>
+#include <ferry/multi/detail/halo/halo_calls.hpp>
+#include <ferry/multi/detail/halo/halo_kernel.cuh>
 
 #include <initializer_list>
 
@@ -40,27 +41,21 @@ class halo_plan {
   /// Begins a step after the earlier work of the members' streams, and beside their later work. Until `join`, that
   /// work must not touch a ghost cell, nor write an owned cell that is within `width` of its block's edge.
   /// Throws `std::logic_error` if the last step has not been joined.
-  void start() { detail::start_step(exchange()); }
+  void start() { detail::start_step(exchange_.get()); }
 
   /// Later work on the members' streams waits for the step. Throws `std::logic_error` if none has been started.
   /// Over ranks, it blocks until this rank's messages have been sent and received.
-  void join() { detail::join_step(exchange()); }
+  void join() { detail::join_step(exchange_.get()); }
 
   /// Steps that start from now on use these arrays, which have the extents and strides of the old ones.
   /// Allocates nothing and queues nothing. If it throws, the old arrays stay bound.
-  void rebind(std::span<const halo_field> fields) { detail::rebind_fields(exchange(), fields); }
+  void rebind(std::span<const halo_field> fields) { detail::rebind_fields(exchange_.get(), fields); }
   /// Rebinds the plan to a braced list of fields.
   void rebind(std::initializer_list<halo_field> fields) {
-    detail::rebind_fields(exchange(), {fields.begin(), fields.size()});
+    detail::rebind_fields(exchange_.get(), {fields.begin(), fields.size()});
   }
 
  private:
-  detail::halo_exchange& exchange() {
-    detail::driver();  // throws in a forked child
-    if (!exchange_) throw std::logic_error{"ferry: the halo plan has been moved from"};
-    return *exchange_;
-  }
-
   detail::opaque<detail::halo_exchange> exchange_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/copy/detail/layout_of.hpp>
+#include <ferry/copy/detail/strided/layout_of.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <ferry/multi/detail/pipeline_array.hpp>
 #include <ferry/multi/detail/shards.hpp>
 #include <ferry/multi/pipeline_options.hpp>
 #include <ferry/runtime/detail/function_ref.hpp>
 #include <ferry/runtime/event.hpp>
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -27,8 +25,8 @@ pipeline_array array_of(Range& range, const char* role) {
 }
 
 /// `arrays` are the inputs, then the outputs.
-FERRY_DETAIL_API void run_pipeline(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
-                                   chunk_function compute, const pipeline_options& options, engine& via);
+FERRY_DETAIL_API void submit(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
+                             chunk_function compute, const pipeline_options& options, engine& via);
 
 template <class... Elements, class Function, std::size_t... Index>
 auto with_spans(Function& function, std::index_sequence<Index...>) {
@@ -72,9 +70,10 @@ void pipeline(const group& gpus, const detail::pipeline_ends<false, In...>& in,
                 "ferry: the function must take a chunk, a span of const for each input, and a span for each output");
   if constexpr (count != 0 && fits) {
     std::array<detail::pipeline_array, count> arrays{};
-    std::copy(out.arrays.begin(), out.arrays.end(), std::copy(in.arrays.begin(), in.arrays.end(), arrays.begin()));
+    for (std::size_t i = 0; i != count; ++i)
+      arrays[i] = i < in.arrays.size() ? in.arrays[i] : out.arrays[i - in.arrays.size()];
     const auto compute = detail::with_spans<const In..., Out...>(function, std::make_index_sequence<count>{});
-    detail::run_pipeline(gpus, arrays, sizeof...(In), compute, options, via);
+    detail::submit(gpus, arrays, sizeof...(In), compute, options, via);
   }
 }
 
@@ -89,14 +88,5 @@ void pipeline(const group& gpus, const detail::pipeline_ends<false, In...>& in,
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/multi/detail/pipeline_run.hpp>
-
-namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-FERRY_DETAIL_API void run_pipeline(const group& gpus, std::span<const pipeline_array> arrays, std::size_t input_count,
-                                   chunk_function compute, const pipeline_options& options, engine& via) {
-  pipeline_run{gpus, arrays, input_count, options, state_of(via)}.run(compute);
-}
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#include <ferry/multi/detail/bodies/pipeline.ipp>
 #endif

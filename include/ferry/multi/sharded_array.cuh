@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/strided.cuh>
-#include <ferry/multi/detail/split_calls.hpp>
+#include <ferry/multi/detail/collectives/split_calls.hpp>
 #include <ferry/multi/sharded_buffer.hpp>
 
 #include <array>
@@ -105,9 +105,9 @@ auto mdspan_at(Shards& shards, std::size_t index) {
   }
 }
 
-template <sharding Way, class Target, class Whole, class Shards>
+template <pattern Way, class Target, class Whole, class Shards>
 void move_split(const Whole& view, Shards& shards, const collective_call& call) {
-  constexpr bool scatters = Way == sharding::scatter;
+  constexpr bool scatters = Way == pattern::scatter;
   using shard = decltype(detail::mdspan_at(shards, 0));
   if constexpr (check_views<std::conditional_t<scatters, Whole, shard>, std::conditional_t<scatters, shard, Whole>>()) {
     const auto shard_at = [&](std::size_t i) { return detail::layout_of(detail::mdspan_at(shards, i), "a shard"); };
@@ -118,8 +118,8 @@ void move_split(const Whole& view, Shards& shards, const collective_call& call) 
       parts.count = shards.shard_count();
       parts.axis = shards.axis();
     }
-    move_slabs(Way, detail::layout_of(view, scatters ? "the source" : "the destination"), parts,
-               strided_kernel_for<Target>(), call);
+    detail::submit(Way, detail::layout_of(view, scatters ? "the source" : "the destination"), parts,
+                   strided_kernel_for<Target>(), call);
   }
 }
 
@@ -129,7 +129,7 @@ void move_split(const Whole& view, Shards& shards, const collective_call& call) 
 template <detail::mdspan_like Src, detail::mdspan_shards Dst, class Target = FERRY_DETAIL_TARGET>
 void scatter(const Src& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
   detail::check_shards_outlive_call<Dst>();
-  detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::finished});
+  detail::move_split<detail::pattern::scatter, Target>(src, dst, {gpus, via, detail::completion::finished});
 }
 
 /// Cuts `src` into the shards of `dst`, in the order of the group's streams.
@@ -137,7 +137,7 @@ void scatter(const Src& src, Dst&& dst, const group& gpus, engine& via = default
 template <detail::mdspan_like Src, detail::mdspan_shards Dst, class Target = FERRY_DETAIL_TARGET>
 void scatter_async(const Src& src, Dst&& dst, const group& gpus, engine& via = default_engine()) {
   detail::check_shards_outlive_call<Dst>();
-  detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::queued});
+  detail::move_split<detail::pattern::scatter, Target>(src, dst, {gpus, via, detail::completion::queued});
 }
 
 /// Cuts `src` into the shards of `dst`, in the order of the group's streams.
@@ -146,20 +146,21 @@ template <detail::mdspan_like Src, detail::mdspan_shards Dst, class Target = FER
 void scatter_async(const Src& src, Dst&& dst, stream_ref src_stream, const group& gpus,
                    engine& via = default_engine()) {
   detail::check_shards_outlive_call<Dst>();
-  detail::move_split<detail::sharding::scatter, Target>(src, dst, {gpus, via, detail::completion::queued, src_stream});
+  detail::move_split<detail::pattern::scatter, Target>(src, dst,
+                                                       {gpus, via, detail::completion::queued, src_stream.get()});
 }
 
 /// Joins the shards of `src` in `dst`, which may be anywhere, and returns when the elements have arrived.
 template <detail::mdspan_shards Src, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
 void gather(const Src& src, const Dst& dst, const group& gpus, engine& via = default_engine()) {
-  detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::finished});
+  detail::move_split<detail::pattern::gather, Target>(dst, src, {gpus, via, detail::completion::finished});
 }
 
 /// Joins the shards of `src` in `dst`, in the order of the group's streams.
 /// Both ends must stay valid until all of them have passed it.
 template <detail::mdspan_shards Src, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
 void gather_async(const Src& src, const Dst& dst, const group& gpus, engine& via = default_engine()) {
-  detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::queued});
+  detail::move_split<detail::pattern::gather, Target>(dst, src, {gpus, via, detail::completion::queued});
 }
 
 /// Joins the shards of `src` in `dst`, in the order of the group's streams.
@@ -167,7 +168,8 @@ void gather_async(const Src& src, const Dst& dst, const group& gpus, engine& via
 template <detail::mdspan_shards Src, detail::mdspan_like Dst, class Target = FERRY_DETAIL_TARGET>
 void gather_async(const Src& src, const Dst& dst, const group& gpus, stream_ref dst_stream,
                   engine& via = default_engine()) {
-  detail::move_split<detail::sharding::gather, Target>(dst, src, {gpus, via, detail::completion::queued, dst_stream});
+  detail::move_split<detail::pattern::gather, Target>(dst, src,
+                                                      {gpus, via, detail::completion::queued, dst_stream.get()});
 }
 
 /// An owning temporary would be gone too early.

@@ -3,7 +3,6 @@
 #include <ferry/memory/device_buffer.hpp>
 #include <ferry/multi/group.hpp>
 
-#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -13,7 +12,7 @@ namespace detail {
 
 /// Where part `index` starts if `total` is cut into `parts` whose sizes differ by one at most, the larger first.
 constexpr std::size_t even_offset(std::size_t total, std::size_t parts, std::size_t index) {
-  return total / parts * index + std::min(index, total % parts);
+  return total / parts * index + (index < total % parts ? index : total % parts);
 }
 
 }  // namespace detail
@@ -32,7 +31,8 @@ class sharded_buffer {
 
   /// Shard `i` has `sizes[i]` elements.
   sharded_buffer(const std::vector<std::size_t>& sizes, const group& gpus) {
-    if (sizes.size() != detail::streams_of(gpus).size()) {
+    detail::state_of(gpus);
+    if (sizes.size() != gpus.size()) {
       detail::reject(sizes.size(), " shard sizes were given for a group of ", gpus.size());
     }
     for (const std::size_t count : sizes) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <ferry/memory/detail/list_view.hpp>
-#include <ferry/multi/detail/collective_kernel.cuh>
-#include <ferry/multi/detail/shuffle_calls.hpp>
+#include <ferry/multi/detail/collectives/collective_kernel.cuh>
+#include <ferry/multi/detail/collectives/shuffle_calls.hpp>
 
 // An all-to-all of several columns with one set of counts, in rows. The counts are integers of any type: a range in any
 // memory, in which member `i` sends `counts[i * gpus.size() + j]` rows to member `j`, or a shard of `gpus.size()` for
@@ -19,12 +19,10 @@ namespace detail {
 template <class Counts>
 std::vector<std::size_t> shuffle_as(std::span<const shuffle_column> columns, const Counts& counts,
                                     const collective_call& call) {
-  build_collective_kernel(kernel_request<Counts>{});
   if constexpr (index_range<Counts>) {
-    return shuffle_columns(columns, {counts}, call);
+    return detail::submit(columns, {counts}, call);
   } else if constexpr (requires { requires index_range<std::remove_cvref_t<shard_t<const Counts>>>; }) {
-    const shard_list rows{counts, "the counts", call.gpus};
-    return shuffle_columns(columns, {std::span<const shard_element_t<const Counts>>{}, &rows}, call);
+    return detail::submit(columns, {std::span<const shard_element_t<const Counts>>{}, shards_ref{counts}}, call);
   } else {
     static_assert(sizeof(Counts) == 0,
                   "ferry: the counts must be a range of integers, or a shard of them for each member");

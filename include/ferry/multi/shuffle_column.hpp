@@ -12,31 +12,22 @@ struct placed_column;
 class shuffle_column {
  public:
   template <sharded_range Src, sharded_range Dst>
-  shuffle_column(Src&& src, Dst&& dst) : src_{&src}, dst_{&dst} {
+  shuffle_column(Src&& src, Dst&& dst) {
     using from = detail::shard_element_t<Src>;
     using to = detail::shard_element_t<Dst>;
     constexpr bool named = std::is_lvalue_reference_v<Src> && std::is_lvalue_reference_v<Dst>;
     static_assert(named, "ferry: a column refers to its shards, so they must not be temporaries");
     if constexpr (named && detail::check_elements<from, to>()) {
       element_bytes_ = detail::common_element_size<from, to>;
-      list_src_ = list<std::remove_reference_t<Src>>;
-      list_dst_ = list<std::remove_reference_t<Dst>>;
+      src_ = detail::shards_ref{src};
+      dst_ = detail::shards_ref{dst};
     }
   }
 
  private:
   friend detail::placed_column;
-  using lister = detail::shard_list (*)(const void* shards, const char* role, const group& gpus);
-
-  template <class Shards>
-  static detail::shard_list list(const void* shards, const char* role, const group& gpus) {
-    return {*static_cast<Shards*>(const_cast<void*>(shards)), role, gpus};
-  }
-
-  const void* src_;
-  const void* dst_;
-  lister list_src_ = nullptr;
-  lister list_dst_ = nullptr;
+  detail::shards_ref src_;
+  detail::shards_ref dst_;
   std::size_t element_bytes_ = 1;
 };
 

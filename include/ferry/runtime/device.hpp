@@ -1,9 +1,8 @@
 #pragma once
 
-#include <ferry/runtime/detail/driver.hpp>
+#include <ferry/runtime/detail/text.hpp>
 
 #include <compare>
-#include <ostream>
 #include <vector>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
@@ -17,63 +16,21 @@ class device {
 
   constexpr bool operator==(const device&) const = default;
   constexpr auto operator<=>(const device&) const = default;
-  friend std::ostream& operator<<(std::ostream& out, device gpu) { return out << "GPU " << gpu.ordinal_; }
 
  private:
   int ordinal_;
 };
 
-namespace detail {
-
-inline bool lacks_gpu_or_driver(cudaError_t status) {
-  int driver_version = 0;
-  return status == cudaErrorNoDevice || status == cudaErrorStubLibrary ||
-         (status == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver_version) == cudaSuccess &&
-          driver_version == 0);
-}
-
-/// False on a machine with no GPU or no driver, where only work on the host is possible. A driver that is too old
-/// throws.
-inline bool has_gpus() {
-  static const bool found = [] {
-    try {
-      return driver().gpu_count != 0;
-    } catch (const cuda_error& error) {
-      if (!lacks_gpu_or_driver(error.status())) throw;
-      return false;
-    }
-  }();
-  return found;
-}
-
-inline void require_exists(device gpu) {
-  const int count = driver().gpu_count;
-  if (gpu.get() < 0 || gpu.get() >= count) reject(gpu, " does not exist: this node has ", count);
-}
-
-inline int attribute(device gpu, cudaDeviceAttr which) {
-  int value = 0;
-  check(cudaDeviceGetAttribute(&value, which, gpu.get()), "cudaDeviceGetAttribute", gpu.get());
-  return value;
-}
-
-}  // namespace detail
+FERRY_DETAIL_API std::ostream& operator<<(std::ostream& out, device gpu);
 
 /// All GPUs that the process can see: none if there is no GPU or no driver. A driver that is too old throws.
-inline std::vector<device> devices() {
-  std::vector<device> all;
-  const int count = detail::has_gpus() ? detail::driver().gpu_count : 0;
-  all.reserve(static_cast<std::size_t>(count));
-  for (int ordinal = 0; ordinal < count; ++ordinal) all.emplace_back(ordinal);
-  return all;
-}
+FERRY_DETAIL_API std::vector<device> devices();
 
 /// The calling thread's current GPU. Creates no context.
-inline device current_device() {
-  detail::driver();
-  int ordinal = 0;
-  detail::check(cudaGetDevice(&ordinal), "cudaGetDevice");
-  return device{ordinal};
-}
+FERRY_DETAIL_API device current_device();
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/runtime/detail/bodies/device.ipp>
+#endif

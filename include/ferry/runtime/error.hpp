@@ -1,9 +1,7 @@
 #pragma once
 
-#include <ferry/runtime/detail/process.hpp>
 #include <ferry/runtime/detail/text.hpp>
 
-#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <cstddef>
@@ -27,8 +25,7 @@ class cuda_error : public std::runtime_error {
 /// Memory ran out. The message says which memory and how much; the call can be repeated once there is room.
 class out_of_memory : public std::bad_alloc {
  public:
-  out_of_memory(std::size_t bytes, const std::string& memory)
-      : message_{detail::text("ferry: cannot allocate ", bytes, " bytes of ", memory)} {}
+  FERRY_DETAIL_API out_of_memory(std::size_t bytes, const std::string& memory);
 
   [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
 
@@ -38,73 +35,33 @@ class out_of_memory : public std::bad_alloc {
 
 namespace detail {
 
-inline constexpr int no_gpu = -1;
+FERRY_DETAIL_API std::string joined(std::initializer_list<text_part> parts);
+
+/// Joins `parts` into a message.
+template <class... Parts>
+[[gnu::cold]] std::string text(const Parts&... parts) {
+  return joined({parts...});
+}
 
 /// Whether `status` means that the context will never run work again.
-constexpr bool is_fatal(cudaError_t status) {
-  switch (static_cast<int>(status)) {
-    case 226:  // cudaErrorContained, and
-    case 721:  // cudaErrorTensorMemoryLeak, which older toolkits have no names for
-    case cudaErrorMpsClientTerminated:
-    case cudaErrorExternalDevice:
-    case cudaErrorIllegalAddress:
-    case cudaErrorLaunchTimeout:
-    case cudaErrorAssert:
-    case cudaErrorHardwareStackError:
-    case cudaErrorIllegalInstruction:
-    case cudaErrorMisalignedAddress:
-    case cudaErrorInvalidAddressSpace:
-    case cudaErrorInvalidPc:
-    case cudaErrorLaunchFailure:
-    case cudaErrorECCUncorrectable:
-    case cudaErrorNvlinkUncorrectable:
-      return true;
-    default:
-      return false;
-  }
-}
+FERRY_DETAIL_API bool is_fatal(cudaError_t status);
 
 /// Takes a failure that has been dealt with out of the thread's last-error slot.
 inline void forget_error() { static_cast<void>(cudaGetLastError()); }
 
-[[noreturn, gnu::cold]] inline void fail(cudaError_t status, const char* call, int gpu) {
-  forget_error();
-  if (is_fatal(status)) {
-    process::fault = status;
-    if (auto* const listener = process::on_context_lost.load()) listener();
-  }
-  throw cuda_error{status, text("ferry: ", call, " failed", gpu == no_gpu ? "" : text(" on GPU ", gpu), ": ",
-                                cudaGetErrorString(status), " (", cudaGetErrorName(status), ")")};
-}
+[[noreturn, gnu::cold]] FERRY_DETAIL_API void fail(cudaError_t status, const char* call, int gpu);
 
 inline void check(cudaError_t status, const char* call, int gpu = no_gpu) {
   if (status != cudaSuccess) [[unlikely]]
     fail(status, call, gpu);
 }
 
-/// The driver and the runtime number their errors alike.
-inline void check(CUresult status, const char* call, int gpu = no_gpu) {
-  check(static_cast<cudaError_t>(status), call, gpu);
-}
-
-/// For the result of a query: whether the work has finished.
-inline bool check_finished(cudaError_t status, const char* call, int gpu) {
-  if (status != cudaErrorNotReady) check(status, call, gpu);
-  return status == cudaSuccess;
-}
-
-/// For the result of an allocation of `bytes` of `memory`.
-inline void check_allocation(cudaError_t status, const char* call, std::size_t bytes, const char* memory, int gpu) {
-  if (status == cudaErrorMemoryAllocation) {
-    forget_error();
-    throw out_of_memory{bytes, gpu == no_gpu ? memory : text(memory, " on GPU ", gpu)};
-  }
-  check(status, call, gpu);
-}
-
-template <class... Parts>
-[[noreturn, gnu::cold]] void reject(const Parts&... parts) {
-  throw std::invalid_argument{text("ferry: ", parts...)};
+/// Runs `check`, and puts `what` and `number` ahead of the message if that rejects an argument.
+template <class Check>
+auto naming(const char* what, std::size_t number, Check check) try {
+  return check();
+} catch (const std::invalid_argument& error) {
+  reject(what, ' ', number, ": ", error.what() + sizeof "ferry:");
 }
 
 }  // namespace detail
@@ -113,3 +70,7 @@ template <class... Parts>
 inline void check_cuda(cudaError_t status, const char* call) { detail::check(status, call); }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/runtime/detail/bodies/error.ipp>
+#endif

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ferry/runtime/detail/event_base.hpp>
-#include <ferry/runtime/stream_ref.hpp>
 
 #include <chrono>
 
@@ -16,23 +15,18 @@ struct event_options {
 class event : public detail::event_base {
  public:
   explicit event(ferry::device gpu, event_options options = {})
-      : event_base{detail::create_event(detail::context_of(gpu), (options.timing ? 0 : cudaEventDisableTiming) |
-                                                                     (options.sleeps ? cudaEventBlockingSync : 0))} {}
+      : event_base{gpu,
+                   (options.timing ? 0U : cudaEventDisableTiming) | (options.sleeps ? cudaEventBlockingSync : 0U)} {}
 
   /// From now on the event stands for all that `stream` has been given so far.
-  void record(stream_ref stream) { record_on(detail::bind(stream)); }
+  void record(stream_ref stream) { record_on(stream); }
 };
 
 /// Waits for two timing events of one GPU, and returns the GPU's time between them.
-inline std::chrono::duration<double> elapsed(const event& start, const event& stop) {
-  if (start.device() != stop.device()) detail::reject("cannot time from ", start.device(), " to ", stop.device());
-  start.sync();
-  stop.sync();
-  const detail::context_scope scope{stop.device()};
-  float milliseconds = 0;
-  detail::check(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()), "cudaEventElapsedTime",
-                stop.device().get());
-  return std::chrono::duration<double, std::milli>{milliseconds};
-}
+FERRY_DETAIL_API std::chrono::duration<double> elapsed(const event& start, const event& stop);
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/runtime/detail/bodies/event.ipp>
+#endif

@@ -1,17 +1,12 @@
 #pragma once
 
-#include <ferry/runtime/detail/launch_extent.hpp>
+#include <ferry/runtime/detail/kernels/kernel_handle.cuh>
+#include <ferry/runtime/detail/kernels/launch_extent.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
-#include <mutex>
 #include <utility>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
-
-namespace detail {
-/// Or one thread could lower a limit that another has just raised.
-inline constinit std::mutex shared_limit_mutex;
-}  // namespace detail
 
 struct launch_options {
   std::size_t shared_bytes = 0;  ///< Dynamic shared memory for each block. The kernel's limit is raised if need be.
@@ -30,27 +25,13 @@ static void launch(void (*kernel)(Params...), detail::launch_extent grid, detail
     if (!std::in_range<int>(options.shared_bytes))
       detail::reject("shared_bytes is ", options.shared_bytes, ", which no GPU has");
     if (grid.value.x == 0 || grid.value.y == 0 || grid.value.z == 0) return;
-    const detail::bound_stream on = detail::bind(stream);
-    const detail::context_scope scope{on};
-    const auto check = [&](cudaError_t status, const char* call) {
-      if (status != cudaSuccess) static_cast<void>(cudaGetLastError());  // each runtime has a last error of its own
-      on.check(status, call);
-    };
-    if (const auto wanted = static_cast<int>(options.shared_bytes); wanted != 0) {
-      const auto* const entry = reinterpret_cast<const void*>(kernel);
-      const auto is_too_much = [&] {
-        cudaFuncAttributes allowed{};
-        check(cudaFuncGetAttributes(&allowed, entry), "cudaFuncGetAttributes");
-        return wanted > allowed.maxDynamicSharedSizeBytes;
-      };
-      std::unique_lock lock{detail::shared_limit_mutex, std::defer_lock};
-      if (is_too_much() && (lock.lock(), is_too_much()))
-        check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, wanted),
-              "allowing a kernel its shared_bytes");
-    }
-    const cudaLaunchConfig_t config{
-        .gridDim = grid.value, .blockDim = block.value, .dynamicSmemBytes = options.shared_bytes, .stream = on.stream};
-    check(cudaLaunchKernelEx(&config, kernel, std::forward<Args>(args)...), "cudaLaunchKernel");
+    const cudaLaunchConfig_t config{.gridDim = grid.value,
+                                    .blockDim = block.value,
+                                    .dynamicSmemBytes = options.shared_bytes,
+                                    .stream = stream.get()};
+    detail::launch_in(stream.get(), {.address = reinterpret_cast<const void*>(kernel), .runtime = &detail::own_runtime},
+                      options.shared_bytes,
+                      [&] { return cudaLaunchKernelEx(&config, kernel, std::forward<Args>(args)...); });
   }
 }
 

@@ -1,20 +1,18 @@
 #pragma once
 
+#include <ferry/runtime/detail/opaque.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
 #include <exception>
-#include <functional>
-#include <memory>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace detail {
 
-/// The exception is null if the status is `cudaSuccess`.
-using completion_function = std::function<void(cudaError_t, const std::exception_ptr&)>;
-
-/// Unless the callback `hears` of a failure, that is left for a wait to throw.
-FERRY_DETAIL_API void call_after(const bound_stream& stream, completion_function callback, bool hears);
+/// The exception is null if the status is `cudaSuccess`. Unless the function `hears` of a failure, that is left for a
+/// wait to throw.
+FERRY_DETAIL_API void call_after(stream_ref stream, opaque<> function,
+                                 void (*call)(void* function, cudaError_t, const std::exception_ptr&), bool hears);
 
 }  // namespace detail
 
@@ -31,8 +29,9 @@ void on_completion(stream_ref stream, Callback callback) {
       std::disjunction_v<std::bool_constant<takes_status>, std::is_invocable<Callback&, std::exception_ptr>>;
   static_assert(hears || std::invocable<Callback&>,
                 "ferry: the callback must take nothing, a cudaError_t or a std::exception_ptr");
-  auto call = [held = std::make_shared<Callback>(std::move(callback))](
-                  [[maybe_unused]] cudaError_t status, [[maybe_unused]] const std::exception_ptr& cause) {
+  const auto call = [](void* function, [[maybe_unused]] cudaError_t status,
+                       [[maybe_unused]] const std::exception_ptr& cause) {
+    [[maybe_unused]] Callback* const held = static_cast<Callback*>(function);
     if constexpr (takes_status) {
       (*held)(status);
     } else if constexpr (hears) {
@@ -41,20 +40,11 @@ void on_completion(stream_ref stream, Callback callback) {
       if (status == cudaSuccess) (*held)();
     }
   };
-  detail::call_after(detail::bind(stream), std::move(call), hears);
+  detail::call_after(stream, detail::opaque<>{new Callback(std::move(callback))}, call, hears);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/runtime/detail/callback_threads.hpp>
-
-namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-FERRY_DETAIL_API void call_after(const bound_stream& stream, completion_function callback, bool hears) {
-  stream.refuse_capture("on_completion");
-  callback_threads::instance().add(stream, std::move(callback), hears);
-}
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#include <ferry/runtime/detail/bodies/on_completion.ipp>
 #endif

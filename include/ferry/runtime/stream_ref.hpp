@@ -1,8 +1,9 @@
 #pragma once
 
-#include <ferry/runtime/detail/bound_stream.hpp>
+#include <ferry/runtime/device.hpp>
 
-#include <chrono>
+#include <cuda_runtime.h>
+
 #include <concepts>
 
 // What stream 0 means in the file being compiled. Only ever a default template argument, which gives files that
@@ -19,15 +20,24 @@ class stream;
 
 namespace detail {
 
-/// Later work on `waiter` waits for all that `earlier` has been given so far.
-FERRY_DETAIL_API void wait_for_stream(cudaStream_t waiter, cudaStream_t earlier);
+/// Takes any `std::chrono::duration`, without the header that has it.
+struct timeout {
+  timeout() = default;
+  template <class Duration, class Period = typename Duration::period>
+  timeout(const Duration& time) : seconds{static_cast<double>(time.count()) * Period::num / Period::den} {}
+
+  double seconds = 0;
+};
+
 /// With `inherits`, `waiter` answers from now on for the transfers that the event does.
 FERRY_DETAIL_API void wait_for_event(cudaStream_t waiter, cudaEvent_t event, bool inherits);
+/// Throws, and leaves the capture intact, if the stream is being captured into a graph.
+FERRY_DETAIL_API void refuse_capture(cudaStream_t stream, const char* what);
+/// For cleaning up: it waits for the stream, and tells of no failure.
+FERRY_DETAIL_API void sync_quietly(cudaStream_t stream) noexcept;
 
-// These throw the failure of any transfer that they would otherwise say has arrived.
-FERRY_DETAIL_API void sync_stream(const bound_stream& stream);
-FERRY_DETAIL_API bool sync_stream_for(cudaStream_t stream, std::chrono::duration<double> timeout);
-FERRY_DETAIL_API bool is_stream_ready(cudaStream_t stream);
+/// An owner that is freed in the order of a stream says which by `freeing_stream(owner, keep_alive_tag{})`.
+struct keep_alive_tag {};
 
 enum class stream_zero { legacy, per_thread };
 
@@ -73,24 +83,19 @@ class stream_ref {
   /// Never 0: that has become `cudaStreamLegacy` or `cudaStreamPerThread`.
   [[nodiscard]] cudaStream_t get() const noexcept { return handle_; }
 
-  [[nodiscard]] ferry::device device() const {
-    const detail::bound_stream self = detail::bind(handle_);
-    return self.absent() ? current_device() : self.gpu;  // which then throws, and says what is lacking
-  }
+  [[nodiscard]] FERRY_DETAIL_API ferry::device device() const;
 
   /// Blocks until all work queued so far has finished.
-  void sync() const { detail::sync_stream(detail::bind(handle_)); }
+  FERRY_DETAIL_API void sync() const;
 
   /// Sleeps until all work queued so far has finished, but no longer than `timeout`, and says which.
-  [[nodiscard]] bool sync_for(std::chrono::duration<double> timeout) const {
-    return detail::sync_stream_for(handle_, timeout);
-  }
+  [[nodiscard]] FERRY_DETAIL_API bool sync_for(detail::timeout timeout) const;
 
   /// Whether all work queued so far has finished.
-  [[nodiscard]] bool ready() const { return detail::is_stream_ready(handle_); }
+  [[nodiscard]] FERRY_DETAIL_API bool ready() const;
 
   /// Later work on this stream waits for all that `other`, on any GPU, has been given so far.
-  void wait(stream_ref other) const { detail::wait_for_stream(handle_, other.handle_); }
+  FERRY_DETAIL_API void wait(stream_ref other) const;
 
   /// Later work on this stream waits for the event's latest record.
   template <detail::event_with_get Event>
@@ -117,52 +122,9 @@ concept owning_temporary = !std::is_trivially_destructible_v<T>;
 template <class Stream>
 concept temporary_stream = std::convertible_to<Stream, stream_ref> && owning_temporary<Stream>;
 
-inline bound_stream bind(stream_ref stream) { return detail::bind(stream.get()); }
-
 }  // namespace detail
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 
 #if FERRY_DETAIL_BODIES
-#include <ferry/runtime/detail/failures/watch.hpp>
-
-namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-FERRY_DETAIL_API void wait_for_stream(cudaStream_t waiter, cudaStream_t earlier) {
-  const bound_stream later = detail::bind(waiter);
-  const bound_stream first = detail::bind(earlier);
-  wait_for(later, first);
-  if (!ledger::instance().empty() && !first.capturing()) ledger::instance().follow(later, witness::of(first));
-}
-
-FERRY_DETAIL_API void wait_for_event(cudaStream_t waiter, cudaEvent_t event, bool inherits) {
-  const bound_stream later = detail::bind(waiter);
-  const pushed_context pushed{later.handle};
-  later.check(cudaStreamWaitEvent(waiter, event, 0), "cudaStreamWaitEvent");
-  if (inherits) ledger::instance().follow(later, witness::of(event));
-}
-
-FERRY_DETAIL_API void sync_stream(const bound_stream& stream) {
-  vouch_for(stream, [&] {
-    stream.sync();
-    return true;
-  });
-}
-
-FERRY_DETAIL_API bool is_stream_ready(cudaStream_t stream) {
-  const bound_stream asked = detail::bind(stream);
-  return vouch_for(asked, [&] { return asked.finished(); });
-}
-
-FERRY_DETAIL_API bool sync_stream_for(cudaStream_t stream, std::chrono::duration<double> timeout) {
-  const bound_stream awaited = detail::bind(stream);
-  awaited.refuse_capture("waiting for a stream");
-  return vouch_for(awaited, [&] {
-    if (awaited.idle()) return true;
-    marker end{awaited};  // so that what other threads queue meanwhile does not count
-    end.record();
-    return deadline::after(timeout).wait_for([&] { return end.reached(); });
-  });
-}
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+#include <ferry/runtime/detail/bodies/stream_ref.ipp>
 #endif

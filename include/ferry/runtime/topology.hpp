@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/detail/features.hpp>
+#include <ferry/runtime/device.hpp>
 
 #include <optional>
 #include <vector>
@@ -12,40 +12,19 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// The driver's rank of the peer link from one GPU to another: lower is faster. None if there is no such link, as
 /// between a GPU and itself.
-inline std::optional<int> link_rank(device from, device to) {
-  detail::require_exists(from);
-  detail::require_exists(to);
-  if (from == to) return std::nullopt;
-  int linked = 0;
-  detail::check(cudaDeviceCanAccessPeer(&linked, from.get(), to.get()), "cudaDeviceCanAccessPeer", from.get());
-  if (linked == 0) return std::nullopt;
-  int rank = 0;
-  detail::check(cudaDeviceGetP2PAttribute(&rank, cudaDevP2PAttrPerformanceRank, from.get(), to.get()),
-                "cudaDeviceGetP2PAttribute", from.get());
-  return rank;
-}
+FERRY_DETAIL_API std::optional<int> link_rank(device from, device to);
 
 /// The other GPUs that have a link to `gpu` in both directions, in order.
-inline std::vector<device> peers_of(device gpu) {
-  detail::require_exists(gpu);
-  std::vector<device> peers;
-  for (const device other : devices()) {
-    if (link_rank(gpu, other) && link_rank(other, gpu)) peers.push_back(other);
-  }
-  return peers;
-}
+FERRY_DETAIL_API std::vector<device> peers_of(device gpu);
 
 /// The host's NUMA node that is closest to `gpu`, if that is known.
-inline std::optional<int> numa_node_of(device gpu) {
-  detail::require_exists(gpu);
-  const int node = detail::features_of(gpu).numa_node;
-  return node < 0 ? std::nullopt : std::optional{node};
-}
+FERRY_DETAIL_API std::optional<int> numa_node_of(device gpu);
 
 /// How many copies `gpu` can run beside its kernels.
-inline int copy_engines_of(device gpu) {
-  detail::require_exists(gpu);
-  return detail::attribute(gpu, cudaDevAttrAsyncEngineCount);
-}
+FERRY_DETAIL_API int copy_engines_of(device gpu);
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/runtime/detail/bodies/topology.ipp>
+#endif

@@ -184,6 +184,7 @@ TEST_CASE("a bad piece is named, and nothing is copied") {
   check_refused({host, gpu, SIZE_MAX}, "overflow");
   check_refused({host, gpu + batch.dst.size() - 4, 5}, "1 bytes past the end");
   check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch(batch.pieces, {.max_sms = -2}, s); }, {"-2"});
+  check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch(batch.pieces, {.max_sms = -3}); }, {"-3"});
   check_throws_saying<std::invalid_argument>([&] { ferry::copy_batch({reinterpret_cast<piece*>(gpu), 2}); },
                                              {"the list of pieces is on GPU 0"});
   const std::span too_many{batch.pieces.data(), batch_options::max_pieces + 1};

@@ -67,7 +67,7 @@ TEST_CASE("each layer has arrived when its event has") {
     const stream reader{c.s.device()};
     ferry::copy_blocks(c.layers, c.from, c.to, c.options, c.s, c.via);  // a kernel cannot be loaded behind a gate
     c.all.refill();
-    c.options.layer_done = c.handles;
+    c.options.layer_done = c.events;
     gate late{c.s};
     ferry::copy_blocks_async(c.layers, c.from, c.to, c.options, c.s, c.via);
     for (std::size_t i = 0; i < c.layers.size(); ++i) {

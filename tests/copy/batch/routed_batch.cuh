@@ -2,8 +2,8 @@
 
 #include <ferry/copy/batch.cuh>
 #include <ferry/copy/blocks.cuh>
-#include <ferry/copy/detail/batch_leg.hpp>
-#include <ferry/copy/detail/block_indices.hpp>
+#include <ferry/copy/detail/batch/batch_leg.hpp>
+#include <ferry/copy/detail/blocks/block_indices.hpp>
 
 #include <algorithm>
 #include <numeric>

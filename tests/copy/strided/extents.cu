@@ -1,6 +1,6 @@
 // Which bytes of a strided array have to be there.
 
-#include <ferry/copy/detail/strided_leg.hpp>
+#include <ferry/copy/detail/strided/strided_leg.hpp>
 #include <ferry/ferry.cuh>
 
 #include <random>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/copy/detail/strided_leg.hpp>
+#include <ferry/copy/detail/strided/strided_leg.hpp>
 #include <ferry/copy/strided.cuh>
 
 #include <numeric>

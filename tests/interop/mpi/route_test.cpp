@@ -40,6 +40,17 @@ TEST_CASE("IPC is taken within a node only over a link that carries data") {
   check_route(f, route_taken(f, MiB, storage::plain, storage::pinned), mpi::route_kind::staged, "not in the memory");
 }
 
+TEST_CASE("each rank's engine counts its own end of a message") {
+  for (const mpi::route_kind wanted : plain_routes) {
+    rank_fixture f{wanted};
+    const bool by_ipc = route_taken(f, MiB).kind == mpi::route_kind::ipc;
+    const engine_stats seen = f.via.stats();
+    CHECK(seen.bytes(by_ipc ? route_kind::peer : route_kind::through_host) == (f.rank < 2 ? MiB : 0));
+    route_taken(f, KiB, storage::pageable, storage::pinned);
+    CHECK(f.via.stats().transfers(route_kind::host) == (f.rank < 2 ? 1 : 0));
+  }
+}
+
 TEST_CASE("either rank's engine can insist on staging") {
   for (const int insists : {0, 1}) {
     rank_fixture f{mpi::route_kind::ipc, world_rank() == insists ? cramped_and_staged : cramped};

@@ -48,15 +48,9 @@ struct any_argument {
 
 template <class Never>
 consteval void refuse_pointer() {
-  static_assert(!std::is_void_v<Never>, "ferry: pass a pointer and its count as std::span{pointer, count}");
-}
-
-/// Runs `check`, and puts `what` and `number` ahead of the message if that rejects an argument.
-template <class Check>
-std::invoke_result_t<Check> naming(const char* what, std::size_t number, Check check) try {
-  return check();
-} catch (const std::invalid_argument& error) {
-  reject(what, ' ', number, ": ", error.what() + std::size("ferry:"));
+  static_assert(!std::is_void_v<Never>,
+                "ferry: pass a pointer and its count as std::span{pointer, count}, and a void* to elements of type T "
+                "as std::span{static_cast<T*>(pointer), count}");
 }
 
 inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <ferry/engine/detail/attachments.hpp>
-#include <ferry/engine/detail/peer/peer_links.hpp>
-#include <ferry/engine/detail/route_tally.hpp>
-#include <ferry/engine/detail/side_streams.hpp>
+#include <ferry/engine/detail/executing/route_tally.hpp>
+#include <ferry/engine/detail/executing/side_streams.hpp>
+#include <ferry/engine/detail/peers/peer_links.hpp>
 #include <ferry/engine/detail/staging/stager.hpp>
 #include <ferry/engine/options.hpp>
 

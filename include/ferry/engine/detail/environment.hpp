@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/options.hpp>
+#include <ferry/runtime/detail/text.hpp>
 #include <ferry/runtime/detail/units.hpp>
 
 #include <charconv>
@@ -9,6 +10,24 @@
 #include <string_view>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+inline engine_options validated(const engine_options& options) {
+  if (options.threads < 0 || options.threads > engine_options::max_threads) {
+    reject("threads is ", options.threads, ", but must be from 0 to ", engine_options::max_threads);
+  }
+  if (options.staging_bytes < engine_options::min_staging_bytes ||
+      options.staging_bytes > engine_options::max_staging_bytes) {
+    reject("staging_bytes is ", options.staging_bytes, ", but must be from ", engine_options::min_staging_bytes, " to ",
+           engine_options::max_staging_bytes);
+  }
+  if (options.max_paths < 1 || options.max_paths > engine_options::most_paths) {
+    reject("max_paths is ", options.max_paths, ", but must be from 1 to ", engine_options::most_paths);
+  }
+  if (options.peer != peer_policy::automatic && options.peer != peer_policy::staged) {
+    reject("peer is ", static_cast<int>(options.peer), ", which is no peer_policy");
+  }
+  return options;
+}
 
 /// Empty if the variable is unset or empty.
 inline std::optional<std::size_t> number_in_environment(const char* name, std::size_t least, std::size_t most) {

@@ -2,7 +2,7 @@
 
 #include <ferry/runtime/stream_ref.hpp>
 
-#include <optional>
+#include <cstddef>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -17,13 +17,13 @@ enum class completion {
 struct order {
   /// Blocking, after the default stream of each GPU involved.
   explicit order(stream_zero meaning) : zero{meaning} {}
-  order(stream_ref stream, completion when) : first{stream}, returns{when} {}
+  order(stream_ref stream, completion when) : first{stream.get()}, returns{when} {}
   /// After the earlier work of both streams, and before their later work.
   order(stream_ref src_stream, stream_ref dst_stream)
-      : first{src_stream}, second{dst_stream}, returns{completion::queued} {}
+      : first{src_stream.get()}, second{dst_stream.get()}, returns{completion::queued} {}
 
-  std::optional<stream_ref> first;
-  std::optional<stream_ref> second;
+  cudaStream_t first = nullptr;  // null for none
+  cudaStream_t second = nullptr;
   completion returns = completion::finished;
   stream_zero zero = {};
 };

@@ -66,7 +66,7 @@ inline constexpr std::chrono::microseconds worker_spin_time{20};
 /// In an upload from this size on, some workers stay awake between chunks. Without them it was up to a tenth slower.
 inline constexpr std::size_t least_steady_bytes = 64 * mebibyte;
 /// So many do. Others join them whenever they fall behind.
-inline constexpr int steady_crew = 9;
+inline constexpr int steady_workers = 9;
 /// A watcher whose naps are longer than this is woken for a new transfer.
 inline constexpr std::chrono::microseconds dozing_nap{40};
 /// The watcher's shortest nap while workers are awake, since they see new work themselves.
@@ -173,6 +173,12 @@ inline constexpr std::size_t relay_chunks = 64;
 inline constexpr std::size_t largest_relay_slot = 4 * mebibyte;
 /// A flat copy up to this size between GPUs that have no link is left to the driver. Modelled, as are all that follow.
 inline constexpr std::size_t most_driver_relay_bytes = mebibyte;
+/// So is such a copy of a collective up to this size, whose other copies fill the links meanwhile.
+inline constexpr std::size_t most_accompanied_driver_bytes = 8 * mebibyte;
+
+/// Up to this size, that is also quicker than queueing a relay through a peer.
+inline constexpr std::size_t most_unrelayed_bytes = 512 * kibibyte;
+
 /// A copy takes one path for each so many bytes. Setting a path up takes as long as a tenth of that.
 inline constexpr std::size_t least_path_bytes = 8 * mebibyte;
 /// A borrowed path has this many chunks if its slots allow, since the first and the last overlap nothing.
@@ -183,12 +189,12 @@ inline constexpr std::size_t least_path_chunk = mebibyte;
 inline constexpr std::size_t most_queued_relay_chunks = 600;
 /// A collective's copy from this size on gets a helper stream, whose events cost about as long as such a copy.
 inline constexpr std::size_t helper_bytes = 256 * kibibyte;
-/// The most streams that carry one member's copies, with its own: one for each copy of an all-to-all on a DGX-1.
-inline constexpr std::size_t lanes_per_member = 12;
+/// The most streams that carry one member's copies, with its own: one for each copy of an all-to-all among eight.
+inline constexpr std::size_t streams_per_member = 8;
 /// More GPUs than this that are all linked to each other are taken to be on a switch.
 inline constexpr std::size_t most_without_switch = 4;
 /// On a switch or on PCIe one copy takes all that a GPU can send, and a second stream fills the gaps between copies.
-inline constexpr std::size_t lanes_on_one_port = 2;
+inline constexpr std::size_t streams_on_one_port = 2;
 /// A collective's copies up to this size share a kernel, within a GPU or over NVLink. Larger ones take longer than
 /// their calls, and need take no multiprocessor.
 inline constexpr std::size_t most_joint_bytes = 8 * mebibyte;
@@ -208,15 +214,9 @@ inline constexpr std::size_t least_broadcast_round = 16 * mebibyte;
 /// The same from island to island, where each hop starts a round after the one before.
 inline constexpr std::size_t chained_rounds = 16;
 inline constexpr std::size_t least_chained_round = 2 * mebibyte;
-/// Copies are cut up at multiples of this.
-inline constexpr std::size_t split_alignment = 16 * kibibyte;
 /// Rounds of a collective's copy that passes through a peer or the host.
 inline constexpr std::size_t relayed_rounds = 4;
 inline constexpr std::size_t least_relayed_round = 4 * mebibyte;
-/// Relayed copies of a collective get a stream for each link if one has this size.
-inline constexpr std::size_t least_link_rounds_bytes = 12 * mebibyte;
-/// What a member then relays in one round, at most. With half, queueing a round would take as long as the links do.
-inline constexpr std::size_t most_round_scratch = 32 * mebibyte;
 
 // Batches
 

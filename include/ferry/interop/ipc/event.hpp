@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/interop/detail/identity.hpp>
+#include <ferry/runtime/detail/contexts/bound_stream.hpp>
 #include <ferry/runtime/detail/event_base.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
@@ -27,8 +28,7 @@ class event_handle {
 class event : public detail::event_base {
  public:
   /// A new event. It must outlive those that are opened from it.
-  explicit event(ferry::device gpu)
-      : event_base{detail::create_event(detail::context_of(gpu), cudaEventInterprocess | cudaEventDisableTiming)} {
+  explicit event(ferry::device gpu) : event_base{gpu, cudaEventInterprocess | cudaEventDisableTiming} {
     const detail::context_scope scope{where()};
     detail::check(cudaIpcGetEventHandle(&name_.handle_, get()), "cudaIpcGetEventHandle", gpu.get());
     name_.format_ = event_handle::this_format;
@@ -36,7 +36,8 @@ class event : public detail::event_base {
   }
 
   /// Opens another process's event, to be recorded on streams of `gpu`. Streams of any GPU may wait for it.
-  event(const event_handle& name, ferry::device gpu) : event_base{open(name, gpu)}, name_{name} {}
+  event(const event_handle& name, ferry::device gpu)
+      : event_base{gpu, [&](cudaEvent_t* opened) { open(name, gpu, opened); }}, name_{name} {}
 
   [[nodiscard]] event_handle handle() const noexcept { return name_; }
 
@@ -45,18 +46,17 @@ class event : public detail::event_base {
     const detail::bound_stream in = detail::bind(stream);
     in.refuse_capture("the record of an ipc::event");
     const detail::context_scope scope{in};
-    record_on(in);
+    record_on(stream);
   }
 
  private:
-  static detail::owned_event open(const event_handle& name, ferry::device gpu) {
+  static void open(const event_handle& name, ferry::device gpu, cudaEvent_t* opened) {
     if (name.format_ != event_handle::this_format) detail::reject("these bytes are not the handle of an ipc::event");
     if (name.process_ == detail::process_token()) {
       detail::reject("the event was made by this process, which cannot open it: use the original");
     }
-    return detail::make_owned<detail::owned_event>(detail::context_of(gpu), [&](cudaEvent_t* opened) {
-      detail::check(cudaIpcOpenEventHandle(opened, name.handle_), "cudaIpcOpenEventHandle", gpu.get());
-    });
+
+    detail::check(cudaIpcOpenEventHandle(opened, name.handle_), "cudaIpcOpenEventHandle", gpu.get());
   }
 
   event_handle name_;

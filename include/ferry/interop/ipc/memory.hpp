@@ -3,8 +3,9 @@
 #include <ferry/copy/detail/ends.hpp>
 #include <ferry/interop/detail/identity.hpp>
 #include <ferry/memory/detail/buffer_base.hpp>
-#include <ferry/memory/detail/extent.hpp>
+#include <ferry/memory/detail/locating/extent.hpp>
 #include <ferry/memory/location.hpp>
+#include <ferry/runtime/error.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

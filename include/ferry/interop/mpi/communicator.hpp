@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ferry/interop/detail/collectives.hpp>
-#include <ferry/multi/detail/halo_network.hpp>
+#include <ferry/interop/detail/mpi/collectives.hpp>
+#include <ferry/multi/detail/halo/halo_network.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::mpi {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/detail/driver.hpp>
+#include <ferry/runtime/detail/contexts/driver.hpp>
 #include <ferry/runtime/error.hpp>
 
 // The C++ bindings were removed from the standard, and would need a library of their own.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/interop/detail/progress_loop.hpp>
+#include <ferry/interop/detail/mpi/progress_loop.hpp>
 #include <ferry/runtime/detail/first_failure.hpp>
 
 #include <array>

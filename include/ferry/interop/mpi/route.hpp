@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/engine/options.hpp>
 #include <ferry/engine/route.hpp>
 
 #include <cstdint>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ferry/interop/detail/safetensors_header.hpp>
-#include <ferry/interop/detail/safetensors_index.hpp>
+#include <ferry/interop/detail/safetensors/header.hpp>
+#include <ferry/interop/detail/safetensors/index.hpp>
 #include <ferry/memory/detail/files/descriptor.hpp>
 
 #include <list>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/memory/detail/device_block.hpp>
-#include <ferry/memory/pool.hpp>
+#include <ferry/memory/detail/pools.hpp>
 #include <ferry/runtime/stream_ref.hpp>
 
 #include <thrust/execution_policy.h>

@@ -1,14 +1,25 @@
 #pragma once
 
+#include <ferry/memory/detail/resource.hpp>
 #include <ferry/memory/range.hpp>
+#include <ferry/runtime/stream_ref.hpp>
 
 #include <span>
 #include <utility>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
+FERRY_DETAIL_API opaque_handle<void*> allocate_on(std::size_t bytes, device gpu);
+FERRY_DETAIL_API opaque_handle<void*> allocate_on(std::size_t bytes, stream_ref stream);
+FERRY_DETAIL_API opaque_handle<void*> allocate_on(std::size_t bytes, stream_ref stream, held_resource resource);
+/// The stream in whose order that memory is freed without blocking, or null.
+FERRY_DETAIL_API const bound_stream* freeing_stream_of(const opaque_handle<void*>& memory);
+/// With no `gpu`, these two allocate in any context.
+FERRY_DETAIL_API opaque_handle<void*> allocate_pinned(std::size_t bytes, const device* gpu);
+FERRY_DETAIL_API opaque_handle<void*> allocate_managed(std::size_t bytes, const device* gpu);
+
 /// What all buffers share: uninitialised elements in a `Block`, which owns the bytes and has `get()`.
-template <class T, class Block>
+template <class T, class Block = opaque_handle<void*>>
 class buffer_base {
   static_assert(std::is_trivially_copyable_v<T>, "ferry: the element type must be trivially copyable");
 
@@ -54,8 +65,8 @@ class buffer_base {
 };
 
 /// A buffer whose elements the host can touch: a standard contiguous range.
-template <class T, class Block>
-class host_buffer_base : public buffer_base<T, Block> {
+template <class T>
+class host_buffer_base : public buffer_base<T> {
  public:
   [[nodiscard]] T* begin() noexcept { return this->data(); }
   [[nodiscard]] const T* begin() const noexcept { return this->data(); }
@@ -65,7 +76,11 @@ class host_buffer_base : public buffer_base<T, Block> {
   [[nodiscard]] const T& operator[](std::size_t index) const noexcept { return begin()[index]; }
 
  protected:
-  using buffer_base<T, Block>::buffer_base;
+  using buffer_base<T>::buffer_base;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
+
+#if FERRY_DETAIL_BODIES
+#include <ferry/memory/detail/bodies/buffer_base.ipp>
+#endif

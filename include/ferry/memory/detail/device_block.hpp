@@ -1,7 +1,10 @@
 #pragma once
 
-#include <ferry/runtime/detail/bound_stream.hpp>
-#include <ferry/runtime/detail/owned.hpp>
+#include <ferry/memory/detail/locating/known_ranges.hpp>
+#include <ferry/runtime/detail/completion/completion_queue.hpp>
+#include <ferry/runtime/detail/contexts/bound_stream.hpp>
+#include <ferry/runtime/detail/contexts/internal_stream.hpp>
+#include <ferry/runtime/detail/contexts/owned.hpp>
 
 #include <memory>
 #include <optional>
@@ -19,13 +22,47 @@ inline plain_memory allocate_plain(std::size_t bytes, const context& where) {
 /// Freeing plain memory is the one wait for the GPU that spoils nobody's capture.
 inline void wait_for_gpu(const context& where) { allocate_plain(1, where); }
 
+/// Frees pool memory whose stream may be gone, once the context's work so far has finished.
+inline void free_unused(void* data, const owning_context& where) {
+  const bool ended = where.has_ended();
+  if (!ended) wait_for_gpu(where);
+  // On a card, `cudaFree` takes a pool's memory without an error, and the pool still counts it as used.
+  const internal_stream own{ended ? context_of(where.gpu) : context{where}};
+  const context_scope scope{own};
+  own.check(cudaFreeAsync(data, own.stream), "cudaFreeAsync");
+  own.sync();
+}
+
+/// A graph can free only what a graph has allocated, and this one may use the memory whenever it is launched.
+inline void free_after_graph(void* data, const bound_stream& order, const owning_context& owner) {
+  const auto free = [where = owner](void* memory) { clean_up_quietly([&] { free_unused(memory, where); }); };
+  completion_queue::instance().after_graph({data, free}, order, owner);
+}
+
 /// Frees memory after the work that a stream has been given so far.
 struct free_in_order {
   free_in_order() = default;
   /// With no pool the memory is plain, and freeing it waits for the GPU.
   free_in_order(const bound_stream& on, cudaMemPool_t from) : order{on}, owner{owning_context::of(on)}, pool{from} {}
 
-  FERRY_DETAIL_API void operator()(void* data) const noexcept;
+  void operator()(void* data) const noexcept {
+    clean_up_quietly([&, this] {
+      const bool of_graph = graph_memory().forget(data);
+      if (pool == nullptr) {
+        release_in_context<void*, cudaFree>{owner}(data);
+        return;
+      }
+      // The stream goes with its context, but a pool's memory stays.
+      if (owner.has_ended()) return free_unused(data, owner);
+      bool captured = false;
+      clean_up_quietly([&, this] { captured = !of_graph && order.capturing(); });
+      if (captured) return free_after_graph(data, order, owner);
+      const bool freed =
+          clean_up_in(order, [&, this] { order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync"); });
+      const bool is_green = order.handle != owner.handle;  // and so may have ended before its owner
+      if (!freed && is_green && !of_graph) free_unused(data, owner);
+    });
+  }
 
   bound_stream order;
   owning_context owner;
@@ -35,7 +72,22 @@ struct free_in_order {
 using ordered_memory = std::unique_ptr<void, free_in_order>;
 
 /// `pool` is null on a GPU that has none.
-FERRY_DETAIL_API ordered_memory allocate_in_order(std::size_t bytes, cudaMemPool_t pool, const bound_stream& order);
+inline ordered_memory allocate_in_order(std::size_t bytes, cudaMemPool_t pool, const bound_stream& order) {
+  if (bytes == 0) return {};
+  const context_scope scope{order};
+  const free_in_order release{order, pool};
+  if (pool == nullptr) {
+    order.refuse_capture("allocating on a GPU that has no memory pools");
+    return {allocate_plain(bytes, order).release(), release};
+  }
+  const bool captured = order.capturing();
+  void* data = nullptr;
+  check_allocation(cudaMallocFromPoolAsync(&data, bytes, pool, order.stream), "cudaMallocFromPoolAsync", bytes,
+                   "device memory", order.gpu.get());
+  ordered_memory memory{data, release};
+  if (captured) graph_memory().remember(data, bytes, order.gpu);
+  return memory;
+}
 
 /// Owns memory on one GPU: plain, from a pool in the order of a stream, or from someone else.
 class device_block {
@@ -59,7 +111,7 @@ class device_block {
   [[nodiscard]] void* get() const noexcept { return plain_ ? plain_.get() : pooled_ ? pooled_.get() : borrowed_.get(); }
   [[nodiscard]] device gpu() const noexcept { return gpu_; }
   /// The stream in whose order it is freed without blocking, if any.
-  [[nodiscard]] const std::optional<bound_stream>& order() const noexcept { return order_; }
+  [[nodiscard]] const bound_stream* order() const noexcept { return order_ ? &*order_ : nullptr; }
 
  private:
   device gpu_{0};
@@ -70,66 +122,3 @@ class device_block {
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
-
-#if FERRY_DETAIL_BODIES
-#include <ferry/memory/detail/known_ranges.hpp>
-#include <ferry/runtime/detail/deferred_deleter.hpp>
-#include <ferry/runtime/detail/internal_stream.hpp>
-
-namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
-
-/// Frees pool memory whose stream may be gone, once the context's work so far has finished.
-inline void free_unused(void* data, const owning_context& where) {
-  const bool ended = where.has_ended();
-  if (!ended) wait_for_gpu(where);
-  // On a card, `cudaFree` takes a pool's memory without an error, and the pool still counts it as used.
-  const internal_stream own{ended ? context_of(where.gpu) : context{where}};
-  const context_scope scope{own};
-  own.check(cudaFreeAsync(data, own.stream), "cudaFreeAsync");
-  own.sync();
-}
-
-/// A graph can free only what a graph has allocated, and this one may use the memory whenever it is launched.
-inline void free_after_graph(void* data, const bound_stream& order, const owning_context& owner) {
-  const auto free = [where = owner](void* memory) { clean_up_quietly([&] { free_unused(memory, where); }); };
-  deferred_deleter::instance().after_graph({data, free}, order, owner);
-}
-
-FERRY_DETAIL_API void free_in_order::operator()(void* data) const noexcept {
-  clean_up_quietly([&, this] {
-    const bool of_graph = graph_memory().forget(data);
-    if (pool == nullptr) {
-      release_in_context<void*, cudaFree>{owner}(data);
-      return;
-    }
-    // The stream goes with its context, but a pool's memory stays.
-    if (owner.has_ended()) return free_unused(data, owner);
-    bool captured = false;
-    clean_up_quietly([&, this] { captured = !of_graph && order.capturing(); });
-    if (captured) return free_after_graph(data, order, owner);
-    const bool freed =
-        clean_up_in(order, [&, this] { order.check(cudaFreeAsync(data, order.stream), "cudaFreeAsync"); });
-    const bool is_green = order.handle != owner.handle;  // and so may have ended before its owner
-    if (!freed && is_green && !of_graph) free_unused(data, owner);
-  });
-}
-
-FERRY_DETAIL_API ordered_memory allocate_in_order(std::size_t bytes, cudaMemPool_t pool, const bound_stream& order) {
-  if (bytes == 0) return {};
-  const context_scope scope{order};
-  const free_in_order release{order, pool};
-  if (pool == nullptr) {
-    order.refuse_capture("allocating on a GPU that has no memory pools");
-    return {allocate_plain(bytes, order).release(), release};
-  }
-  const bool captured = order.capturing();
-  void* data = nullptr;
-  check_allocation(cudaMallocFromPoolAsync(&data, bytes, pool, order.stream), "cudaMallocFromPoolAsync", bytes,
-                   "device memory", order.gpu.get());
-  ordered_memory memory{data, release};
-  if (captured) graph_memory().remember(data, bytes, order.gpu);
-  return memory;
-}
-
-}  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
-#endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/attachments.hpp>
+#include <ferry/multi/detail/group_state.hpp>
 #include <ferry/multi/group.hpp>
 
 #include <list>
@@ -13,12 +13,12 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 template <class T>
 class borrowed {
  public:
-  explicit borrowed(const group& gpus) : spares_{kept_in(gpus).attached<spare_list>()} {
+  explicit borrowed(const group& gpus) : spares_{state_of(gpus).kept.attached<spare_list>()} {
     {
       const std::scoped_lock lock{spares_.mutex};
       if (!spares_.spare.empty()) held_.splice(held_.end(), spares_.spare, spares_.spare.begin());
     }
-    if (held_.empty()) held_.emplace_back(streams_of(gpus));
+    if (held_.empty()) held_.emplace_back(state_of(gpus).members);
   }
   borrowed(const borrowed&) = delete;
   borrowed& operator=(const borrowed&) = delete;

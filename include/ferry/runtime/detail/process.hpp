@@ -2,6 +2,7 @@
 
 #include <ferry/runtime/detail/library.hpp>
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -9,6 +10,20 @@
 #include <mutex>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
+
+/// Keeps the library that has `address` loaded until the process exits. Threads and engines that outlive a `dlclose`
+/// still run its code, and its exit handlers would stop an engine that other libraries share.
+inline void keep_loaded(const void* address) noexcept {
+  Dl_info library{};
+  if (dladdr(address, &library) == 0) return;
+  if (dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) dlerror();  // the executable
+}
+
+/// The same for the calling library.
+FERRY_DETAIL_PER_LIBRARY inline void stay_loaded() noexcept {
+  static constinit std::atomic<bool> done{false};
+  if (!done.load(std::memory_order_relaxed) && !done.exchange(true)) keep_loaded(&done);
+}
 
 /// What has happened to this process since it first used ferry.
 struct FERRY_DETAIL_PER_PROCESS process {

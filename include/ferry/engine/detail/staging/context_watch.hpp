@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/detail/owned.hpp>
+#include <ferry/runtime/detail/contexts/owned.hpp>
 
 #include <mutex>
 

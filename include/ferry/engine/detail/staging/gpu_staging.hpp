@@ -2,7 +2,7 @@
 
 #include <ferry/engine/detail/staging/placement.hpp>
 #include <ferry/engine/detail/staging/staging_memory.hpp>
-#include <ferry/runtime/detail/marker.hpp>
+#include <ferry/runtime/detail/completion/marker.hpp>
 
 #include <bit>
 #include <deque>

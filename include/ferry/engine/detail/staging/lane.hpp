@@ -1,11 +1,10 @@
 #pragma once
 
-#include <ferry/engine/detail/staging/host_copy.hpp>
-#include <ferry/engine/detail/staging/host_side.hpp>
-#include <ferry/engine/detail/staging/lead_in.hpp>
 #include <ferry/engine/detail/staging/staging_plan.hpp>
+#include <ferry/engine/detail/workers/host_copy.hpp>
+#include <ferry/engine/detail/workers/host_side.hpp>
+#include <ferry/runtime/detail/completion/waiting.hpp>
 #include <ferry/runtime/detail/function_ref.hpp>
-#include <ferry/runtime/detail/waiting.hpp>
 
 #include <array>
 #include <atomic>
@@ -24,7 +23,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 struct lane_flags {
   alignas(cache_line_bytes) std::atomic<std::uint32_t> stream{0};
   alignas(cache_line_bytes) std::atomic<std::uint32_t> host{0};
-  std::byte lead_in_source[lead_in::src_bytes]{};
+  std::byte lead_in_source[2][16]{};
 };
 
 constexpr std::uint32_t advanced(std::uint32_t counter, std::size_t steps) {

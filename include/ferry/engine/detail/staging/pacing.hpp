@@ -79,7 +79,8 @@ class pacing {
     }
     const CUresult status =
         driver().batch_mem_op.unchecked(stream_.stream, static_cast<unsigned int>(steps.size()), ops.data(), 0);
-    if (status != CUDA_ERROR_NOT_SUPPORTED) return check(status, "cuStreamBatchMemOp", stream_.gpu.get()), true;
+    if (status == CUDA_SUCCESS) return true;
+    if (status != CUDA_ERROR_NOT_SUPPORTED) check(status, "cuStreamBatchMemOp", stream_.gpu.get());
     staging_.do_without_stream_values();
     lane_.device_flags = 0;
     return false;
@@ -88,7 +89,8 @@ class pacing {
   void queue_on_host(const counter_step& step) {
     if (step.what == counter_step::action::await_stream) {
       if (has_reached(lane_.flags.stream, step.value)) return;
-      return lane_.passed ? lane_.passed->hold_back(stream_) : await_stream_on_host(step.value);
+      if (lane_.passed) return lane_.passed->hold_back(stream_);
+      return await_stream_on_host(step.value);
     }
     auto queued = std::make_unique<host_step>(host_step{step, workers_, lane_, staging_.count_host_step()});
     stream_.check(cudaLaunchHostFunc(stream_.stream, run_on_host, queued.get()), "cudaLaunchHostFunc");

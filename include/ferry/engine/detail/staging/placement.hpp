@@ -28,10 +28,11 @@ struct lane_summary {
 
 /// The staging memory. It is in several blocks if it has grown after a shortage, and no window spans two.
 struct window_space {
-  constexpr window_space(std::size_t total, std::span<const std::size_t> starts = {}) : bytes{total}, seams{starts} {}
+  constexpr window_space(std::size_t total, std::span<const std::size_t> starts = {})
+      : bytes{total}, block_starts{starts} {}
 
   std::size_t bytes;
-  std::span<const std::size_t> seams;  // where the blocks start, in rising order
+  std::span<const std::size_t> block_starts;  // where the blocks start, in rising order
 };
 
 /// Files leave the last eighth to transfers of memory, which must never have to queue behind storage.
@@ -75,10 +76,10 @@ constexpr placement widest_gap(std::span<const lane_summary> lanes, window_space
   };
   const auto consider = [&](std::size_t to) {
     to = std::min(to, space.bytes);
-    for (const std::size_t seam : space.seams) {
-      if (seam <= from || seam >= to) continue;
-      consider_unbroken(seam);
-      from = seam;
+    for (const std::size_t start : space.block_starts) {
+      if (start <= from || start >= to) continue;
+      consider_unbroken(start);
+      from = start;
     }
     consider_unbroken(to);
   };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/engine_state.hpp>
-#include <ferry/engine/detail/leg.hpp>
+#include <ferry/engine/detail/executing/leg.hpp>
 #include <ferry/engine/detail/staging/staged_submission.hpp>
 
 #include <optional>
@@ -27,9 +27,9 @@ struct staged_request {
   /// An upload of ferry's own bytes, which may be read at once, for a transfer that needs no staging itself. It starts
   /// no workers, and pins only what it needs.
   bool sparing = false;
-  const leg* told = nullptr;  // of each arrival
-  bool accompanied = false;   // see `routing`
-  bool source_only = false;   // likewise
+  arrival_events* events = nullptr;
+  bool accompanied = false;  // see `routing`
+  bool source_only = false;  // likewise
 };
 
 /// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
@@ -82,7 +82,7 @@ inline void stage_unpinned(const staged_request& request, const bound_stream& st
 }
 
 inline void queue_chunks(staged_submission& through, const bound_stream& stream, gpu_side gpu,
-                         const leg* told = nullptr) {
+                         arrival_events* events = nullptr) {
   const staging_plan& plan = through.plan();
   for (std::size_t begin = 0, end = 0; begin < plan.bytes; begin = end) {
     end = plan.chunk_end(begin);
@@ -90,7 +90,7 @@ inline void queue_chunks(staged_submission& through, const bound_stream& stream,
     through.await_workers(plan.direction == flow::upload ? end : plan.must_have_left(end));
     through.flush();
     gpu({plan.direction, begin, end - begin, through.slot(begin), stream});
-    if (told != nullptr) told->on_arrival(plan.direction == flow::upload ? end : plan.must_have_left(end), stream);
+    if (events != nullptr) events->on_arrival(plan.direction == flow::upload ? end : plan.must_have_left(end), stream);
     through.report(end);
   }
 }
@@ -107,7 +107,7 @@ inline void stage(engine_state& engine, const staged_request& request, const bou
   const bool eager = through->is_eager();
   const bool uploads = request.direction == flow::upload;
   if (!eager || (uploads && !through->try_alone())) through->wake_workers();
-  if (request.direction != flow::on_host) queue_chunks(*through, stream, gpu, request.told);
+  if (request.direction != flow::on_host) queue_chunks(*through, stream, gpu, request.events);
   if (eager && !uploads) {
     if (through->try_alone()) return through->close_on_host();
     through->wake_workers();

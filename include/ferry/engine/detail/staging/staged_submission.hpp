@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/staging/pacing.hpp>
+#include <ferry/runtime/detail/simulator_seam.hpp>
 
 #include <cstddef>
 
@@ -152,10 +153,17 @@ class staged_submission {
   [[nodiscard]] std::size_t effort() const { return plan_.tasks() * plan_.task_effort; }
   [[nodiscard]] std::uint32_t end() const { return advanced(base_, plan_.tasks() + 2); }
 
+  /// A value operation or a host function that follows a kernel waits for it in one of the few hardware queues that all
+  /// streams' kernels share, and holds up the kernels behind it. One that follows a copy over the link waits in the
+  /// copy engine's queue. So a busy stream enters an upload by a *lead-in*: a copy of two bytes to the start of its
+  /// destination, which the first chunk overwrites. It is pitched, because the driver puts a small flat upload into the
+  /// kernels' queue.
   void queue_lead_in(std::byte* target) {
-    stream_.check(cudaMemcpy2DAsync(target, lead_in::dst_pitch, lane_.flags.lead_in_source, lead_in::src_pitch,
-                                    lead_in::width, lead_in::rows, cudaMemcpyDefault, stream_.stream),
-                  "cudaMemcpy2DAsync");
+    const auto& rows = lane_.flags.lead_in_source;
+    const observed_range observed{[] { return observed_leg{.is_signal = true}; }};
+    stream_.check(
+        cudaMemcpy2DAsync(target, 1, rows, sizeof rows[0], 1, std::size(rows), cudaMemcpyDefault, stream_.stream),
+        "cudaMemcpy2DAsync");
   }
 
   /// Chunks that are queued still use the window, so the lane is not free before the stream has passed them.

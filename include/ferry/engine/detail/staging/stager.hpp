@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/engine/detail/staging/worker_team.hpp>
+#include <ferry/engine/detail/workers/worker_team.hpp>
 #include <ferry/engine/options.hpp>
 
 #include <array>
@@ -144,10 +144,14 @@ class stager {
     for (backoff wait; lanes_.busy_gpus() != 0 && wait.waited() < stall_limit(); wait.pause()) {
       std::uint32_t progress = 0;
       lanes_.for_each_gpu([&](const gpu_staging& staging) { progress += staging.progress(); });
-      if (std::exchange(seen, progress) != progress) wait = {}, storage_patience = deadline{exit_patience_for_storage};
+      if (std::exchange(seen, progress) != progress) {
+        wait = {};
+        storage_patience = deadline{exit_patience_for_storage};
+      }
       const auto attended = [&](const lane& each) { return &each != interrupted && each.attended(); };
-      if (!storage_patience.has_passed() && lanes_.any_busy_lane(team_kind::files, 0, attended))
-        std::this_thread::sleep_for(exit_patience / 50), wait = {};
+      if (storage_patience.has_passed() || !lanes_.any_busy_lane(team_kind::files, 0, attended)) continue;
+      std::this_thread::sleep_for(exit_patience / 50);
+      wait = {};
     }
     // This very thread may hold a task or a lock, if a signal's handler has called `exit`.
     const deadline patience{exit_patience};

@@ -60,7 +60,7 @@ class staging_list {
 
   template <class Visit>
   void for_each_gpu(Visit&& visit) const {
-    any_gpu(0, [&](gpu_staging& staging) { return visit(staging), false; });
+    for (entry* each = newest_; each != nullptr; each = each->older.get()) visit(each->staging);
   }
 
   [[nodiscard]] int busy_gpus() const {

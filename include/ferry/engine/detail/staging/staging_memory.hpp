@@ -3,8 +3,8 @@
 #include <ferry/engine/detail/staging/context_watch.hpp>
 #include <ferry/engine/detail/staging/lane.hpp>
 #include <ferry/engine/detail/staging/placement.hpp>
-#include <ferry/memory/detail/allocation.hpp>
-#include <ferry/memory/detail/pinning.hpp>
+#include <ferry/memory/detail/locating/allocation.hpp>
+#include <ferry/memory/detail/pinning/pinning.hpp>
 
 #include <array>
 #include <atomic>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/tuning.hpp>
-#include <ferry/memory/detail/pages.hpp>
+#include <ferry/memory/detail/pinning/pages.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -18,7 +18,7 @@ inline void queue_relay(const staged_submission& through, const bound_stream& do
     filled.record();
     filled.hold_back(up);
     at_dst.move_packed({flow::upload, begin, end - begin, through.slot(begin), up});
-    at_dst.on_arrival(end, up);
+    if (at_dst.events != nullptr) at_dst.events->on_arrival(end, up);
     if (begin + plan.ring_bytes >= plan.bytes) continue;
     if (!slot_drained) slot_drained.emplace(up);
     slot_drained->record();
@@ -50,7 +50,8 @@ inline void relay_through_host(engine_state& engine, const leg& what, const boun
         wait_for(down, up);  // which waits for the lane's last transfer
         queue_relay(*through, down, up, at_src, at_dst);
       };
-      from == up.gpu ? relay(at_dst) : what.prepared_for(down, relay);
+      if (from == up.gpu) return relay(at_dst);
+      what.prepared_for(down, relay);
     });
     if (through) through->close();
   });

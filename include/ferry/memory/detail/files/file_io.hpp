@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/memory/detail/files/descriptor.hpp>
-#include <ferry/memory/detail/pages.hpp>
+#include <ferry/memory/detail/pinning/pages.hpp>
 
 #include <sys/mman.h>
 #include <sys/uio.h>

@@ -3,7 +3,7 @@
 #include <ferry/memory/detail/files/file_address.hpp>
 #include <ferry/memory/detail/files/file_io.hpp>
 #include <ferry/memory/detail/files/replacement.hpp>
-#include <ferry/memory/detail/rights.hpp>
+#include <ferry/memory/detail/locating/rights.hpp>
 #include <ferry/runtime/detail/failures/watch.hpp>
 #include <ferry/runtime/detail/first_failure.hpp>
 
@@ -151,11 +151,11 @@ class open_file : public std::enable_shared_from_this<open_file> {
   void commit() {
     if (process::forked) driver();
     if (mode_ == O_RDONLY) reject("there is nothing to commit in ", path_, ", which is read-only");
-    first_failure told;
-    told.attempt([&, this] { sync(true); });
+    first_failure earlier;
+    earlier.attempt([&, this] { sync(true); });
     const std::scoped_lock lock{committing_};
     const std::optional<failure> lost = take_lost();
-    told.rethrow();
+    earlier.rethrow();
     if (lost) lost->raise();
     if (!replacing_) return flush(io_.handle());
     if (replacing_->installed()) return flush(descriptor{});

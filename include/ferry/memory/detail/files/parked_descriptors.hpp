@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/runtime/detail/process.hpp>
-#include <ferry/runtime/detail/text.hpp>
+#include <ferry/runtime/error.hpp>
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <ferry/runtime/detail/completion/waiting.hpp>
 #include <ferry/runtime/detail/failures/outcome.hpp>
-#include <ferry/runtime/detail/waiting.hpp>
 
 #include <map>
 #include <memory_resource>

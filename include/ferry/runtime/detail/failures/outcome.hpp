@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/runtime/detail/marker.hpp>
+#include <ferry/runtime/detail/completion/marker.hpp>
 
 #include <algorithm>
 #include <cstdio>

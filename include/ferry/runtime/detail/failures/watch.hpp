@@ -230,4 +230,11 @@ inline bool vouch_for(const bound_stream& stream, function_ref<bool()> wait) {
   return earlier.vouch(wait);
 }
 
+inline void sync_stream(const bound_stream& stream) {
+  vouch_for(stream, [&] {
+    stream.sync();
+    return true;
+  });
+}
+
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
