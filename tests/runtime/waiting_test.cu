@@ -99,7 +99,7 @@ TEST_CASE("a callback runs after its stream's work, may call CUDA, and holds up 
   capture.end();
 }
 
-TEST_CASE("callbacks that block take no more threads than the limit") {
+TEST_CASE("callbacks that block take no more threads than the limit, and hold up no owner") {
   need_gpus();
   const stream s{device{0}};
   constexpr int count = 200;
@@ -115,6 +115,10 @@ TEST_CASE("callbacks that block take no more threads than the limit") {
   }
   CHECK(eventually([&] { return begun >= 64; }));
   let_others_run();
+  auto owner = std::make_shared<int>();
+  const std::weak_ptr<int> watched = owner;
+  keep_alive(std::move(owner), s);
+  CHECK(eventually([&] { return watched.expired(); }));
   CHECK(begun == 64);
   released = true;
   released.notify_all();

@@ -20,8 +20,9 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 /// which nothing may be polled, so the driver makes it due. Owners are destroyed one at a time, in that order.
 class completion_queue {
  public:
-  /// Enough that a few functions may block, and few enough that a backlog does not flood the machine.
-  static constexpr int most_threads = 64;
+  /// Enough that a few functions may block, and few enough that a backlog does not flood the machine. There may be
+  /// one more thread, since they might all be waiting for what an owner holds.
+  static constexpr int most_callbacks = 64;
 
   static completion_queue& instance() {
     static auto* const only = new completion_queue;
@@ -125,7 +126,8 @@ class completion_queue {
   }
 
   [[nodiscard]] bool can_destroy() const { return !due_owners_.empty() && !destroying_; }
-  [[nodiscard]] bool can_run() const { return !due_.empty() || can_destroy(); }
+  [[nodiscard]] int calling() const { return threads_ - free_threads_ - (destroying_ ? 1 : 0); }
+  [[nodiscard]] bool can_run() const { return (!due_.empty() && calling() < most_callbacks) || can_destroy(); }
   [[nodiscard]] bool has_job() const { return !stopping_ && (can_run() || (waiting_ != 0 && !watched_)); }
 
   /// Returns false if the thread is to end. The last stays while owners are held, since no other may be had later.
@@ -141,7 +143,7 @@ class completion_queue {
   void recruit() {
     if (watched_) return news_.notify_one();
     if (free_threads_ != 0) return job_.notify_one();
-    if (threads_ == most_threads || stopping_) return;
+    if (threads_ > most_callbacks || stopping_) return;
     std::thread started = try_start_thread("ferry-callback", [this] { serve(); });
     if (!started.joinable()) return;
     started.detach();
@@ -173,10 +175,10 @@ class completion_queue {
     --threads_;
   }
 
-  /// Returns when some are due, or at exit. It polls without the lock, so that adding takes constant time.
+  /// Returns when one can run, none waits, or at exit. It polls without the lock, so that adding takes constant time.
   void watch_streams(std::unique_lock<std::mutex>& lock) {
     watched_ = true;
-    while (!stopping_ && !can_run()) {
+    while (!stopping_ && !can_run() && waiting_ != 0) {
       std::list<callback> added = std::exchange(added_, {});
       std::list<callback> due;
       lock.unlock();
