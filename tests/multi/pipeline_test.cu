@@ -155,6 +155,17 @@ TEST_CASE("what the function or the progress report throws reaches the caller, o
   CHECK(first_difference(out, in) == nowhere);
 }
 
+TEST_CASE("a pipeline does not wait for what its members are given after its last chunk") {
+  need_gpus();
+  const group gpus{device{0}};
+  const bytes in = pattern(KiB, 1);
+  bytes out(in.size());
+  std::optional<gate> later;
+  const auto stall = [&](std::size_t, std::size_t) { later.emplace(gpus.stream(0)); };
+  pipeline(gpus, inputs(in), outputs(out), pass_on, {.chunk_size = KiB, .progress = stall});
+  CHECK(first_difference(out, in) == nowhere);
+}
+
 TEST_CASE("a pipeline refuses bad arguments and capture before it calls the function") {
   need_gpus();
   const stream s{device{0}};

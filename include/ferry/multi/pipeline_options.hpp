@@ -62,8 +62,7 @@ struct pipeline_options {
   /// The most memory that the pipeline takes on any one GPU. 0 is no limit but what the GPU has left.
   std::size_t device_bytes = 0;
   /// `progress(done, total)` is called on the calling thread after each chunk: the first `done` of `total` elements of
-  /// all
-  /// outputs have arrived.
+  /// all outputs have arrived.
   detail::progress_function progress{};
 };
 

@@ -70,7 +70,7 @@ class executor {
     try {
       queue();
       if (!blocks()) return hand_over(legs);
-      wait();
+      if (!has_waited_) wait();
       if (call_.empty()) return;
       guard_replacements(legs);
       call_.end_here();
@@ -80,6 +80,9 @@ class executor {
       throw;
     }
   }
+
+  /// For a `queue` that has seen all its legs finish. The streams may have others' work by now.
+  void skip_wait() { has_waited_ = true; }
 
   void run(const leg& what, const bound_stream& carrier) {
     const trace_range traced{[&] { return what.label(); }};
@@ -187,6 +190,7 @@ class executor {
   std::optional<unsigned long long> capture_;
   bool knows_capture_ = false;
   bool is_in_stream_ = false;
+  bool has_waited_ = false;
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -39,6 +39,7 @@ class pipeline_run {
     runner.execute(files, [&, this] {
       allocate(*workers);
       feed(*workers, compute, runner, result);
+      runner.skip_wait();
     });
   }
 
