@@ -76,6 +76,7 @@ class copy_list {
 
   /// Throws if a graph would not replay the steps.
   void admit(executor& runner) const {
+    runner.capture();  // even with no steps, since cleaning up after a later refusal could spoil the capture
     for (const step& each : steps_) runner.admit(*each.what, streams_.stream(each.carrier).gpu);
   }
 
