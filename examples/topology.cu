@@ -3,6 +3,7 @@
 
 #include <ferry/ferry.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <iomanip>

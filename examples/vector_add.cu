@@ -2,6 +2,7 @@
 
 #include <ferry/ferry.cuh>
 
+#include <algorithm>
 #include <vector>
 
 #include "example.hpp"
