@@ -1,8 +1,10 @@
 # Each file here is one example. The demo runs them on the machine's GPUs, or on a simulated node if it has none.
 if(FERRY_HAS_GPU AND FERRY_BUILD_NATIVE)
   set(demo_suffix "")
+  set(demo_place "")
 else()
   set(demo_suffix _sim)
+  set(demo_place ", on a simulated node")
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cu)
@@ -25,11 +27,11 @@ foreach(source IN LISTS sources)
   if(FERRY_SANITIZERS) # no test runs them in such a build
     set_target_properties(${ferry_programs} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()
-  list(APPEND demo_commands COMMAND "${CMAKE_COMMAND}" -E echo "-- ${name}" COMMAND ${name}${demo_suffix})
+  list(APPEND demo_commands COMMAND "${CMAKE_COMMAND}" -E echo "-- ${name}${demo_place}" COMMAND ${name}${demo_suffix})
 endforeach()
 add_custom_target(demo ${demo_commands} USES_TERMINAL VERBATIM)
 
-# Examples with dependencies of their own.
+# Examples with a language or a dependency of their own.
 file(GLOB others CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(other IN LISTS others)
   cmake_path(GET other PARENT_PATH directory)

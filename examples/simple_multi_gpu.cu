@@ -1,13 +1,15 @@
 // Splits a std::vector over all GPUs, and sums each part on a stream of its own.
+//
+//   nvcc -std=c++20 -O2 -I include examples/simple_multi_gpu.cu -o simple_multi_gpu
 
 #include <ferry/ferry.cuh>
 
+#include <cstdio>
+#include <exception>
 #include <numeric>
 #include <vector>
 
-#include "example.hpp"
-
-constexpr unsigned int blocks = example::simulated ? 16 : 256;
+constexpr unsigned int blocks = 64;
 constexpr unsigned int threads = 256;
 
 // Leaves one sum for each block.
@@ -23,31 +25,28 @@ __global__ void partial_sums(const float* values, std::size_t n, double* sums) {
   if (threadIdx.x == 0) sums[blockIdx.x] = partial[0];
 }
 
-bool simple_multi_gpu(std::size_t n) {
+int main() try {
   // Small whole numbers, so that the sum is exact in any order.
-  std::vector<float> values(n);
-  for (std::size_t i = 0; i < n; ++i) values[i] = static_cast<float>(i % 1021 + 1);
+  std::vector<float> values(1 << 22);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i % 1021 + 1);
 
   const ferry::group gpus{ferry::devices()};
   std::vector<double> sums(gpus.size() * blocks);
-  ferry::sharded_buffer<float> x(n, gpus);
+  ferry::sharded_buffer<float> x(values.size(), gpus);
   ferry::sharded_buffer<double> y(sums.size(), gpus);
-  example::timed("upload, sum and download", [&] {
-    ferry::scatter_async(values, x, gpus);
-    for (std::size_t i = 0; i < gpus.size(); ++i) {
-      const ferry::device_guard current{gpus.device(i)};
-      partial_sums<<<blocks, threads, 0, gpus.stream(i).get()>>>(x.shard(i).data(), x.shard(i).size(),
-                                                                 y.shard(i).data());
-    }
-    ferry::gather(y, sums, gpus);
-  });
+  ferry::scatter_async(values, x, gpus);
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    ferry::launch(partial_sums, blocks, threads, gpus.stream(i), x.shard(i).data(), x.shard(i).size(),
+                  y.shard(i).data());
+  }
+  ferry::gather(y, sums, gpus);
 
   const double total = std::reduce(sums.begin(), sums.end());
-  std::printf("sum: %.0f\n", total);
-  return total == std::accumulate(values.begin(), values.end(), 0.0);
-}
-
-int main(int argc, char** argv) {
-  return example::run(argc, argv, "Sums `size` floats on all GPUs.", example::simulated ? 1 << 20 : 32 << 20,
-                      simple_multi_gpu);
+  std::printf("The sum on %zu GPU(s) is %.0f.\n", gpus.size(), total);
+  const bool right = total == std::accumulate(values.begin(), values.end(), 0.0);
+  std::puts(right ? "The result matches the CPU's." : "WRONG: the result differs from the CPU's.");
+  return right ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
 }

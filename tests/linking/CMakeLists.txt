@@ -115,10 +115,6 @@ if(FERRY_BUILD_NATIVE)
   endforeach()
 endif()
 
-add_test(NAME linking.single_file COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++20 -I "${PROJECT_SOURCE_DIR}/include"
-                                          "${CMAKE_CURRENT_SOURCE_DIR}/single_file.cu")
-set_tests_properties(linking.single_file PROPERTIES LABELS package TIMEOUT 300)
-
 # GCC's link-time check compares what nvcc and g++ make of every header. MPI's are among them where it is found.
 include("${PROJECT_SOURCE_DIR}/cmake/mpi.cmake")
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/include/*.hpp")
