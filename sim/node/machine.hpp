@@ -86,6 +86,7 @@ struct thread_state {
   bool in_host_function = false;
   bool in_runtime = false;            ///< Rather than in the program's code, so the race checker looks away
   ferry::detail::observed_leg leg{};  ///< That ferry is queueing
+  bool moves_for_leg = false;         ///< It is moving bytes of some leg, which answers for the pageable ones
 };
 
 inline constinit thread_local thread_state this_thread;

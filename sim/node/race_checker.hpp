@@ -3,6 +3,8 @@
 // What the runtime tells the race checker. The checker is in races/, and is linked only with CHECK_RACES; any other
 // program gets this base, which does nothing.
 
+#include <ferry/runtime/detail/simulator_seam.hpp>
+
 #include <span>
 
 #include "model.hpp"
@@ -40,6 +42,9 @@ class race_checker {
   virtual void touch(const void* /*start*/, std::size_t /*size*/, access_kind /*kind*/) {}
   /// A stream allocates or frees it, which counts as writing all of it.
   virtual void replace(const allocation& /*memory*/) {}
+
+  /// This thread begins to queue one of ferry's legs, or with null has done so.
+  virtual void observe_leg(const ferry::detail::observed_leg* /*leg*/) {}
 
  protected:
   ~race_checker() = default;

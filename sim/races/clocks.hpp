@@ -59,6 +59,8 @@ struct identity {
   work_kind kind = work_kind::bookkeeping;
   std::string name;         ///< Of the stream or the thread
   std::uint64_t order = 0;  ///< Of the submission, or the start of a thread's segment, among all in the process
+  bool is_leg = false;      ///< It stands for what one of ferry's legs does to pageable memory
+  bool is_unheld = false;   ///< A leg that was queued behind nothing by which the program could hold it back
 };
 
 struct segment {
@@ -123,6 +125,7 @@ struct history {
   actor own;
   std::vector<history_ptr> after;               ///< Until it begins
   std::vector<std::weak_ptr<shadow>> pageable;  ///< What is watched for its sake, until it ends
+  bool is_hold = false;                         ///< A wait for a value or a host function, and not one that paces a leg
 };
 
 class chain_table {

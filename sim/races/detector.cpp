@@ -68,6 +68,7 @@ void session::touch(const void* start, std::size_t size, access_kind kind, const
   const std::uintptr_t key = site_key(kind, instruction);
   detector::shortcut& last = all.shortcuts[key % all.shortcuts.size()];
   const auto update = [&](std::uintptr_t from, std::uintptr_t to) {
+    if (last.memory->pageable ? this_thread.moves_for_leg : me.self.is_leg) return;
     last.memory->update(from - last.start, to - from, [&](state_id old, std::size_t offset, std::size_t count) {
       return apply(*last.site, *last.memory, old, offset, count);
     });

@@ -25,6 +25,7 @@ struct detector {
   std::unordered_map<const void*, barrier_state> barriers;
   std::set<call_stack> stacks;
   std::uint64_t order = 0;
+  int holds = 0;  ///< The unfinished operations whose history `is_hold`
 
   /// What an instruction has lately worked on. It saves the look-ups of most accesses.
   struct shortcut {
@@ -41,6 +42,9 @@ inline constinit bool detector_is_on = false;
 
 /// The actors of this thread: its own, and the operation that it is running, if any.
 inline constinit thread_local actor *thread_actor = nullptr, *operation_actor = nullptr;
+
+/// How many of ferry's legs this thread is queueing, one within another.
+inline constinit thread_local int leg_depth = 0;
 
 /// Whether this thread is in the program's own code, of which the detector must hear.
 inline bool is_checked() { return detector_is_on && !this_thread.in_runtime; }
@@ -113,5 +117,8 @@ void check_access(const void* start, std::size_t size, access_kind kind, const v
 /// Prints it, unless the same two lines have raced before, and makes the program's exit status non-zero.
 void report(const race& found);
 void watch_end_of_program();
+
+/// As `race_checker::observe_leg`.
+void check_leg(const ferry::detail::observed_leg* leg);
 
 }  // namespace ferry::sim::detail

@@ -14,10 +14,16 @@ namespace ferry::sim::detail {
 inline bool writes(access_kind kind) { return kind == access_kind::write || kind == access_kind::atomic_write; }
 inline bool is_atomic(access_kind kind) { return kind >= access_kind::atomic_read; }
 
+/// Staging passes on an order from every later call of ferry's to the stream, which would hide a refill between two
+/// copies. Only a hold of the program's own can put a thread's access ahead of a leg that it has already queued.
+inline bool came_too_late(const access& old, const access& now) {
+  return now.in->by.is_unheld && !old.in->by.source && old.in->by.order > now.in->by.order;
+}
+
 /// Whether `now`, by an actor whose clock is `clock`, races with `old`.
 inline bool races_with(const access& old, const access& now, const vector_clock& clock) {
   return (writes(old.kind) || writes(now.kind)) && !(is_atomic(old.kind) && is_atomic(now.kind)) &&
-         !old.in->precedes(clock);
+         (!old.in->precedes(clock) || came_too_late(old, now));
 }
 
 /// The states, each kept while bytes or open sites refer to it. Number 0 is empty.

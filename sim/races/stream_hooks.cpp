@@ -21,6 +21,8 @@ class stream_checker final : public race_checker {
     made->after.push_back(s.past);
     for (const marker& m : after) made->after.push_back(m.past);
     for (const std::span<const std::byte> range : task.pageable) now.watch_pageable(range, *made);
+    made->is_hold = (task.gate || task.kind == work_kind::host_function) && leg_depth == 0;
+    if (made->is_hold) ++now.all.holds;
     return made;
   }
 
@@ -37,6 +39,7 @@ class stream_checker final : public race_checker {
     session now;
     now.close_segment();
     now.finish_pageable(*op.past);
+    if (op.past->is_hold) --now.all.holds;
     operation_actor = nullptr;
   }
 
@@ -77,6 +80,8 @@ class stream_checker final : public race_checker {
     const bool by_thread = operation_actor == nullptr;
     session{}.touch(start, size, kind, by_thread ? __builtin_return_address(0) : nullptr);
   }
+
+  void observe_leg(const ferry::detail::observed_leg* leg) override { check_leg(leg); }
 
   void replace(const allocation& memory) override {
     session now;

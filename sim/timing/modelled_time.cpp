@@ -30,6 +30,9 @@ void let_work_finish(const recorder& steps) {
 }  // namespace
 
 void observe_leg(const ferry::detail::observed_leg* leg) noexcept {
+  const bool ends_task = std::exchange(this_thread.moves_for_leg, leg != nullptr && leg->is_task);
+  if (ends_task || this_thread.moves_for_leg) return;
+  checker->observe_leg(leg);
   const bool signals = this_thread.leg.is_signal || (leg != nullptr && leg->is_signal);
   this_thread.leg = leg != nullptr ? *leg : ferry::detail::observed_leg{};
   if (signals) return;  // it is part of another leg

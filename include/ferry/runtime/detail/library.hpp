@@ -29,7 +29,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 inline constexpr int no_gpu = -1;
 
-struct context;
+struct context;  // NOLINT(bugprone-forward-declaration-namespace): the simulator has one too
 struct bound_stream;
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

@@ -50,6 +50,12 @@ class batch_leg final : public leg {
     return queued;
   }
 
+  void for_each_run(access use, run_visitor visit) const override {
+    for_each_piece(group_.table(), group_.whole(), [&](const std::byte* src, std::byte* dst, std::size_t size, auto) {
+      visit(use == access::read ? src : dst, size, use == access::write);
+    });
+  }
+
   void assign_to_cpu(const host_job& job, host_side& work) const override {
     work.assign(
         [lease = call_.lease, table = group_.table(), job](std::size_t offset, std::size_t size, std::byte* slot) {

@@ -42,6 +42,8 @@ class convert_leg final : public leg {
 
   [[nodiscard]] trace_label label() const override { return label_of("conversion", how.path, bytes); }
 
+  void for_each_run(access use, run_visitor visit) const override { for_each_row(ends_, use, visit); }
+
   void assign_to_cpu(const host_job& job, host_side& work) const override {
     if (job.direction == flow::upload && !narrows()) return work.assign(pack_on_host(ends_.src, job));
     if (job.direction == flow::download && !widens()) return work.assign(unpack_on_host(ends_.dst, job));

@@ -40,6 +40,12 @@ void walk_rows(const layout_pair& ends, std::size_t offset, std::size_t bytes, M
   }
 }
 
+inline void for_each_row(const layout_pair& ends, access use, run_visitor visit) {
+  const layout& end = use == access::read ? ends.src : ends.dst;
+  walk_rows({end, end}, 0, end.bytes(),
+            [&](std::byte* row, const std::byte*, std::size_t bytes) { visit(row, bytes, use == access::write); });
+}
+
 /// A call to `memcpy` would cost several times what moving one number does.
 inline void copy_row(std::byte* to, const std::byte* from, std::size_t bytes) {
   const auto in_two = [&]<std::size_t Half>(std::integral_constant<std::size_t, Half>) {

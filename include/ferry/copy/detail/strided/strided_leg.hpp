@@ -38,6 +38,8 @@ class strided_leg final : public leg {
 
   [[nodiscard]] bool try_driver_staging(const bound_stream& on) const override { return try_pitched_copy(ends_, on); }
 
+  void for_each_run(access use, run_visitor visit) const override { for_each_row(ends_, use, visit); }
+
   void assign_to_cpu(const host_job& job, host_side& work) const override {
     if (job.direction == flow::upload) return work.assign(pack_on_host(led_by_host().src, job));
     if (job.direction == flow::download) return work.assign(unpack_on_host(ends_.dst, job));

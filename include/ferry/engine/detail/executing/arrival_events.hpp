@@ -21,6 +21,8 @@ class arrival_events {
     recorded_ = bytes_ = 0;
   }
 
+  [[nodiscard]] bool empty() const { return marks_.empty(); }
+
   /// For the leg's next layer. The event may be null, and belongs to `owner`.
   void add(std::size_t layer_bytes, cudaEvent_t event, const context& owner) {
     bytes_ += layer_bytes;

@@ -21,6 +21,13 @@ struct step {
 /// Whether one stream carries all legs of a call.
 enum class carriers { one, many };
 
+/// A leg with events is left out, since each of its parts is free at its own event.
+inline void visit_pageable_ends(const leg& what, run_visitor visit) {
+  if (what.events != nullptr && !what.events->empty()) return;
+  if (what.how.path.src.kind == memory_kind::pageable) what.for_each_run(access::read, visit);
+  if (what.how.path.dst.kind == memory_kind::pageable) what.for_each_run(access::write, visit);
+}
+
 /// Runs one call. It alone refuses a capture, traces and counts legs, waits, reports failures and cleans up.
 class executor {
  public:
@@ -97,6 +104,8 @@ class executor {
                            counted[i]->bytes};
     };
     const function_ref<observed_copy(std::size_t)> merged_copy{describe_copy};
+    const auto visit_ends = [&](run_visitor visit) { visit_pageable_ends(what, visit); };
+    const function_ref<void(run_visitor)> pageable{visit_ends};
     const observed_range observed{[&, this] {
       const bool by_cpu = what.how.path.kind == route_kind::staged || what.how.path.kind == route_kind::host;
       return observed_leg{what.bytes + what.unpacked_bytes,
@@ -105,7 +114,10 @@ class executor {
                           engine_.options.threads,
                           &engine_,
                           what.merged ? counted.size() : 0,
-                          &merged_copy};
+                          &merged_copy,
+                          by_cpu ? &pageable : nullptr,
+                          carrier.handle,
+                          carrier.stream};
     }};
 
     if (run_on_route(engine_, what, carrier, returns, what.how.files ? &call_.own() : nullptr)) is_in_stream_ = true;

@@ -10,6 +10,7 @@
 #include <ferry/memory/detail/locating/usage.hpp>
 #include <ferry/memory/detail/pools.hpp>
 #include <ferry/runtime/detail/function_ref.hpp>
+#include <ferry/runtime/detail/simulator_seam.hpp>
 
 #include <span>
 
@@ -78,12 +79,18 @@ class leg {
     return false;
   }
 
+  /// For an observer, visits the runs of an end on the host. A shape that leaves some out only hides races.
+  virtual void for_each_run(access use, run_visitor visit) const {
+    const footprint& end = use == access::read ? read : written;
+    if (end.dense) visit(reinterpret_cast<const void*>(end.begin), end.end - end.begin, use == access::write);
+  }
+
   routing how;
   std::size_t bytes;
   std::size_t effort = bytes;      // the size of a flat copy that would keep one thread as busy
   std::size_t unpacked_bytes = 0;  // of further parts, which never pass through a slot
   std::optional<byte_ends> flat;   // its ends, if one copy by the driver moves it
-  footprint read;                  // these two are needed only for an end in a file
+  footprint read;                  // these two are needed for an end in a file, and by `for_each_run`
   footprint written;
   std::span<std::byte> sample;       // a run of a destination on the host, which shows whether that has pages yet
   arrival_events* events = nullptr;  // to be recorded as its bytes arrive

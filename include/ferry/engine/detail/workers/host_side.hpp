@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/executing/file_part.hpp>
+#include <ferry/runtime/detail/simulator_seam.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -43,6 +44,7 @@ class host_side {
   }
 
   void operator()(std::size_t offset, std::size_t bytes, std::byte* slot) const noexcept {
+    const observed_range observed{[] { return observed_leg{.is_task = true}; }};
     files_.do_task(offset, bytes, [&, this] { call_(storage_, offset, bytes, slot); });
   }
 
