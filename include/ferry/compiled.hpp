@@ -13,7 +13,6 @@
 #include <ferry/copy/detail/strided/strided_calls.hpp>
 #include <ferry/copy/try_stage.hpp>
 #include <ferry/ferry.hpp>
-#include <ferry/multi/detail/collectives/shuffle_calls.hpp>
 #include <ferry/multi/detail/collectives/split_calls.hpp>
 #include <ferry/multi/detail/halo/halo_calls.hpp>
 #include <ferry/runtime/detail/kernels/kernel_handle.hpp>

@@ -3,6 +3,7 @@
 // All of ferry.hpp, and all that needs a kernel.
 
 #include <ferry/copy/batch.cuh>
+#include <ferry/copy/block_plan.cuh>
 #include <ferry/copy/blocks.cuh>
 #include <ferry/copy/convert.cuh>
 #include <ferry/copy/strided.cuh>

@@ -24,6 +24,7 @@
 #include <ferry/multi/pipeline.hpp>
 #include <ferry/multi/scatter.hpp>
 #include <ferry/multi/sharded_buffer.hpp>
+#include <ferry/multi/shuffle_plan.hpp>
 #include <ferry/runtime/device.hpp>
 #include <ferry/runtime/device_guard.hpp>
 #include <ferry/runtime/error.hpp>

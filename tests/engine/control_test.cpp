@@ -126,7 +126,7 @@ TEST_CASE("FERRY_LOG prints each route once, with its reason", "[alone]") {
   CHECK(occurrences(rerun({"FERRY_LOG=0"}).output, "ferry: ") == 0);
 }
 
-TEST_CASE("after a warm-up, the first transfers start no thread, pin nothing and test no link") {
+TEST_CASE("after a warm-up, the first transfers start no thread, pin nothing and test no link", "[alone]") {
   need_gpus();
   engine e{cramped};
   CHECK_THROWS(e.warm_up(std::array{device{0}, device{last_gpu() + 1}}));

@@ -212,6 +212,26 @@ TEST_CASE("a large background copy changes streams after each chunk, except in a
 }
 
 #ifdef FERRY_SIMULATED
+TEST_CASE("small background copies change streams once they add up to a chunk, on one stream or on several") {
+  need_gpus();
+  constexpr std::size_t calls = 16;
+  constexpr std::size_t size = detail::background_chunk / 8;
+  engine e{{.background = true}};
+  const stream streams[] = {stream{device{0}}, stream{device{0}}};
+  const bytes sent = pattern(size, 3);
+  const memory on_gpu{{storage::plain}, sent};
+  const memory dst{{storage::pinned}, 2 * size};
+  for (const std::size_t used : {1, 2}) {
+    sim::reset_counters();
+    for (std::size_t i = 0; i < calls; ++i)
+      ferry::copy_async(on_gpu, dst.subspan(i % used * size, size), streams[i % used], e);
+    const std::size_t changes = sim::read_counters().calls("cudaMemcpyAsync") - calls;
+    CHECK((used == 1 ? changes == 2 : changes == calls));
+    for (const stream& each : streams) each.sync();
+    CHECK(std::ranges::equal(dst.subspan((used - 1) * size, size), sent));
+  }
+}
+
 TEST_CASE("a busy stream enters an upload by a copy, which is not counted as data") {
   engine e{cramped};
   const stream s{device{0}};

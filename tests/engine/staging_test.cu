@@ -104,7 +104,7 @@ TEST_CASE("an upload through the cache is exact, whichever CPU the host has", "[
   {
     detail::staged_submission through{
         detail::state_of(e).staging, detail::flow::upload, trip.sent.size(), on, {.cache_pays = true}};
-    REQUIRE(through.plan().in_ring == detail::cached_share::all);
+    REQUIRE(through.plan().in_ring == detail::left_in::own_cache);
     const detail::flat_leg upload{{reinterpret_cast<const std::byte*>(trip.sent.data()),
                                    reinterpret_cast<std::byte*>(trip.on_gpu.data()), trip.sent.size()},
                                   {}};
@@ -404,5 +404,46 @@ TEST_CASE("steady state allocates nothing and never waits for a whole GPU") {
   }
 }
 #endif
+
+TEST_CASE("blocking uploads are exact whether their caller or their stream paces them") {
+  need_gpus();
+  engine e{{.threads = 2, .staging_bytes = 8 * MiB}};
+  for (const std::size_t size : {MiB, MiB + 1, 3 * MiB - 7, 9 * MiB}) {
+    for (const bool is_stalled : {false, true}) {
+      CAPTURE(size, is_stalled);
+      round_trip trip{size, size};
+      trip.s.sync();
+      std::optional<gate> late;
+      std::jthread opener;
+      if (is_stalled) opener = open_soon(late.emplace(trip.s));
+      ferry::copy(trip.sent, trip.on_gpu, trip.s, e);
+      ferry::copy(trip.on_gpu, trip.received, trip.s, e);
+      CHECK(trip.is_exact());
+    }
+  }
+}
+
+TEST_CASE("a download into new pages makes none resident but its own") {
+  need_gpus();
+  constexpr std::size_t size = 5 * MiB + 123, room = 12 * MiB;
+  const std::size_t page = detail::page_bytes();
+  engine e{{.threads = 2}};
+  const bytes sent = pattern(size, 1);
+  const memory on_gpu{{storage::plain}, sent};
+  for (const std::size_t offset : {std::size_t{16}, MiB + 4097, 2 * MiB}) {
+    CAPTURE(offset);
+    void* const mapped = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(mapped != MAP_FAILED);
+    const detail::mapped_pages pages{static_cast<std::byte*>(mapped), {room}};
+    madvise(mapped, room, MADV_NOHUGEPAGE);  // or a kernel that always gives huge pages would, around it too
+    const std::span dst{static_cast<std::uint8_t*>(mapped) + offset, size};
+    ferry::copy(on_gpu, dst, e);
+    std::vector<unsigned char> states(room / page);
+    REQUIRE(mincore(mapped, room, states.data()) == 0);
+    const auto resident = std::ranges::count_if(states, [](unsigned char state) { return (state & 1) != 0; });
+    CHECK(std::cmp_equal(resident, detail::divide_up(offset + size, page) - offset / page));
+    CHECK(std::ranges::equal(dst, sent));
+  }
+}
 
 }  // namespace ferry::test

@@ -1,12 +1,13 @@
 #include <fstream>
 
 #include <ferry/engine/detail/workers/worker_count.hpp>
+#include <ferry/memory/detail/files/cache_claim.hpp>
 
 #include "support/core.hpp"
 
 namespace ferry::test {
 
-TEST_CASE("the CPU quota is the tightest of a cgroup and its ancestors") {
+TEST_CASE("the CPU quota and the available memory are the tightest of a cgroup and its ancestors") {
   const auto root = std::filesystem::temp_directory_path() / ("ferry-cgroup-" + std::to_string(getpid()));
   const auto put = [&](const char* name, const char* text) {
     std::filesystem::create_directories((root / name).parent_path());
@@ -26,6 +27,20 @@ TEST_CASE("the CPU quota is the tightest of a cgroup and its ancestors") {
   CHECK(quota("5:cpuset:/pod\n4:cpu,cpuacct:/old\n") == 4);
   put("cpu.max", "100000 100000\n");
   CHECK(quota("0::/not/mounted/here\n") == 1);
+
+  const auto memory = [&](const char* membership) {
+    put("self/cgroup", membership);
+    return detail::available_memory(root, root);
+  };
+  put("meminfo", "MemTotal: 900 kB\nMemAvailable: 800 kB\n");
+  put("pod/memory.max", "500000\n");
+  put("pod/memory.stat", "anon 100000\nfile 300000\n");
+  put("pod/job/memory.max", "max\n");
+  put("memory/old/memory.limit_in_bytes", "7000\n");
+  put("memory/old/memory.stat", "rss 1\ntotal_rss 9000\n");
+  CHECK(memory("0::/\n") == 800 * KiB);
+  CHECK(memory("0::/pod/job\n") == 400000);
+  CHECK(memory("3:memory:/old\n") == 0);
   std::filesystem::remove_all(root);
 }
 
@@ -48,8 +63,8 @@ static cpu_set_t this_cpu() {
 TEST_CASE("the thread count follows the CPUs and the GPUs") {
   CHECK(detail::default_thread_count(1, 1) == 1);
   CHECK(detail::default_thread_count(4, 1) == 3);
-  CHECK(detail::default_thread_count(96, 1) == 12);
-  CHECK(detail::default_thread_count(208, 8) == 96);
+  CHECK(detail::default_thread_count(96, 1) == 16);
+  CHECK(detail::default_thread_count(208, 8) == 128);
 }
 
 TEST_CASE("an engine on one CPU starts one worker, which sleeps, and leaves the affinity alone", "[alone]") {

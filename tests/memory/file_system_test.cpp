@@ -187,7 +187,8 @@ TEST_CASE("the address of a file that has been closed leads to no other, however
 
   // More files than there are of the widest windows. One stands for them all, and forgets its window each time.
   detail::open_files list;
-  const auto opened = std::make_shared<detail::open_file>(detail::descriptor::open(path, O_RDONLY), path);
+  const auto opened =
+      std::make_shared<detail::open_file>(detail::descriptor::open(path, O_RDONLY), path, cache_policy::automatic);
   detail::open_file::windows& own = opened->windows_beside(detail::ledger::instance());
   const auto next_window = [&] {
     for (auto& each : own) each = 0;

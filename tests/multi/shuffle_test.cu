@@ -74,6 +74,45 @@ TEST_CASE("a shuffle moves columns of different types by counts that lie anywher
   }
 }
 
+TEST_CASE("a plan tells what each member will get, of many partitions, before anything is allocated") {
+  need_gpus();
+  const group gpus{device{0}, device{last_gpu()}, device{0}};
+  constexpr std::size_t members = 3, partitions = 8;
+  std::mt19937 random{partitions};
+  std::vector<int> counts(members * partitions);
+  std::ranges::generate(counts, [&] { return static_cast<int>(random() % 6); });
+  sharded_buffer<int> counted(counts.size(), gpus);
+  ferry::scatter_async(counts, counted, gpus);
+
+  const shuffle_plan plan{counted, gpus};
+  REQUIRE(plan.partitions() == partitions);
+  CHECK((plan.first_partition(1) == 3 && plan.first_partition(2) == 6 && plan.first_partition(3) == partitions));
+  std::vector<int> expected;  // the numbers that `numbered_column` gives its rows
+  std::vector<std::size_t> received(members);
+  std::vector<int> sent(members);
+  for (std::size_t partition = 0; partition < partitions; ++partition) {
+    CHECK(plan.offset(partition) == received[partition / 3]);
+    for (std::size_t from = 0; from < members; ++from) {
+      CHECK(std::cmp_equal(plan.count(from, partition), counts[from * partitions + partition]));
+      for (int row = 0; row < counts[from * partitions + partition]; ++row, ++received[partition / 3])
+        expected.push_back(static_cast<int>(100 * from) + sent[from]++);
+    }
+  }
+  REQUIRE(plan.received() == received);
+
+  const numbered_column<int> column{gpus};
+  sharded_buffer<int> dst(plan.received(), gpus);
+  CHECK(ferry::shuffle({{column.src, dst}}, plan, gpus) == received);
+  std::vector<int> seen(dst.size());
+  ferry::gather(dst, seen, gpus);
+  CHECK(seen == expected);
+
+  check_throws_saying<std::invalid_argument>([&] { static_cast<void>(plan.offset(8)); }, {"no partition 8"});
+  check_throws_saying<std::invalid_argument>([&] { static_cast<void>(plan.count(3, 0)); }, {"no member 3"});
+  check_throws_saying<std::invalid_argument>([&] { shuffle_plan{std::vector<int>(10), gpus}; }, {"10 counts"});
+  check_throws_saying<std::invalid_argument>([&] { ferry::shuffle({}, plan, group{device{0}}); }, {"a group of 3"});
+}
+
 TEST_CASE("a shuffle refuses what does not fit before any data moves") {
   need_gpus();
   const group gpus{device{0}, device{last_gpu()}};

@@ -145,6 +145,10 @@ class verb_list : public std::vector<any_verb> {
           ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.s(), r.via);
         },
         [=](fixture& r) { ferry::copy_blocks(layers(r), indices{1, 2, 3}, indices{3, 2, 1}, options(r), r.via); });
+    const auto plan = [=](fixture& r) { return block_plan{layers(r), options(r), r.via}; };
+    add(
+        "planned blocks", moves, [=](fixture& r) { plan(r).copy_async({1, 2, 3}, {3, 2, 1}, r.s()); }, {},
+        [=](fixture& r) { plan(r).copy({1, 2, 3}, {3, 2, 1}); });
     add("blocks with events", moves,
         [=](fixture& r) {
           block_options given = options(r);

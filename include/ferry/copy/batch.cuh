@@ -14,13 +14,13 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch_async(detail::list_view<piece> pieces, const batch_options& options, stream_ref stream,
                       engine& via = default_engine()) {
-  detail::submit(pieces, options, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, options, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), &via});
 }
 
 /// Copies the pieces when `stream` reaches this point. Their memory must stay valid until it has passed it.
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch_async(detail::list_view<piece> pieces, stream_ref stream, engine& via = default_engine()) {
-  detail::submit(pieces, {}, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, {}, {{stream, detail::completion::queued}, detail::piece_kernels_for<Target>(), &via});
 }
 
 /// Copies the pieces after earlier work on both streams, and later work on both waits for it.
@@ -28,7 +28,7 @@ template <class Target = FERRY_DETAIL_TARGET, std::convertible_to<stream_ref> St
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_batch_async(detail::list_view<piece> pieces, const batch_options& options, Stream&& src_stream,
                       stream_ref dst_stream, engine& via = default_engine()) {
-  detail::submit(pieces, options, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, options, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), &via});
 }
 
 /// Copies the pieces after earlier work on both streams, and later work on both waits for it.
@@ -36,26 +36,26 @@ template <class Target = FERRY_DETAIL_TARGET, std::convertible_to<stream_ref> St
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_batch_async(detail::list_view<piece> pieces, Stream&& src_stream, stream_ref dst_stream,
                       engine& via = default_engine()) {
-  detail::submit(pieces, {}, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, {}, {{stream_ref{src_stream}, dst_stream}, detail::piece_kernels_for<Target>(), &via});
 }
 
 /// Copies the pieces after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch(detail::list_view<piece> pieces, const batch_options& options, stream_ref stream,
                 engine& via = default_engine()) {
-  detail::submit(pieces, options, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, options, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), &via});
 }
 
 /// Copies the pieces after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET>
 void copy_batch(detail::list_view<piece> pieces, stream_ref stream, engine& via = default_engine()) {
-  detail::submit(pieces, {}, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, {}, {{stream, detail::completion::finished}, detail::piece_kernels_for<Target>(), &via});
 }
 
 /// Copies the pieces after earlier work on the default stream of each GPU involved, and returns when they have arrived.
 template <class Target = FERRY_DETAIL_TARGET, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_batch(detail::list_view<piece> pieces, const batch_options& options, engine& via = default_engine()) {
-  detail::submit(pieces, options, {detail::order{Zero}, detail::piece_kernels_for<Target>(), via});
+  detail::submit(pieces, options, {detail::order{Zero}, detail::piece_kernels_for<Target>(), &via});
 }
 
 /// Copies the pieces after earlier work on the default stream of each GPU involved, and returns when they have arrived.

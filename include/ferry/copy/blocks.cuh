@@ -18,7 +18,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 namespace detail {
 
 template <class Target>
-batch_request block_request(const order& when, engine& via) {
+batch_request block_request(const order& when, engine* via) {
   return {when, piece_kernels_for<Target>(), via, nullptr, indexed_kernel_for<Target>()};
 }
 
@@ -31,7 +31,7 @@ void copy_blocks_async(detail::list_view<block_layer> layers, const SrcIndices& 
                        const DstIndices& dst_indices, const block_options& options, stream_ref stream,
                        engine& via = default_engine()) {
   detail::submit(layers, src_indices, dst_indices, options,
-                 detail::block_request<Target>({stream, detail::completion::queued}, via));
+                 detail::block_request<Target>({stream, detail::completion::queued}, &via));
 }
 
 /// Copies the blocks after earlier work on both streams, and later work on both waits for it.
@@ -42,7 +42,7 @@ void copy_blocks_async(detail::list_view<block_layer> layers, const SrcIndices& 
                        const DstIndices& dst_indices, const block_options& options, Stream&& src_stream,
                        stream_ref dst_stream, engine& via = default_engine()) {
   detail::submit(layers, src_indices, dst_indices, options,
-                 detail::block_request<Target>({stream_ref{src_stream}, dst_stream}, via));
+                 detail::block_request<Target>({stream_ref{src_stream}, dst_stream}, &via));
 }
 
 /// Copies the blocks after earlier work on `stream`, which may be of any GPU, and returns when they have arrived.
@@ -51,7 +51,7 @@ template <detail::index_range SrcIndices = detail::braced_indices,
 void copy_blocks(detail::list_view<block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, stream_ref stream, engine& via = default_engine()) {
   detail::submit(layers, src_indices, dst_indices, options,
-                 detail::block_request<Target>({stream, detail::completion::finished}, via));
+                 detail::block_request<Target>({stream, detail::completion::finished}, &via));
 }
 
 /// Copies the blocks after earlier work on the default stream of each GPU involved, and returns when they have arrived.
@@ -60,7 +60,7 @@ template <detail::index_range SrcIndices = detail::braced_indices,
           detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
 void copy_blocks(detail::list_view<block_layer> layers, const SrcIndices& src_indices, const DstIndices& dst_indices,
                  const block_options& options, engine& via = default_engine()) {
-  detail::submit(layers, src_indices, dst_indices, options, detail::block_request<Target>(detail::order{Zero}, via));
+  detail::submit(layers, src_indices, dst_indices, options, detail::block_request<Target>(detail::order{Zero}, &via));
 }
 
 /// The routes that the blocks would take, each once, and why. Like a copy, it enables and tests a peer link that is not
@@ -72,7 +72,7 @@ std::vector<route> route_of(detail::list_view<block_layer> layers, const SrcIndi
                             engine& via = default_engine()) {
   std::vector<route> routes;
   detail::submit(layers, src_indices, dst_indices, options,
-                 {detail::order{detail::stream_zero::legacy}, {}, via, &routes});
+                 {detail::order{detail::stream_zero::legacy}, {}, &via, &routes});
   return routes;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ferry/memory/cache_policy.hpp>
 #include <ferry/memory/io_error.hpp>
 #include <ferry/memory/range.hpp>
 
@@ -56,9 +57,11 @@ class file_range {
 class file {
  public:
   /// Throws `io_error` if it cannot be opened, or is a directory or a pipe.
-  FERRY_DETAIL_API explicit file(const std::string& path, file_mode mode = file_mode::read);
-  /// The file of a descriptor, which stays yours: you may close it at once, and its position does not move.
-  FERRY_DETAIL_API explicit file(int descriptor);
+  FERRY_DETAIL_API explicit file(const std::string& path, file_mode mode = file_mode::read,
+                                 cache_policy cache = cache_policy::automatic);
+  /// The file of a descriptor, which stays yours: you may close it at once, and its position does not move. With
+  /// `O_DIRECT`, `automatic` means `bypass`.
+  FERRY_DETAIL_API explicit file(int descriptor, cache_policy cache = cache_policy::automatic);
 
   file(file&&) noexcept = default;
   file& operator=(file&& other) noexcept {

@@ -2,12 +2,10 @@
 
 #include <ferry/memory/detail/list_view.hpp>
 #include <ferry/multi/detail/collectives/collective_kernel.cuh>
-#include <ferry/multi/detail/collectives/shuffle_calls.hpp>
+#include <ferry/multi/shuffle_plan.hpp>
 
-// An all-to-all of several columns with one set of counts, in rows. The counts are integers of any type: a range in any
-// memory, in which member `i` sends `counts[i * gpus.size() + j]` rows to member `j`, or a shard of `gpus.size()` for
-// each sender. Unless they are a range in pageable memory, the call first waits for the earlier work of the group's
-// streams.
+// An all-to-all of several columns with one set of counts, in rows. `counts` is a `shuffle_plan`, or what one is made
+// from.
 //
 // Shards may be larger than what is sent or received, which lies at their start. One that is too small throws
 // `std::invalid_argument` before any data moves. In all else a shuffle behaves as an all-to-all does.
@@ -19,14 +17,11 @@ namespace detail {
 template <class Counts>
 std::vector<std::size_t> shuffle_as(std::span<const shuffle_column> columns, const Counts& counts,
                                     const collective_call& call) {
-  if constexpr (index_range<Counts>) {
-    return detail::submit(columns, {counts}, call);
-  } else if constexpr (requires { requires index_range<std::remove_cvref_t<shard_t<const Counts>>>; }) {
-    return detail::submit(columns, {std::span<const shard_element_t<const Counts>>{}, shards_ref{counts}}, call);
+  if constexpr (std::same_as<Counts, shuffle_plan>) {
+    detail::submit(columns, counts, call);
+    return counts.received();
   } else {
-    static_assert(sizeof(Counts) == 0,
-                  "ferry: the counts must be a range of integers, or a shard of them for each member");
-    return {};
+    return detail::shuffle_as(columns, shuffle_plan{counts, call.gpus, call.via}, call);
   }
 }
 

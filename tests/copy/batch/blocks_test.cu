@@ -15,7 +15,7 @@ TEST_CASE("random block copies match a plain loop") {
     sources.push_back(&all.add(where, size));
     destinations.push_back(&all.add(where, size));
   }
-  for (int round = 0; round < (simulated ? 9 : 300); ++round) {
+  for (int round = 0; round < (simulated ? 10 : 300); ++round) {
     CAPTURE(round);
     std::mt19937_64 random = seeded_random(round);
     const std::size_t layer_count = 1 + random() % 12;
@@ -46,7 +46,12 @@ TEST_CASE("random block copies match a plain loop") {
     if (round % 4 != 2) std::generate(from.begin(), from.end(), [&] { return random() % capacity; });
 
     engine& via = random() % 4 == 0 ? staged : usual;
-    if (round % 3 == 0) {
+    if (round % 5 == 4) {
+      const block_plan plan{layers, options, via};
+      plan.copy(std::span{from}.first(1), std::span{to}.first(1));
+      plan.copy_async(std::span{from}.subspan(1), std::span{to}.subspan(1), s);
+      s.sync();
+    } else if (round % 3 == 0) {
       ferry::copy_blocks(layers, from, to, options, via);
     } else if (round % 3 == 1) {
       ferry::copy_blocks(layers, std::vector<int>(from.begin(), from.end()), to, options, s, via);
@@ -107,6 +112,37 @@ TEST_CASE("a bad block copy is refused with its values, and nothing is copied") 
   CHECK_NOTHROW(ferry::copy_blocks(two, indices{}, indices{}, {100}));
   CHECK_NOTHROW(ferry::copy_blocks({}, indices{9}, indices{9}, {100}));
   s.sync();
+  CHECK(all.as_expected());
+}
+
+TEST_CASE("a plan refuses bad layers when it is made, and bad indices at each copy") {
+  need_gpus();
+  modelled_memory all;
+  memory& src = all.add({storage::plain}, 1000);
+  memory& dst = all.add({storage::pinned}, 1000);
+  const stream s{device{0}};
+  const auto refuses = [&](const std::function<void()>& call, std::initializer_list<std::string_view> words) {
+    check_throws_saying<std::invalid_argument>(call, words);
+  };
+  refuses([&] { block_plan{{{src, dst}}, {}}; }, {"block_bytes is 0"});
+  refuses([&] { block_plan{{{src, dst}, {src, dst.subspan(0, 99)}}, {100}}; }, {"layer 1 has no block", "99 bytes"});
+  refuses([&] { block_plan{{{std::span{src.data() + 900, 200}, dst}}, {60}}; }, {"layer 0: ", "past the end"});
+
+  block_plan apart{{{src.subspan(0, 500), dst.subspan(0, 500)}, {src.subspan(500, 500), dst.subspan(500, 499)}}, {100}};
+  refuses([&] { apart.copy_async({0, 5}, {0, 1}, s); }, {"source index 5 at position 1", "layer 0 has 5 blocks"});
+  refuses([&] { apart.copy_async({0, 1}, {4, 1}, s); }, {"destination index 4 at position 0", "layer 1 has 4 blocks"});
+  refuses([&] { apart.copy_async({0, 1, 2}, {2, 0, 2}, s); }, {"destination index 2", "positions 0 and 2"});
+  refuses([&] { apart.copy({0, 1}, {0}); }, {"differ in length"});
+  const std::array one{event{device{0}}};
+  refuses([&] { apart.copy_async({0}, {0}, s, one); }, {"1 events for 2 layers"});
+  const block_plan moved = std::move(apart);
+  refuses([&] { apart.copy({0}, {0}); }, {"moved from"});  // NOLINT(bugprone-use-after-move)
+
+  const std::vector<block_layer> within{{src, src}};
+  const block_plan overlapping{within, {100}};
+  refuses([&] { overlapping.copy({0, 1}, {1, 2}); }, {"destination block 1 of layer 0 overlaps source block 1"});
+  overlapping.copy({0, 1}, {3, 2}, s);
+  all.expect(within, std::array<std::size_t, 2>{0, 1}, std::array<std::size_t, 2>{3, 2}, {100});
   CHECK(all.as_expected());
 }
 

@@ -397,4 +397,43 @@ TEST_CASE("pieces, layers and indices may be braced lists, and a layer may stand
   CHECK(to == from);
 }
 
+TEST_CASE("a plan takes lists in device memory and events, and need not outlive its copies") {
+  need_gpus();
+  for (const route_case& route : route_cases()) {
+    CAPTURE(route);
+    layered_cache c{route, 3, 16, KiB};
+    const bool is_local = route.from.gpu == route.to.gpu && !needs_workers(route);
+    const device_buffer<int> from = c.on_gpu<int>(c.from, c.s.device());
+    {
+      const block_plan plan{c.layers, c.options, c.via};
+      if (is_local) {
+        plan.copy_async(from, c.to, c.s, c.events);
+      } else {
+        plan.copy_async(c.from, c.to, c.s, c.handles);
+      }
+    }
+    for (const event& each : c.events) each.sync();
+    c.expect();
+    CHECK(c.all.as_expected());
+  }
+}
+
+#ifdef FERRY_SIMULATED
+TEST_CASE("a plan's copy asks the driver no more for many layers than for one") {
+  need_gpus();
+  const auto queries = [](std::size_t layers) {
+    modelled_memory all;
+    std::vector<block_layer> list;
+    while (list.size() < layers) list.emplace_back(all.add({storage::pinned}, KiB), all.add({storage::plain}, KiB));
+    const block_plan plan{list, {.block_bytes = 256}};
+    const stream s{device{0}};
+    plan.copy({0, 2}, {3, 1}, s);
+    sim::reset_counters();
+    plan.copy({0, 2}, {3, 1}, s);
+    return sim::read_counters().calls("cuPointerGetAttributes");
+  };
+  CHECK(queries(20) == queries(1));
+}
+#endif
+
 }  // namespace ferry::test

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ferry/copy/batch.cuh>
-#include <ferry/copy/blocks.cuh>
+#include <ferry/copy/block_plan.cuh>
 #include <ferry/copy/detail/batch/batch_leg.hpp>
 #include <ferry/copy/detail/blocks/block_indices.hpp>
 

@@ -124,7 +124,7 @@ TEST_CASE("a conversion refuses bad arguments before it queues anything") {
 }
 
 #ifdef FERRY_SIMULATED
-TEST_CASE("the narrower type crosses the link", "[alone]") {
+TEST_CASE("the narrower type crosses the link, unless an end is pinned", "[alone]") {
   if (ran_alone({"FERRY_SIM_NODE=pcie4"})) return;
   constexpr std::size_t count = 10'000;
   for (const route_case& route : routes_to_convert_on()) {
@@ -148,9 +148,12 @@ TEST_CASE("the narrower type crosses the link", "[alone]") {
     const std::size_t of_copy = on_links([&] { ferry::copy(as(bf16{}, src), as(bf16{}, dst), s, via); });
     CHECK(on_links([&] { ferry::convert(as(float{}, src), as(bf16{}, dst), s, via); }) <= of_copy);
     CHECK(on_links([&] { ferry::convert(as(bf16{}, src), as(float{}, dst), s, via); }) <= of_copy);
-    // Those counts leave out what kernels move, so a wider end that is pinned must be seen to go to the workers.
-    if (route.from.on_host() != route.to.on_host())
-      CHECK(via.stats().bytes(route_kind::staged) >= 2 * count * sizeof(bf16));
+    // Those counts leave out what kernels move. They convert at a pinned end, as fast as the link on any host.
+    if (route.from.on_host() != route.to.on_host()) {
+      const bool is_pinned =
+          location_of(route.from.on_host() ? as(bf16{}, src) : as(bf16{}, dst)).kind == memory_kind::pinned;
+      CHECK((via.stats().bytes(route_kind::staged) < 2 * count * sizeof(bf16)) == is_pinned);
+    }
   }
 }
 #endif

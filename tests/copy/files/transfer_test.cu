@@ -38,12 +38,12 @@ bytes part_of(const bytes& all, std::size_t offset, std::size_t size) {
 }
 
 /// Writes `content` at `offset` of a replacement from `where`, commits it, and reads it back there.
-void check_round_trip(const scratch_directory& dir, place where, std::size_t offset, const bytes& content,
-                      engine& via) {
+void check_round_trip(const scratch_directory& dir, place where, std::size_t offset, const bytes& content, engine& via,
+                      cache_policy cache = cache_policy::bypass) {
   const stream s{device{0}};
   const std::size_t size = content.size();
   const memory src{where, content};
-  file out{dir / "data", file_mode::replace};
+  file out{dir / "data", file_mode::replace, cache};
   ferry::copy_async(src, out.range<std::uint8_t>(offset, size), s, via);
   out.commit();
   bytes expected(offset);
@@ -51,7 +51,7 @@ void check_round_trip(const scratch_directory& dir, place where, std::size_t off
   CHECK(first_difference(content_of(dir / "data"), expected) == nowhere);
 
   const memory dst{where, bytes(size + 2, 7)};
-  const file in{dir / "data"};
+  const file in{dir / "data", file_mode::read, cache};
   ferry::copy_async(in.range<std::uint8_t>(offset, size), dst.subspan(1, size), s, via);
   in.sync();
   const bytes seen = dst.read();
@@ -82,7 +82,7 @@ TEST_CASE("the manual's load and save") {
   CHECK(route_of(in.range<float>(0, count), gpu).kind == route_kind::staged);
 }
 
-TEST_CASE("what is not cached goes around the page cache, at any offset and size", "[alone]") {
+TEST_CASE("what bypasses the page cache goes around it, at any offset and size", "[alone]") {
   need_gpus();
   const scratch_directory dir;
   need_direct_io(dir.add("data", {1}));
@@ -106,11 +106,83 @@ TEST_CASE("what is not cached goes around the page cache, at any offset and size
   }
 }
 
+TEST_CASE("a cold file fills the page cache if it fits, unless its policy says otherwise", "[alone]") {
+  need_gpus();
+  const scratch_directory dir;
+  const bytes content = pattern(2 * MiB, 1);
+  need_direct_io(dir.add("data", content));
+  engine via{roomy};
+  const memory dst{{storage::plain}, content.size()};
+  traffic seen;
+  const storage_hook hook{[&](storage_call& call) { return seen.count(call); }, storage_hook::cache::empty};
+  const auto bypasses = [&](const file& in) {
+    seen.direct = 0;
+    ferry::fill(dst, 0);
+    ferry::copy(in.range<std::uint8_t>(0, content.size()), dst, via);
+    CHECK(first_difference(dst.read(), content) == nowhere);
+    return seen.direct != 0;
+  };
+  CHECK_FALSE(bypasses(file{dir / "data"}));
+  CHECK(bypasses(file{dir / "data", file_mode::read, cache_policy::bypass}));
+  CHECK(bypasses(file{detail::descriptor::open(dir / "data", O_RDONLY | O_DIRECT).get()}));
+
+  std::filesystem::resize_file(dir / "data", 2 * detail::available_memory());  // with a hole
+  CHECK(bypasses(file{dir / "data"}));
+  CHECK_FALSE(bypasses(file{dir / "data", file_mode::read, cache_policy::use}));
+
+  // Open files share the room.
+  std::filesystem::resize_file(dir / "data", detail::available_memory() / 3);
+  {
+    const file first{dir / "data"};
+    CHECK_FALSE(bypasses(first));
+    CHECK(bypasses(file{dir / "data"}));
+  }
+  CHECK_FALSE(bypasses(file{dir / "data"}));
+
+  seen.direct = 0;
+  check_round_trip(dir, {storage::plain}, 0, content, via, cache_policy::use);
+  CHECK(seen.direct == 0);
+  check_throws_saying<std::invalid_argument>([&] { file{dir / "data", file_mode::read, cache_policy{3}}; },
+                                             {"3", "cache_policy"});
+}
+
+TEST_CASE("threads read many short runs through descriptors of their own, which they close, or do without", "[alone]") {
+  need_gpus();
+  constexpr std::size_t rows = 2000, width = 600, pitch = 1001;
+  const scratch_directory dir;
+  const bytes content = pattern(rows * pitch, 1);
+  const file in{dir.add("data", content)};
+  const memory dst{{storage::plain}, rows * width};
+  std::vector<piece> pieces;
+  bytes expected;
+  for (std::size_t row = 0; row < rows; ++row) {
+    pieces.push_back({in.range<std::uint8_t>(row * pitch, width).data(), dst.data() + row * width, width});
+    std::ranges::copy(std::span{content}.subspan(row * pitch, width), std::back_inserter(expected));
+  }
+  engine via{roomy};
+  for (const int refusal : {0, EMFILE}) {
+    std::atomic<int> opened{0};
+    const storage_hook hook{[&](storage_call& call) {
+      if (call.kind != storage_call::open) return 0;
+      ++opened;
+      return refusal;
+    }};
+    ferry::fill(dst, 0);
+    ferry::copy_batch(pieces, via);
+    CHECK(first_difference(dst.read(), expected) == nowhere);
+    CHECK((opened >= 1 && opened <= roomy.threads + 1));
+    const auto is_the_file = [&](const std::filesystem::directory_entry& each) {
+      return detail::text_of_link(each.path()) == std::filesystem::canonical(dir / "data");
+    };
+    CHECK(std::ranges::count_if(std::filesystem::directory_iterator{"/proc/self/fd"}, is_the_file) == 1);
+  }
+}
+
 TEST_CASE("the kernel tells what is cached, and that is read from the cache", "[alone]") {
   need_gpus();
   const scratch_directory dir;
   const bytes content = pattern(4 * MiB, 1);
-  const file in{dir.add("data", content)};
+  const file in{dir.add("data", content), file_mode::read, cache_policy::bypass};
   need_direct_io(dir / "data");
   const memory dst{{storage::plain}, content.size()};
   const auto direct_bytes = [&] {

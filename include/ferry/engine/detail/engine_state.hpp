@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/attachments.hpp>
+#include <ferry/engine/detail/executing/background_turn.hpp>
 #include <ferry/engine/detail/executing/route_tally.hpp>
 #include <ferry/engine/detail/executing/side_streams.hpp>
 #include <ferry/engine/detail/peers/peer_links.hpp>
@@ -18,6 +19,7 @@ struct engine_state : attachments {
 
   peer_links links;
   side_streams sides;
+  background_turn background;
   stager staging;  // last, so that it is the first to go, and waits for the transfers that use the rest
 };
 

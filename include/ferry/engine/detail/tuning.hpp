@@ -25,9 +25,9 @@ inline constexpr std::size_t cached_download_bytes = 2 * mebibyte;
 /// In a larger transfer, a run of at least this many bytes is written around the cache. Shorter ones have too few whole
 /// lines.
 inline constexpr std::size_t streamed_write_bytes = 4 * cache_line_bytes;
-/// A run of untouched memory from this size on is faulted in by one system call, in place of a fault for each page. Not
-/// measured.
-inline constexpr std::size_t prefaulted_bytes = 16 * kibibyte;
+/// A run of untouched memory from this size on is faulted in by one system call, in place of a fault for each page. For
+/// runs of 256 KiB or less that was a tenth slower, since the call takes a lock that all threads share.
+inline constexpr std::size_t prefaulted_bytes = 512 * kibibyte;
 /// A pageable batch of up to this many small pieces is uploaded by the driver, one by one, before workers could have
 /// begun.
 inline constexpr std::size_t few_uploads = 8;
@@ -39,6 +39,9 @@ inline constexpr std::size_t row_cost_bytes = 256;
 inline constexpr std::size_t least_gainful_staging = 2 * mebibyte;
 /// This many workers fill one PCIe 5 link.
 inline constexpr int workers_per_link = 12;
+/// So many may work on a transfer that converts, collects narrow rows or reads a file. With fifteen, all that the host
+/// had, fp32 went up as bf16 an eighth faster than with twelve.
+inline constexpr int heavy_workers_per_link = 16;
 
 // How many workers are awake
 
@@ -102,6 +105,9 @@ inline constexpr std::size_t cached_ring = 24 * mebibyte;
 inline constexpr std::size_t cached_ring_beside_rival = 18 * mebibyte;
 /// Chunks in one lap of that ring. With 2 or 4, a large upload was up to 5% slower.
 inline constexpr std::size_t chunks_per_cached_ring = 3;
+/// A worker hands a line on to the shared cache once it has written so many more bytes. From 256 B to 2 KiB,
+/// uploads ran alike.
+inline constexpr std::size_t handed_on_after = 512;
 /// An upload goes through the shared cache only with this many workers. With five it was up to a quarter slower.
 inline constexpr int cached_ring_workers = 8;
 /// So much of the start of a large upload goes around the cached ring, because the GPU reads it as soon as it is
@@ -124,6 +130,12 @@ inline constexpr std::size_t largest_task = 256 * kibibyte;
 /// The least that the copy engine is given at a time. Each chunk costs the stream about 5 µs, in which the link would
 /// move half of this.
 inline constexpr std::size_t smallest_chunk = 512 * kibibyte;
+/// The smallest chunk of an upload that its caller paces. From 128 to 512 KiB, copies of 1 to 16 MiB ran alike.
+inline constexpr std::size_t least_paced_chunk = 256 * kibibyte;
+/// That caller queues the next chunk this long before the link would idle. From 5 to 16 µs, copies ran alike.
+inline constexpr std::chrono::microseconds copy_start_time{8};
+/// It reckons with PCIe 5. A slower link only gets its chunks early.
+inline constexpr std::size_t fastest_link_bytes_per_ns = 55;
 /// The usual chunk. It is still in the cache when it is taken out again, and keeps both sides busy from the start.
 inline constexpr std::size_t preferred_chunk = 4 * mebibyte;
 /// Chunks grow so that a transfer has about this many, because each takes 3 µs to queue.
@@ -146,6 +158,8 @@ inline constexpr std::size_t background_in_flight = 64 * kibibyte;
 inline constexpr std::size_t background_thread_blocks = 8;
 /// A background copy lets others have the copy engine after so many bytes: 0.3 ms on PCIe 5. Each pause costs 8 µs.
 inline constexpr std::size_t background_chunk = 16 * mebibyte;
+/// Between two copies of one stream the copy engine pauses for about 2 µs, in which it would move this.
+inline constexpr std::size_t copy_gap_bytes = 128 * kibibyte;
 
 // Files and conversions
 

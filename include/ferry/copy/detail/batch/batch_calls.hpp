@@ -5,6 +5,7 @@
 #include <ferry/copy/detail/blocks/index_list.hpp>
 #include <ferry/copy/detail/blocks/indexed_table.hpp>
 #include <ferry/memory/detail/list_view.hpp>
+#include <ferry/runtime/detail/opaque.hpp>
 
 #include <vector>
 
@@ -12,11 +13,13 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
+class checked_layers;
+
 /// What a batch or a block copy is asked to do with its pieces: move them, or only tell their routes.
 struct batch_request {
   order when;
   piece_kernels kernels;
-  engine& via;
+  engine* via;                           // null for a plan, which has its own
   std::vector<route>* routes = nullptr;  // if it is only to tell them
   indexed_kernel_handle indexed{};       // of a block copy
 };
@@ -25,7 +28,15 @@ FERRY_DETAIL_API void submit(const list_view<piece>& pieces, const batch_options
                              const batch_request& request);
 
 FERRY_DETAIL_API void submit(const list_view<block_layer>& layers, const index_list& from, const index_list& to,
-                             const block_options& given, const batch_request& request);
+                             const block_options& given, const batch_request& request,
+                             const checked_layers* checked = nullptr);
+
+FERRY_DETAIL_API opaque<checked_layers> check_layers(const list_view<block_layer>& layers, const block_options& given,
+                                                     engine& via);
+
+/// `plan` is null if it has been moved from.
+FERRY_DETAIL_API void submit(const checked_layers* plan, const index_list& from, const index_list& to,
+                             const event_list& layer_done, batch_request request);
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
 

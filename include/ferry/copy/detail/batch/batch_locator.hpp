@@ -82,11 +82,7 @@ class batch_locator {
   const allocation* kind_of(const allocation& found) {
     if (found.made == origin::unknown) return &pageable_;
     for (auto [alike, end] = kinds_.equal_range(found.file); alike != end; ++alike) {
-      const allocation& known = alike->second;
-      if (known.kind == found.kind && known.gpu == found.gpu && known.read == found.read &&
-          known.write == found.write && known.holders == found.holders && known.made == found.made &&
-          known.spans_mappings == found.spans_mappings && known.past_end == found.past_end)
-        return &known;
+      if (alike->second.is_like(found)) return &alike->second;
     }
     return &kinds_.emplace(found.file, found)->second;
   }

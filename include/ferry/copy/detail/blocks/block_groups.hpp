@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ferry/copy/detail/batch/batch_lease.hpp>
+#include <ferry/copy/detail/blocks/checked_layers.hpp>
 
 // Turns a block copy into the groups of a batch.
 
@@ -45,7 +45,8 @@ struct block_copy {
   const block_options& options;    // with its strides
   std::optional<device> from_gpu;  // that holds the list
   std::optional<device> to_gpu;
-  bound_stream last_stream;  // whose GPU the events belong to
+  bound_stream last_stream;       // whose GPU the events belong to
+  const checked_layers* checked;  // null for a one-off copy
 };
 
 /// Of the blocks that `list` names in one end of a layer.
@@ -58,13 +59,22 @@ inline const allocation& memory_of(batch_plan& plan, block_list& list, std::span
   return *plan.locate(used.data(), used.size(), "layer", layer, next_touched).memory;
 }
 
-inline batch_group& group_for_layer(batch_plan& plan, const allocation& from, const allocation& to,
-                                    const block_copy& copy, std::size_t layer) {
-  batch_group& group = plan.group_for(from, to, "layer", layer);
+/// Calls `add(group, src, dst, layer)` for each layer. `locate(layer)` finds the memory of those that no plan knows.
+template <class Locate, class Add>
+void sort_layers(batch_plan& plan, const block_copy& copy, Locate locate, Add add) {
   const block_options& options = copy.options;
-  if (!options.layer_done.empty())
-    group.add_event(byte_count(copy.from.size, options.block_bytes), options.layer_done[layer], copy.last_stream);
-  return group;
+  layer_memory last;
+  batch_group* group = nullptr;
+  for (std::size_t i = 0; i < copy.layers.size(); ++i) {
+    layer_memory memory = copy.checked != nullptr ? copy.checked->memory_of(i) : layer_memory{};
+    if (memory.src == nullptr) memory = locate(i);
+    if (group == nullptr || memory != last) group = &plan.group_for(*memory.src, *memory.dst, "layer", i);
+    last = memory;
+    if (!options.layer_done.empty())
+      group->add_event(byte_count(copy.from.size, options.block_bytes), options.layer_done[i], copy.last_stream);
+    add(*group, reinterpret_cast<std::uintptr_t>(copy.layers[i].src().data()),
+        reinterpret_cast<std::uintptr_t>(copy.layers[i].dst().data()), i);
+  }
 }
 
 /// Lists the blocks as offsets into a layer, with the size in `offset`. With `merge`, neighbours become one entry.
@@ -90,7 +100,11 @@ inline void add_layers(batch_plan& plan, block_indices& lists, const block_copy&
   const std::size_t block_bytes = copy.options.block_bytes;
   lists.src.assign(copy.from, copy.options.src_stride);
   lists.dst.assign(copy.to, copy.options.dst_stride);
-  lists.check(layers, block_bytes);
+  if (copy.checked != nullptr && copy.checked->vouches_for(lists)) {
+    lists.require_distinct_destinations();
+  } else {
+    lists.check(layers, block_bytes);
+  }
   const std::size_t blocks = lists.dst.indices.size();
   list_blocks(lists, block_bytes, true);
   const std::vector<piece_entry>& entries = lists.table_entries;
@@ -98,18 +112,14 @@ inline void add_layers(batch_plan& plan, block_indices& lists, const block_copy&
                        blocks * block_bytes / entries.size() >= large_over_link;
   if (!as_runs && entries.size() != blocks) list_blocks(lists, block_bytes, false);
 
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    const allocation& from = memory_of(plan, lists.src, layers[i].src(), block_bytes, i);
-    batch_group& group =
-        group_for_layer(plan, from, memory_of(plan, lists.dst, layers[i].dst(), block_bytes, i), copy, i);
-    const auto src = reinterpret_cast<std::uintptr_t>(layers[i].src().data());
-    const auto dst = reinterpret_cast<std::uintptr_t>(layers[i].dst().data());
-    if (as_runs) {
-      for (const piece_entry& run : entries) group.add_run(src + run.src, dst + run.dst, run.offset);
-    } else {
-      group.add_layer(src, dst);
-    }
-  }
+  const auto locate = [&](std::size_t i) {
+    return layer_memory{&memory_of(plan, lists.src, layers[i].src(), block_bytes, i),
+                        &memory_of(plan, lists.dst, layers[i].dst(), block_bytes, i)};
+  };
+  sort_layers(plan, copy, locate, [&](batch_group& group, std::uintptr_t src, std::uintptr_t dst, std::size_t) {
+    if (!as_runs) return group.add_layer(src, dst);
+    for (const piece_entry& run : entries) group.add_run(src + run.src, dst + run.dst, run.offset);
+  });
   if (as_runs) return;
   for (batch_group& group : plan.groups()) group.add_blocks(entries, blocks, block_bytes);
 }

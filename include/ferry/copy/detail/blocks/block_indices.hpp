@@ -11,6 +11,18 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
+inline std::size_t blocks_in(std::span<const std::byte> range, std::size_t block_bytes, std::size_t stride) {
+  return range.size() < block_bytes ? 0 : (range.size() - block_bytes) / stride + 1;
+}
+
+/// The same for the end of a layer that must have some.
+inline std::size_t require_blocks(std::span<const std::byte> range, std::size_t block_bytes, std::size_t stride,
+                                  const char* name, std::size_t layer) {
+  if (range.size() < block_bytes)
+    reject("layer ", layer, " has no block in its ", name, " of ", range.size(), " bytes");
+  return blocks_in(range, block_bytes, stride);
+}
+
 /// One of the two index lists of a block copy.
 struct block_list {
   const char* name;
@@ -37,7 +49,7 @@ struct block_list {
   /// The part of a layer's `range` from the lowest block that is named to the highest, which must lie in it.
   [[nodiscard]] std::span<const std::byte> used_part(std::span<const std::byte> range, std::size_t block_bytes,
                                                      std::size_t layer) const {
-    const std::size_t blocks = range.size() < block_bytes ? 0 : (range.size() - block_bytes) / stride + 1;
+    const std::size_t blocks = blocks_in(range, block_bytes, stride);
     if (highest >= blocks) {
       reject(name, " index ", highest, " at position ", position_of(highest), " is out of range: layer ", layer,
              " has ", blocks, " blocks there (", range.size(), " bytes)");
@@ -82,23 +94,26 @@ class block_indices {
   void check(std::span<const block_layer> layers, std::size_t block_bytes) {
     ends_.clear();
     for (std::size_t i = 0; i < layers.size(); ++i) {
-      add_end(src, layers[i].src(), block_bytes, i);
-      add_end(dst, layers[i].dst(), block_bytes, i);
+      add_end(src, layers[i].src(), src.used_part(layers[i].src(), block_bytes, i), i);
+      add_end(dst, layers[i].dst(), dst.used_part(layers[i].dst(), block_bytes, i), i);
     }
     require_distinct_destinations();
     apart_in_place_ = false;
-    // Layers can clash only if their used parts overlap, and with one stride only if their blocks overlap within it.
-    for_each_cluster(
-        {ends_.data(), ends_.size()}, &layer_end::begin, [](const layer_end& end) { return end.end; },
-        [&, this](std::span<layer_end> near) {
-          const auto has_dst_stride = [&, this](const layer_end& end) { return end.list->stride == dst.stride; };
-          if (near.size() <= few_ends || !std::all_of(near.begin(), near.end(), has_dst_stride))
-            return require_all_apart(near, block_bytes);
-          start_phases_at_gap(near, block_bytes);
-          for_each_cluster(
-              near, &layer_end::phase, [&](const layer_end& end) { return end.phase + block_bytes; },
-              [&, this](std::span<layer_end> alike) { require_all_apart(alike, block_bytes); });
-        });
+    for_each_suspect(block_bytes, [&, this](std::span<layer_end> ends) { require_all_apart(ends, block_bytes); });
+  }
+
+  /// Whether that holds for any lists that are in range and name no destination twice. It may miss that it does.
+  [[nodiscard]] bool never_clash(std::span<const block_layer> layers, const block_options& options) {
+    src.stride = options.src_stride;
+    dst.stride = options.dst_stride;
+    ends_.clear();
+    for (std::size_t i = 0; i < layers.size(); ++i) {
+      add_end(src, layers[i].src(), layers[i].src(), i);
+      add_end(dst, layers[i].dst(), layers[i].dst(), i);
+    }
+    bool has_suspect = false;
+    for_each_suspect(options.block_bytes, [&](std::span<layer_end>) { has_suspect = true; });
+    return !has_suspect;
   }
 
  private:
@@ -111,8 +126,8 @@ class block_indices {
     std::size_t phase;  // of its blocks within a stride
   };
 
-  void add_end(const block_list& list, std::span<const std::byte> range, std::size_t block_bytes, std::size_t layer) {
-    const std::span<const std::byte> used = list.used_part(range, block_bytes, layer);
+  void add_end(const block_list& list, std::span<const std::byte> range, std::span<const std::byte> used,
+               std::size_t layer) {
     const auto begin = reinterpret_cast<std::uintptr_t>(used.data());
     ends_.push_back({&list, layer, reinterpret_cast<std::uintptr_t>(range.data()), begin, begin + used.size(),
                      begin % list.stride});
@@ -141,6 +156,24 @@ class block_indices {
     std::sort(ends.begin(), ends.end(), [key](const layer_end& a, const layer_end& b) { return a.*key < b.*key; });
   }
 
+  /// Calls `visit` with each set of ends that may clash: one is written, their used parts overlap, and with one stride
+  /// their blocks overlap within it.
+  template <class Visit>
+  void for_each_suspect(std::size_t block_bytes, Visit visit) {
+    const auto if_written = [&, this](std::span<layer_end> ends) {
+      if (std::any_of(ends.begin(), ends.end(), [this](const layer_end& end) { return end.list == &dst; })) visit(ends);
+    };
+    const auto has_dst_stride = [this](const layer_end& end) { return end.list->stride == dst.stride; };
+    for_each_cluster(
+        {ends_.data(), ends_.size()}, &layer_end::begin, [](const layer_end& end) { return end.end; },
+        [&, this](std::span<layer_end> near) {
+          if (!std::all_of(near.begin(), near.end(), has_dst_stride)) return if_written(near);
+          start_phases_at_gap(near, block_bytes);
+          for_each_cluster(
+              near, &layer_end::phase, [&](const layer_end& end) { return end.phase + block_bytes; }, if_written);
+        });
+  }
+
   /// A block may run on into the next stride. So the phases before the first gap that none bridges go to the end.
   void start_phases_at_gap(std::span<layer_end> ends, std::size_t block_bytes) const {
     sort_by(&layer_end::phase, ends);
@@ -153,7 +186,6 @@ class block_indices {
   }
 
   void require_all_apart(std::span<layer_end> ends, std::size_t block_bytes) {
-    if (std::none_of(ends.begin(), ends.end(), [&, this](const layer_end& end) { return end.list == &dst; })) return;
     if (ends.size() > few_ends) return compare_blocks(ends, block_bytes);
     for (const layer_end& writer : ends) {
       for (const layer_end& other : ends) {

@@ -46,13 +46,16 @@ class indexed_end {
              " needs more than 32 bits, which it may not beside a list in device memory");
   }
 
-  const allocation& locate(batch_plan& plan, std::span<const std::byte> range, std::size_t block_bytes,
-                           std::size_t layer) {
-    if (on_host_ != nullptr) return memory_of(plan, *on_host_, range, block_bytes, layer);
-    if (range.size() < block_bytes)
-      reject("layer ", layer, " has no block in its ", name_, " of ", range.size(), " bytes");
-    seen.blocks = std::min<std::uint64_t>(seen.blocks, (range.size() - block_bytes) / seen.stride + 1);
-    return *plan.locate(range.data(), range.size(), "layer", layer).memory;
+  /// Throws if the layer is too short for a list on the host. One on a GPU can name no more blocks than it has.
+  void fit(std::span<const std::byte> range, std::size_t block_bytes, std::size_t layer) {
+    if (on_host_ != nullptr) return static_cast<void>(on_host_->used_part(range, block_bytes, layer));
+    seen.blocks = std::min<std::uint64_t>(seen.blocks, require_blocks(range, block_bytes, seen.stride, name_, layer));
+  }
+
+  const allocation* locate(batch_plan& plan, std::span<const std::byte> range, std::size_t block_bytes,
+                           std::size_t layer) const {
+    if (on_host_ != nullptr) return &memory_of(plan, *on_host_, range, block_bytes, layer);
+    return plan.locate(range.data(), range.size(), "layer", layer).memory;
   }
 
   gpu_index_list seen;
@@ -91,13 +94,17 @@ inline void add_indexed_layers(batch_plan& plan, block_indices& lists, const blo
   indexed_end src{lists.src, copy.from, copy.from_gpu.has_value(), options.src_stride};
   indexed_end dst{lists.dst, copy.to, copy.to_gpu.has_value(), options.dst_stride};
   for (std::size_t i = 0; i < copy.layers.size(); ++i) {
-    const block_layer& layer = copy.layers[i];
-    const allocation& from = src.locate(plan, layer.src(), options.block_bytes, i);
-    batch_group& group = group_for_layer(plan, from, dst.locate(plan, layer.dst(), options.block_bytes, i), copy, i);
-    require_indexable(group.route().how, indexed.gpu, i);
-    group.add_layer(reinterpret_cast<std::uintptr_t>(layer.src().data()),
-                    reinterpret_cast<std::uintptr_t>(layer.dst().data()));
+    src.fit(copy.layers[i].src(), options.block_bytes, i);
+    dst.fit(copy.layers[i].dst(), options.block_bytes, i);
   }
+  const auto locate = [&](std::size_t i) {
+    return layer_memory{src.locate(plan, copy.layers[i].src(), options.block_bytes, i),
+                        dst.locate(plan, copy.layers[i].dst(), options.block_bytes, i)};
+  };
+  sort_layers(plan, copy, locate, [&](batch_group& group, std::uintptr_t from, std::uintptr_t to, std::size_t i) {
+    require_indexable(group.route().how, indexed.gpu, i);
+    group.add_layer(from, to);
+  });
   for (batch_group& group : plan.groups()) group.add_blocks({}, copy.from.size, options.block_bytes);
   indexed.lists = {src.seen, dst.seen, copy.from.size, options.block_bytes};
   if (!copy.from_gpu || !copy.to_gpu) indexed.on_host = (copy.from_gpu ? lists.dst : lists.src).indices;

@@ -13,7 +13,7 @@ inline void require_max_sms(int max_sms) {
 inline void run_batch(const batch_request& request, const bound_order& order, int max_sms,
                       function_ref<void(const batch_lease&)> describe, indexed_call* indexed = nullptr) {
   if (process::forked) driver();  // turns a forked child away from the lock
-  engine_state& engine = state_of(request.via);
+  engine_state& engine = state_of(*request.via);
   const batch_call call{engine, {engine, order.streams()}, request.kernels, max_sms, indexed};
   describe(call.lease);
   const std::span<batch_group> groups = call.lease.plan().groups();
@@ -56,16 +56,14 @@ FERRY_DETAIL_API void submit(const list_view<piece>& pieces, const batch_options
     require_sound(pieces[0]);
     const byte_ends ends{static_cast<const std::byte*>(pieces[0].src), static_cast<std::byte*>(pieces[0].dst),
                          pieces[0].bytes};
-    if (request.routes == nullptr) return submit(ends, request.when, request.via);
-    if (ends.bytes != 0) request.routes->push_back(route_of_bytes(ends, request.via));
+    if (request.routes == nullptr) return submit(ends, request.when, *request.via);
+    if (ends.bytes != 0) request.routes->push_back(route_of_bytes(ends, *request.via));
   });
 }
 
-inline void require_events_fit(const event_list& events, std::size_t layers, const batch_request& request) {
+inline void require_event_for_each(const event_list& events, std::size_t layers) {
   if (events.empty()) return;
   if (events.size() != layers) reject("layer_done has ", events.size(), " events for ", layers, " layers");
-  if (request.when.first == nullptr && request.routes == nullptr)
-    reject("layer_done needs a stream to record its events on");
   require_host_list(events.data(), events.size(), "layer_done");
 }
 
@@ -142,12 +140,14 @@ inline void copy_blocks_of(const block_copy& copy, bool from_managed, bool to_ma
 }
 
 FERRY_DETAIL_API void submit(const list_view<block_layer>& layers, const index_list& from, const index_list& to,
-                             const block_options& given, const batch_request& request) {
+                             const block_options& given, const batch_request& request, const checked_layers* checked) {
   const block_options options = with_strides(given);
   require_max_sms(options.max_sms);
   if (from.size != to.size)
     reject("the index lists differ in length: the source has ", from.size, " and the destination ", to.size);
-  require_events_fit(options.layer_done, layers.size(), request);
+  require_event_for_each(options.layer_done, layers.size());
+  if (!options.layer_done.empty() && request.when.first == nullptr && request.routes == nullptr)
+    reject("layer_done needs a stream to record its events on");
   if (layers.empty() || (from.size == 0 && (options.layer_done.empty() || request.routes != nullptr))) return;
   if (from.size > batch_options::max_pieces / layers.size()) {
     reject("the copy has ", layers.size(), " layers of ", from.size, " blocks, but may have ",
@@ -164,10 +164,30 @@ FERRY_DETAIL_API void submit(const list_view<block_layer>& layers, const index_l
     bool to_managed = false;
     const std::optional<device> from_gpu = gpu_of(from, "the list of source indices", from_managed);
     const std::optional<device> to_gpu = gpu_of(to, "the list of destination indices", to_managed);
-    copy_blocks_of({layers, from, to, options, from_gpu, to_gpu, last}, from_managed, to_managed, order, request);
+    copy_blocks_of({layers, from, to, options, from_gpu, to_gpu, last, checked}, from_managed, to_managed, order,
+                   request);
   }
   if (request.routes != nullptr) return;
   for_each_event(options.layer_done, [&](cudaEvent_t each) { ledger::instance().follow(witness::of(each), last); });
+}
+
+FERRY_DETAIL_API opaque<checked_layers> check_layers(const list_view<block_layer>& layers, const block_options& given,
+                                                     engine& via) {
+  const block_options options = with_strides(given);
+  require_max_sms(options.max_sms);
+  require_event_for_each(options.layer_done, layers.size());
+  if (!layers.empty()) require_host_list(layers.data(), layers.size_bytes(), "the list of layers");
+  if (process::forked) driver();  // turns a forked child away from the lock
+  return opaque<checked_layers>{new checked_layers{layers, options, via}};
+}
+
+FERRY_DETAIL_API void submit(const checked_layers* plan, const index_list& from, const index_list& to,
+                             const event_list& layer_done, batch_request request) {
+  if (plan == nullptr) reject("the block plan has been moved from");
+  block_options options = plan->options;
+  if (!layer_done.empty()) options.layer_done = layer_done;
+  request.via = &plan->via;
+  submit(plan->layers, from, to, options, request, plan);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail
@@ -176,7 +196,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 FERRY_DETAIL_API std::vector<route> route_of(detail::list_view<piece> pieces, engine& via) {
   std::vector<route> routes;
-  detail::submit(pieces, {}, {detail::order{detail::stream_zero::legacy}, {}, via, &routes});
+  detail::submit(pieces, {}, {detail::order{detail::stream_zero::legacy}, {}, &via, &routes});
   return routes;
 }
 

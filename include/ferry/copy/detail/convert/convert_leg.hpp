@@ -24,7 +24,7 @@ constexpr layout in_bytes(layout view, std::size_t size, std::uintptr_t origin) 
 }
 
 /// Elements that change their type, at any strides. In slots they lie in the narrower one, so whoever has the wider end
-/// converts, and the other only copies. With equal sizes a GPU converts.
+/// converts, and the other only copies. With equal sizes, and with a pinned end, a GPU converts.
 class convert_leg final : public leg {
  public:
   /// The ends are checked and not empty, and have one row for each element. `types` outlives the leg.
@@ -59,7 +59,7 @@ class convert_leg final : public leg {
       layout& pinned = how.direction() == flow::upload ? ends.src : ends.dst;
       pinned.origin = address_at(device_address(pointer_to(pinned.origin), on));
     }
-    launch(ends, 0, bytes, on);
+    launch(ends, 0, bytes, on, how.path.src.on_host() ? src_bytes() : dst_bytes());
   }
 
   void move_packed(const packed_slot& slot) const override {
@@ -70,8 +70,17 @@ class convert_leg final : public leg {
       layout_pair part = ends_;
       layout& packed = packs ? part.dst : part.src;
       packed = packed.packed_at(address - slot.offset);
-      launch(part, slot.offset, slot.bytes, slot.on);
+      launch(part, slot.offset, slot.bytes, slot.on, std::min(src_bytes(), dst_bytes()));
     });
+  }
+
+  /// A kernel keeps up with the link only in long rows. Workers were faster with those only on a host with many fast
+  /// cores, and up to six times slower on others.
+  [[nodiscard]] bool offer_to_workers(function_ref<bool(const leg&, const leg*)> share) const override {
+    const bool uploads = how.direction() == flow::upload;
+    const layout& pinned = uploads ? ends_.src : ends_.dst;
+    const bool is_wider = uploads ? narrows() : widens() && how.cpu_may_write;
+    return is_wider && pinned.rank != 0 && pinned.width < link_speed_row_bytes && share(*this, nullptr);
   }
 
  private:
@@ -94,8 +103,10 @@ class convert_leg final : public leg {
   [[nodiscard]] bool narrows() const { return src_bytes() > dst_bytes(); }
   [[nodiscard]] bool widens() const { return src_bytes() < dst_bytes(); }
 
-  /// Queues bytes `[offset, offset + size)` of the leg, between addresses that are valid on the stream's GPU.
-  void launch(const layout_pair& ends, std::size_t offset, std::size_t size, const bound_stream& on) const {
+  /// Queues bytes `[offset, offset + size)` of the leg, between addresses that are valid on the stream's GPU. Of each
+  /// element, `crossing` bytes cross the host's link, if any do.
+  void launch(const layout_pair& ends, std::size_t offset, std::size_t size, const bound_stream& on,
+              std::size_t crossing) const {
     const std::size_t each = std::min(src_bytes(), dst_bytes());
     const layout_pair elements = fused({in_elements(ends.src, src_bytes()), in_elements(ends.dst, dst_bytes())});
     const strided_job job{elements, 1, offset / each, size / each};
@@ -103,7 +114,8 @@ class convert_leg final : public leg {
       const std::size_t alignment = std::min(element * units_per_thread, widest_unit);
       return convert_end{end.origin, end.is_packed() && (end.origin + job.first * element) % alignment == 0};
     };
-    const auto grid = static_cast<unsigned int>(std::min(job.blocks(), how.most_thread_blocks(units_per_block * each)));
+    const auto grid =
+        static_cast<unsigned int>(std::min(job.blocks(), how.most_thread_blocks(units_per_block * crossing)));
     types_.on_gpu.launch(grid, strided_threads, on, job, end_of(ends.src, src_bytes()), end_of(ends.dst, dst_bytes()));
   }
 

@@ -23,9 +23,9 @@ class file_part {
   /// It moves `bytes`, and writes them at `written`. Unless the source `may_be_cold`, that is read through the cache.
   void begin(const file_ends& files, outcome& of, const footprint& written, std::size_t bytes, completion returns,
              bool may_be_cold) {
+    around_cache_ = may_be_cold && files.src != nullptr && files.src->io().bypasses_cache(files.src->size());
     outcome_ = &of;
     written_ = {offset_at(written.begin), offset_at(written.begin) + (written.end - written.begin), written.dense};
-    may_be_cold_ = may_be_cold;
     sound_ = true;
     duty_ = outcome::at_exit::nothing;
     if (files.src != nullptr) {
@@ -66,7 +66,7 @@ class file_part {
   /// Sets what cannot be read to 0xff.
   void read(std::byte* dst, const std::byte* address, std::size_t bytes) noexcept {
     const std::uint64_t offset = offset_at(reinterpret_cast<std::uintptr_t>(address));
-    const io_result got = src_->io().read(offset, dst, bytes, may_be_cold_);
+    const io_result got = src_->io().read(offset, dst, bytes, around_cache_);
     if (got.error == 0) return;
     std::memset(dst + got.bytes, 0xff, bytes - got.bytes);
     fail(src_->failure_to("read", got.error, offset + got.bytes));
@@ -99,7 +99,7 @@ class file_part {
   std::shared_ptr<open_file> dst_;
   footprint written_;
   outcome::at_exit duty_{};
-  bool may_be_cold_ = false;
+  bool around_cache_ = false;
   std::atomic<bool> sound_{true};
   std::atomic<std::size_t> left_{0};
 };

@@ -53,7 +53,7 @@ inline void assign_to_cpu(const leg& what, host_job job, completion returns, out
 /// For a leg within the host that has nothing to wait for.
 inline void run_on_this_thread(const leg& what, completion returns, outcome* result) {
   host_side work;
-  assign_to_cpu(what, {flow::on_host}, returns, result, true, work);
+  assign_to_cpu(what, {flow::on_host}, returns, result, reads_cold_file(what), work);
   work(0, what.bytes, nullptr);
 }
 
@@ -110,6 +110,8 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
   if (job.large && job.direction != flow::upload && what.how.files.dst == nullptr) {
     job.untouched = !what.sample.empty() && looks_untouched(what.sample.data(), what.sample.size());
   }
+  if (job.untouched && what.written.dense)
+    ask_for_huge_pages(reinterpret_cast<std::byte*>(what.written.begin), what.written.end - what.written.begin);
   const staged_request request{.direction = job.direction,
                                .bytes = what.bytes,
                                .returns = returns,
@@ -119,7 +121,8 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
                                .lead_in_target = lead_in_target(what),
                                .through = medium_of(what, cold),
                                .events = what.events,
-                               .source_only = what.how.source_only};
+                               .source_only = what.how.source_only,
+                               .is_flat = what.flat.has_value()};
   const auto assign = [&](host_side& work) { assign_to_cpu(what, job, returns, result, cold, work); };
   if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
@@ -152,21 +155,26 @@ inline bool try_with_workers(engine_state& engine, const leg& what, const bound_
   return false;
 }
 
-/// A copy engine serves one stream for as long as that has copies ready, so a background copy changes streams after
-/// each chunk. A graph has no streams to change.
+/// A copy engine serves one stream for as long as that has copies ready, even those of later calls. So a background
+/// copy changes streams after each chunk, and a short one does halfway if its stream's turn is over. A graph has no
+/// streams to change.
 inline void move_giving_way(engine_state& engine, const leg& what, const bound_stream& stream, completion returns) {
   const std::optional<byte_ends>& ends = what.flat;
-  if (!ends || ends->bytes <= background_chunk || stream.capturing()) return move_on_gpu(what, stream);
-  const std::size_t fitting = round_up(ends->bytes / most_queued_chunks, background_chunk);
-  const std::size_t chunk = returns == completion::queued ? fitting : background_chunk;
-  for (std::size_t at = 0; at < ends->bytes; at += chunk) {
+  if (!ends || stream.capturing()) return move_on_gpu(what, stream);
+  std::size_t chunk = background_chunk;
+  if (returns == completion::queued) chunk = round_up(divide_up(ends->bytes, most_queued_chunks), background_chunk);
+  // A blocking call leaves a gap anyway.
+  if (returns != completion::finished && engine.background.ends_with(stream, ends->bytes))
+    chunk = std::min(chunk, round_up(divide_up(ends->bytes, 2), cache_line_bytes));
+  bool is_beside = false;
+  for (std::size_t at = 0; at < ends->bytes; at += chunk, is_beside = !is_beside) {
     const auto queue = [&](const bound_stream& on) {
       queue_copy(ends->dst + at, ends->src + at, std::min(chunk, ends->bytes - at), on, what.how.spans_mappings);
     };
-    if (at / chunk % 2 == 0) {
-      queue(stream);
-    } else {
+    if (is_beside) {
       engine.sides.beside(stream, stream.gpu, queue);
+    } else {
+      queue(stream);
     }
   }
 }

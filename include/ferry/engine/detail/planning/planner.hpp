@@ -78,21 +78,14 @@ inline routing plan_kernel_route(engine_state& engine, const used_ends& ends, st
   return how;
 }
 
-/// For a transfer that changes the size of its elements. The one that is to do that is at the wider end, so that the
-/// narrower type crosses the link. A graph can do with neither workers nor another GPU's stream.
+/// For a transfer that changes the size of its elements. Between GPUs that is done at the wider end, so that the
+/// narrower type crosses the link. A graph can do without another GPU's stream.
 inline routing plan_conversion(engine_state& engine, const used_ends& ends, std::size_t src_element_bytes,
                                std::size_t dst_element_bytes, std::span<const bound_stream> streams) {
   routing how = plan_kernel_route(engine, ends, streams);
-  if (!how.is_unstaged() || how.within_gpu() || src_element_bytes == dst_element_bytes) return how;
-  if (std::any_of(streams.begin(), streams.end(), [](const bound_stream& each) { return each.capturing(); }))
-    return how;
-  const bool narrows = src_element_bytes > dst_element_bytes;
-  const allocation& wider = narrows ? ends.src : ends.dst;
-  if (how.crosses_peer_link()) {
-    if (how.only_on.get() == no_gpu) how.only_on = wider.gpu;
-  } else if (wider.on_host() && (narrows ? wider.read : wider.write).cpu) {
-    how.path = {route_kind::staged, how.path.src, how.path.dst, "workers convert, so that the narrower type crosses"};
-  }
+  if (!how.crosses_peer_link() || how.only_on.get() != no_gpu || src_element_bytes == dst_element_bytes) return how;
+  if (std::none_of(streams.begin(), streams.end(), [](const bound_stream& each) { return each.capturing(); }))
+    how.only_on = (src_element_bytes > dst_element_bytes ? ends.src : ends.dst).gpu;
   return how;
 }
 

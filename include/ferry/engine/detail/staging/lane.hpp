@@ -83,10 +83,11 @@ class lane {
   [[nodiscard]] bool busy() const { return ((busy_[0] | busy_[1]) & bit_) != 0; }
   [[nodiscard]] bool has_work_for(team_kind team) const { return (busy_[static_cast<std::size_t>(team)] & bit_) != 0; }
 
-  // Others may be changing what these three read, so they can be wrong for a moment.
+  // Others may be changing what these four read, so they can be wrong for a moment.
 
   /// Of the transfer that hands out tasks.
   [[nodiscard]] medium through() const { return through_; }
+  [[nodiscard]] bool is_heavy() const { return is_heavy_; }
 
   /// The effort of the tasks that are there for the taking.
   [[nodiscard]] std::size_t backlog() const {
@@ -118,7 +119,7 @@ class lane {
     on_claim(claim{task == first, task + 1 == limit, (limit - first) * head.plan.task_effort, head.plan.direction,
                    head.plan.through});
     const std::size_t offset = (task - first) * head.plan.task_bytes;
-    share_of_slot = head.plan.share_at(offset);
+    place_of_slot = head.plan.place_of(offset);
     head.move(offset, std::min(head.plan.task_bytes, head.plan.bytes - offset),
               head.window + head.plan.slot_of(offset));
     finish_streaming();
@@ -193,6 +194,7 @@ class lane {
     width_ = head_->serial ? 1 : marks_.size();
     task_effort_ = head_->plan.task_effort;
     through_ = head_->plan.through;
+    is_heavy_ = head_->plan.is_heavy;
     first_ = limit_.load();
     limit_ += head_->plan.tasks();
   }
@@ -239,6 +241,7 @@ class lane {
   std::atomic<std::uint64_t> width_{0};  // how many tasks may be under way
   std::atomic<std::size_t> task_effort_{0};
   std::atomic<medium> through_{medium::memory};
+  std::atomic<bool> is_heavy_{false};
   std::atomic<std::uint64_t> first_{0};
   std::atomic<std::uint64_t> limit_{0};
 

@@ -30,6 +30,7 @@ struct staged_request {
   arrival_events* events = nullptr;
   bool accompanied = false;  // see `routing`
   bool source_only = false;  // likewise
+  bool is_flat = false;      // so a chunk costs one copy
 };
 
 /// Takes a lane. With no pinned memory to be had, `opened` stays empty for a call that may block, which can do without.
@@ -95,6 +96,20 @@ inline void queue_chunks(staged_submission& through, const bound_stream& stream,
   }
 }
 
+/// An upload's chunks as its caller sees them filled. That spares the stream a wait and a write for each, and their
+/// sizes follow the workers: large if those are faster than the link, and small if not, so that little is left when
+/// they end.
+inline void queue_filled_chunks(staged_submission& through, const bound_stream& stream, gpu_side gpu) {
+  using clock = std::chrono::steady_clock;
+  clock::time_point link_free{};
+  for (std::size_t begin = 0, end = 0; begin < through.plan().bytes; begin = end) {
+    end = through.fill_chunk(begin, link_free);
+    gpu({flow::upload, begin, end - begin, through.slot(begin), stream});
+    link_free = std::max(link_free, clock::now()) +
+                std::chrono::nanoseconds{(end - begin + copy_gap_bytes) / fastest_link_bytes_per_ns};
+  }
+}
+
 /// Runs an upload, a download or a host-only transfer in the order of `stream`, which is not being captured. If the
 /// caller blocks, the host's part is done on return; an upload's last chunks may still be in the stream.
 inline void stage(engine_state& engine, const staged_request& request, const bound_stream& stream,
@@ -107,7 +122,11 @@ inline void stage(engine_state& engine, const staged_request& request, const bou
   const bool eager = through->is_eager();
   const bool uploads = request.direction == flow::upload;
   if (!eager || (uploads && !through->try_alone())) through->wake_workers();
-  if (request.direction != flow::on_host) queue_chunks(*through, stream, gpu, request.events);
+  if (request.is_flat && through->is_paced_by_caller()) {
+    queue_filled_chunks(*through, stream, gpu);
+  } else if (request.direction != flow::on_host) {
+    queue_chunks(*through, stream, gpu, request.events);
+  }
   if (eager && !uploads) {
     if (through->try_alone()) return through->close_on_host();
     through->wake_workers();

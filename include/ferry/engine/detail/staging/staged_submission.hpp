@@ -50,7 +50,7 @@ class staged_submission {
     } else if (lane_.runs_ahead) {
       starts_at_once_ = has_reached(lane_.flags.stream, base_);
     } else if (!downloads || effort() < eager_bytes) {  // asking the stream takes 2 µs
-      const bool finished = stream_.finished();
+      const bool finished = was_idle_ = stream_.finished();
       starts_at_once_ = finished && !stream_.follows_legacy() && has_reached(lane_.flags.stream, base_);
       if (!finished && lead_in_target != nullptr && lane_.device_flags != 0) queue_lead_in(lead_in_target);
     }
@@ -109,6 +109,26 @@ class staged_submission {
     flush();
     closed_ = true;
     steps_.mark_end();
+  }
+
+  /// Whether the calling thread had better wait for each chunk itself: it waits anyway, and not for long.
+  [[nodiscard]] bool is_paced_by_caller() const {
+    return caller_waits_ && was_idle_ && plan_.direction == flow::upload && plan_.through != medium::storage &&
+           plan_.bytes <= plan_.ring_bytes;
+  }
+
+  /// Works along until a chunk from `begin` on is filled, and until the link may be about to idle at `link_free`.
+  /// Returns the end of all that is filled by then.
+  std::size_t fill_chunk(std::size_t begin, std::chrono::steady_clock::time_point link_free) {
+    flush();
+    std::size_t end = 0;
+    help_until(stream_, [&, this] {
+      const std::uint32_t filled = lane_.flags.host;
+      end = has_reached(filled, base_) ? std::min((filled - base_) * plan_.task_bytes, plan_.bytes) : 0;
+      return end == plan_.bytes ||
+             (end >= begin + least_paced_chunk && std::chrono::steady_clock::now() + copy_start_time >= link_free);
+    });
+    return end;
   }
 
   /// Call it before queueing the chunk at `offset`. The driver spins while a stream's queue is full, which with slow
@@ -191,6 +211,7 @@ class staged_submission {
   bool caller_waits_;
   bool sparing_;
   pacing steps_{workers_, staging_, lane_, stream_, staffed_};
+  bool was_idle_ = false;
   bool starts_at_once_ = false;
   bool closed_ = false;
 };

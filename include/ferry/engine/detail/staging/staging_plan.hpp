@@ -34,9 +34,12 @@ constexpr team_kind team_for(medium through) {
   return through == medium::memory ? team_kind::memory : team_kind::files;
 }
 
-/// How many quarters of each 4 KiB that a worker writes are left in the cache. The others are written around it, which
-/// spares reading each line before it is overwritten.
-enum class cached_share : std::uint8_t { none = 0, quarter = 1, all = 4 };
+/// Where a worker leaves the bytes that it writes.
+enum class left_in : std::uint8_t {
+  memory,        // by going around the caches, which spares reading each line before it is overwritten
+  shared_cache,  // by handing each line on to it
+  own_cache,     // as plain stores do
+};
 
 struct staging_plan {
   flow direction = flow::upload;
@@ -48,10 +51,11 @@ struct staging_plan {
   std::size_t ring_begin = 0;
   std::size_t ring_end = bytes;
   std::size_t ring_slot = 0;  // where in the window the ring lies
-  cached_share in_ring = cached_share::none;
-  cached_share beside_ring = cached_share::none;
+  left_in in_ring = left_in::memory;
+  left_in beside_ring = left_in::memory;
   std::size_t task_effort = task_bytes;  // the size of a flat task that would take a worker as long
   medium through = medium::memory;
+  bool is_heavy = false;  // its workers have much more to do than to copy
 
   /// How many tasks it takes to hold the first `offset` bytes.
   [[nodiscard]] constexpr std::size_t tasks_in(std::size_t offset) const { return divide_up(offset, task_bytes); }
@@ -75,8 +79,8 @@ struct staging_plan {
     return direction == flow::upload ? ring_bytes / task_bytes : 0;
   }
 
-  /// How much of the task at `offset` a worker leaves in the cache.
-  [[nodiscard]] constexpr cached_share share_at(std::size_t offset) const {
+  /// Where a worker leaves the task at `offset`.
+  [[nodiscard]] constexpr left_in place_of(std::size_t offset) const {
     return offset >= ring_begin && offset < ring_end ? in_ring : beside_ring;
   }
 
@@ -123,12 +127,12 @@ constexpr std::size_t part_of_ring(const staging_plan& plan, std::size_t parts, 
 }
 
 /// Stores that go around the cache slow the copy engine, which reads the same memory channels, by up to a quarter. But
-/// it reads a core's own cache at a third of its speed. So only what other writes will have pushed on to the shared
-/// cache is left there whole. Of the rest a quarter is, which was 7% faster than none, and 3% faster than half.
+/// it reads a core's own cache at a third of its speed. So workers hand each line on to the shared cache, except in a
+/// long ring, where their later writes push it there for nothing.
 constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
-  plan.in_ring = plan.beside_ring = cached_share::quarter;
+  plan.in_ring = plan.beside_ring = left_in::shared_cache;
   if (plan.ring_bytes != largest_upload_window || plan.bytes <= largest_upload_window) return plan;
-  plan.in_ring = cached_share::all;
+  plan.in_ring = left_in::own_cache;
   plan.ring_bytes = hints.has_rival ? cached_ring_beside_rival : cached_ring;
   plan.ring_slot = upload_tail;
   plan.largest_chunk = part_of_ring(plan, chunks_per_cached_ring, hints);
@@ -140,7 +144,8 @@ constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
 constexpr staging_plan cut_up(flow direction, std::size_t bytes, std::size_t window_bytes, staging_hints hints) {
   // Small tasks start the link sooner, but workers that fault within one page table queue up for its lock.
   const bool slow = hints.through == medium::storage;
-  const std::size_t enough_tasks = hints.page_faults || slow ? 64 : 128;
+  std::size_t enough_tasks = direction == flow::upload ? 256 : 128;
+  if (hints.page_faults || slow) enough_tasks = 64;
   std::size_t task = slow ? largest_storage_task : hints.page_faults ? huge_page_bytes : largest_task;
   while (task > (slow ? smallest_storage_task : smallest_task) && task * enough_tasks > bytes) task /= 2;
   if (direction == flow::on_host) return {direction, bytes, task, 0, 0};
@@ -169,6 +174,7 @@ constexpr staging_plan plan_staging(flow direction, std::size_t bytes, std::size
   const std::size_t each = hints.page_faults || hints.through == medium::storage ? page_fault_effort : 1;
   const std::size_t effort = std::max(std::min(hints.effort, bytes + most_extra_effort), bytes * each);
   plan.through = hints.through;
+  plan.is_heavy = !hints.page_faults && (hints.effort / 2 >= bytes || hints.through == medium::page_cache);
   plan.task_effort = divide_up(effort, std::max<std::size_t>(plan.tasks(), 1));
   return plan;
 }

@@ -13,7 +13,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// One CPU is left for the calling thread, which helps with a blocking copy.
 constexpr int default_thread_count(int cpus, int gpus) {
-  return std::clamp(cpus - 1, 1, std::min(workers_per_link * gpus, engine_options::max_threads));
+  return std::clamp(cpus - 1, 1, std::min(heavy_workers_per_link * gpus, engine_options::max_threads));
 }
 
 /// Keeps a pool as large as the process allows, on all of its CPUs. Both can grow: the thread that came first may have

@@ -40,7 +40,7 @@ class worker_team final : work_source {
   /// As `stager::announce`.
   void announce(const lane& lane, std::size_t effort, medium through, bool next_in_line) {
     if (kind_ == team_kind::files) count_.keep_spare(busy_queues() - 1);
-    if (next_in_line) recruit(rhythm_.expect(effort, may_linger(through)) ? effort : lane.backlog(), through);
+    if (next_in_line) recruit(lane, rhythm_.expect(effort, may_linger(through)) ? effort : lane.backlog(), through);
     workers_.watch();
   }
 
@@ -53,7 +53,7 @@ class worker_team final : work_source {
         rhythm_.keep_awake(lingers && task.direction == flow::upload && task.effort >= least_steady_bytes);
       }
       if (task.last) return rhythm_.end();
-      recruit(lane.backlog(), task.through);
+      recruit(lane, lane.backlog(), task.through);
     };
     return lane.work(on_claim, kind_);
   }
@@ -68,13 +68,14 @@ class worker_team final : work_source {
     return divide_up(backlog, rhythm_.lingers() ? bytes_per_lingering_worker : bytes_per_worker);
   }
 
-  [[nodiscard]] int within_limit(std::size_t workers, bool sleepy) const {
-    const int most = options_.threads != 0 ? options_.threads : workers_per_link * lanes_.busy_gpus();
+  [[nodiscard]] int within_limit(std::size_t workers, bool sleepy, bool heavy) const {
+    const int per_link = heavy ? heavy_workers_per_link : workers_per_link;
+    const int most = options_.threads != 0 ? options_.threads : per_link * lanes_.busy_gpus();
     return static_cast<int>(std::min(workers, static_cast<std::size_t>(std::min(most, count_.regular(sleepy)))));
   }
 
-  void recruit(std::size_t backlog, medium through) {
-    workers_.wake(within_limit(workers_for(backlog), through == medium::storage));
+  void recruit(const lane& lane, std::size_t backlog, medium through) {
+    workers_.wake(within_limit(workers_for(backlog), through == medium::storage, lane.is_heavy()));
   }
 
   bool work(unsigned int turn) override {
@@ -89,15 +90,17 @@ class worker_team final : work_source {
     std::size_t workers = 0;
     bool neglected = false;
     bool sleepy = false;
+    bool heavy = false;
     lanes_.any_busy_lane(kind_, 0, [&, this](const lane& each) {
       const medium through = each.through();
       const std::size_t backlog = team_for(through) == kind_ ? each.backlog() : 0;
       workers += workers_for(backlog);
       neglected = neglected || (backlog != 0 && !each.attended());
       sleepy = sleepy || (backlog != 0 && through == medium::storage);
+      heavy = heavy || (backlog != 0 && each.is_heavy());
       return false;
     });
-    return {within_limit(workers, sleepy), neglected};
+    return {within_limit(workers, sleepy, heavy), neglected};
   }
 
   [[nodiscard]] int busy_queues() const override {

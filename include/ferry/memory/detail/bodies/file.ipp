@@ -4,13 +4,13 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
-FERRY_DETAIL_API file::file(const std::string& path, file_mode mode) {
+FERRY_DETAIL_API file::file(const std::string& path, file_mode mode, cache_policy cache) {
   using namespace detail;
   if (path.find('\0') != std::string::npos) reject("the path ", path.c_str(), " goes on after a null character");
   if (mode == file_mode::replace) {
     auto replacing = std::make_unique<replacement>(path);
     descriptor made = replacing->create();
-    state_ = std::make_shared<open_file>(std::move(made), path, std::move(replacing));
+    state_ = std::make_shared<open_file>(std::move(made), path, cache, std::move(replacing));
     return;
   }
   if (mode != file_mode::read && mode != file_mode::update)
@@ -18,10 +18,10 @@ FERRY_DETAIL_API file::file(const std::string& path, file_mode mode) {
   // Opening a pipe would otherwise wait for its writer.
   descriptor opened = descriptor::open(path, (mode == file_mode::read ? O_RDONLY : O_RDWR) | O_NONBLOCK | O_NOCTTY);
   if (!opened || fcntl(opened.get(), F_SETFL, 0) != 0) fail_on_file(errno, "open", path);
-  state_ = std::make_shared<open_file>(std::move(opened), path);
+  state_ = std::make_shared<open_file>(std::move(opened), path, cache);
 }
 
-FERRY_DETAIL_API file::file(int descriptor) {
+FERRY_DETAIL_API file::file(int descriptor, cache_policy cache) {
   detail::descriptor own = detail::descriptor::duplicate(descriptor);
   const int error = errno;
   std::string name = detail::text("descriptor ", descriptor);
@@ -33,7 +33,8 @@ FERRY_DETAIL_API file::file(int descriptor) {
   // The flag would refuse unaligned ends, and clearing it would change the caller's descriptor too.
   if ((flags & O_DIRECT) != 0) own = detail::descriptor::open(own.link(), flags & O_ACCMODE);
   if (!own) detail::fail_on_file(errno, "open", name);
-  state_ = std::make_shared<detail::open_file>(std::move(own), name);
+  if ((flags & O_DIRECT) != 0 && cache == cache_policy::automatic) cache = cache_policy::bypass;
+  state_ = std::make_shared<detail::open_file>(std::move(own), name, cache);
 }
 
 FERRY_DETAIL_API file::~file() {

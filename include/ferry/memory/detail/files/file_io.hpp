@@ -1,6 +1,9 @@
 #pragma once
 
+#include <ferry/memory/cache_policy.hpp>
+#include <ferry/memory/detail/files/cache_claim.hpp>
 #include <ferry/memory/detail/files/descriptor.hpp>
+#include <ferry/memory/detail/files/own_readers.hpp>
 #include <ferry/memory/detail/pinning/pages.hpp>
 
 #include <sys/mman.h>
@@ -9,6 +12,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <optional>
 
 // Moves bytes to and from a file: through the page cache, or around it with `O_DIRECT`. That takes a tenth of the CPU
 // time for what must cross to or from the storage anyway, but is many times slower for what is cached. Whatever it does
@@ -30,12 +34,16 @@ struct io_result {
 class file_io {
  public:
   /// `will_flush` says that all that is written must reach the storage soon.
-  file_io(descriptor opened, bool will_flush) : cached_{std::move(opened)}, will_flush_{will_flush} {}
+  file_io(descriptor opened, bool will_flush, cache_policy policy)
+      : cached_{std::move(opened)}, will_flush_{will_flush}, refused_{policy == cache_policy::use}, policy_{policy} {
+    if (policy > cache_policy::bypass || policy < cache_policy::automatic)
+      reject("cache is ", static_cast<int>(policy), ", which is no cache_policy");
+  }
 
   [[nodiscard]] const descriptor& handle() const { return cached_; }
   [[nodiscard]] descriptor& handle() { return cached_; }
 
-  /// All reads and writes come between these two. The descriptor for `O_DIRECT` is closed when the file falls idle.
+  /// All reads and writes come between these two. Further descriptors are closed when the file falls idle.
   void begin_use() {
     const std::scoped_lock lock{opening_};
     ++users_;
@@ -46,6 +54,7 @@ class file_io {
     const std::scoped_lock lock{opening_};
     if (--users_ != 0) return;
     closed = std::move(direct_);
+    readers_.close();
     tried_direct_ = false;
   }
 
@@ -65,10 +74,18 @@ class file_io {
     return (resident & 1) != 0;
   }
 
-  /// Unless it `may_be_cold`, it goes through the cache.
-  io_result read(std::uint64_t offset, std::byte* dst, std::size_t bytes, bool may_be_cold) {
+  /// Whether what is not cached should stay so. The first call decides, for a file of `size` bytes.
+  [[nodiscard]] bool bypasses_cache(std::uint64_t size) {
+    if (policy_ != cache_policy::automatic) return policy_ == cache_policy::bypass;
+    const std::scoped_lock lock{opening_};
+    if (!claim_) claim_.emplace(size, available_memory());
+    return !claim_->is_granted();
+  }
+
+  /// With `around_cache`, a large run that is not cached is read directly.
+  io_result read(std::uint64_t offset, std::byte* dst, std::size_t bytes, bool around_cache) {
     return in_parts(bytes, [&, this](std::size_t at, std::size_t size) {
-      return read_part(offset + at, dst + at, size, may_be_cold);
+      return read_part(offset + at, dst + at, size, around_cache);
     });
   }
 
@@ -117,11 +134,12 @@ class file_io {
     return {bytes};
   }
 
-  io_result read_part(std::uint64_t offset, std::byte* dst, std::size_t bytes, bool may_be_cold) {
-    const bool is_cold = may_be_cold && bytes >= least_direct_bytes && !is_cached(offset + bytes / 2);
+  io_result read_part(std::uint64_t offset, std::byte* dst, std::size_t bytes, bool around_cache) {
+    const bool is_cold = around_cache && bytes >= least_direct_bytes && !is_cached(offset + bytes / 2);
     if (is_cold && try_read_direct(offset, dst, bytes)) return {bytes};
-    return repeat(bytes, ENODATA, [&, this](std::size_t done) {
-      return pread(cached_.get(), dst + done, bytes - done, static_cast<off_t>(offset + done));
+    const int from = bytes < least_direct_bytes ? readers_.for_short_read(cached_) : cached_.get();
+    return repeat(bytes, ENODATA, [&](std::size_t done) {
+      return pread(from, dst + done, bytes - done, static_cast<off_t>(offset + done));
     });
   }
 
@@ -198,7 +216,10 @@ class file_io {
   int users_ = 0;
   bool tried_direct_ = false;
   descriptor direct_;
-  std::atomic<bool> refused_{false};
+  own_readers readers_;
+  std::atomic<bool> refused_;  // by the file system, or by the policy
+  cache_policy policy_;
+  std::optional<cache_claim> claim_;
   std::mutex writing_;  // the kernel lets in one writer at a time too, but has the others spin
 };
 

@@ -23,10 +23,10 @@ class open_file : public std::enable_shared_from_this<open_file> {
  public:
   /// `opened` is not for `O_DIRECT`, and does not append. It takes the place of `path` through `replacing`, unless that
   /// is null.
-  open_file(descriptor opened, std::string path, std::unique_ptr<replacement> replacing = nullptr)
+  open_file(descriptor opened, std::string path, cache_policy cache, std::unique_ptr<replacement> replacing = nullptr)
       : path_{std::move(path)},
         size_{size_of(opened, path_)},
-        io_{std::move(opened), replacing != nullptr},
+        io_{std::move(opened), replacing != nullptr, cache},
         replacing_{std::move(replacing)},
         mode_{fcntl(io_.handle().get(), F_GETFL) & O_ACCMODE} {
     ledger::instance();  // so that a static file is destroyed before the ledger's last report

@@ -43,6 +43,12 @@ struct allocation {
   bool past_end = false;        // of its file, where it can only be written
   open_file* file = nullptr;
 
+  /// Whether only their addresses differ, as far as a route goes.
+  [[nodiscard]] bool is_like(const allocation& other) const {
+    return kind == other.kind && gpu == other.gpu && pool == other.pool && maker == other.maker && read == other.read &&
+           write == other.write && holders == other.holders && made == other.made &&
+           spans_mappings == other.spans_mappings && past_end == other.past_end && file == other.file;
+  }
   [[nodiscard]] bool covers(std::uintptr_t first, std::uintptr_t past) const { return first >= begin && past <= end; }
   [[nodiscard]] bool on_host() const { return kind != memory_kind::device && kind != memory_kind::managed; }
   [[nodiscard]] location where() const { return {kind, gpu.get() == no_gpu ? std::nullopt : std::optional{gpu}}; }

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <ferry/multi/detail/address_claims.hpp>
-#include <ferry/multi/detail/collectives/pair_blocks.hpp>
+#include <ferry/multi/detail/collectives/copy_list.hpp>
 #include <ferry/multi/scatter.hpp>
+#include <ferry/multi/shuffle_plan.hpp>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
@@ -13,10 +14,10 @@ struct placed_column {
         dst{given.dst_, "the destination", gpus},
         element_bytes{given.element_bytes_} {}
 
-  void require_room(const block_sizes& blocks) const {
-    for (std::size_t i = 0; i < blocks.members; ++i) {
-      src.require_room(i, blocks.sent(i, blocks.members), element_bytes, "are to be sent from it");
-      dst.require_room(i, blocks.received(i, blocks.members), element_bytes, "are sent to it");
+  void require_room(std::span<const std::size_t> sent, std::span<const std::size_t> received) const {
+    for (std::size_t i = 0; i < sent.size(); ++i) {
+      src.require_room(i, byte_count(sent[i], element_bytes), element_bytes, "are to be sent from it");
+      dst.require_room(i, byte_count(received[i], element_bytes), element_bytes, "are sent to it");
     }
   }
 
@@ -47,18 +48,30 @@ inline void require_columns_apart(const std::vector<placed_column>& columns, std
   }
 }
 
-inline std::vector<std::size_t> read_counts(const shuffle_counts& given, const collective_call& call) {
-  const std::size_t members = call.gpus.size();
+/// How many there are, or should be if all shards were like the first.
+inline std::size_t counts_given(const shuffle_counts& given, const group& gpus) {
+  const std::size_t members = state_of(gpus).members.size();
+  if (given.rows.list != nullptr)
+    return std::max(shard_list{given.rows, "the counts", gpus}[0].size() / given.list.element_bytes, members) * members;
+  if (given.list.size < members * members || given.list.size % members != 0) {
+    reject("there are ", given.list.size, " counts, but a group of ", members, " needs ", members * members, ", and ",
+           members, " more for each further partition");
+  }
+  return given.list.size;
+}
+
+FERRY_DETAIL_API std::vector<std::size_t> read_counts(const shuffle_counts& given, const collective_call& call) {
   index_list list = given.list;
-  if (given.rows.list == nullptr) require_count_for_each_pair(list.size, members);
-  list.size = members * members;
+  list.size = counts_given(given, call.gpus);
+  const std::size_t members = call.gpus.size();
+  const std::size_t partitions = list.size / members;
   const std::size_t bytes = list.size * list.element_bytes;
   std::vector<std::size_t> counts(list.size);
   std::vector<std::byte> fetched(bytes);
   if (given.rows.list != nullptr) {
     const shard_list rows{given.rows, "the counts", call.gpus};
     for (std::size_t i = 0; i < members; ++i)
-      rows.require_size(i, bytes / members, list.element_bytes, "members are sent to");
+      rows.require_size(i, bytes / members, list.element_bytes, "partitions are counted");
     detail::submit({pattern::gather, list.element_bytes, {}, fetched, given.rows},
                    {call.gpus, call.via, completion::finished});
     list.data = fetched.data();
@@ -75,32 +88,66 @@ inline std::vector<std::size_t> read_counts(const shuffle_counts& given, const c
   list.widen(list, counts.data());
   for (std::size_t i = 0; list.is_signed && i < counts.size(); ++i) {
     if (const auto count = static_cast<std::ptrdiff_t>(counts[i]); count < 0)
-      reject("the count from member ", i / members, " to member ", i % members, " is ", count);
+      reject("the count from member ", i / partitions, partitions == members ? " to member " : " of partition ",
+             i % partitions, " is ", count);
   }
   return counts;
 }
 
-FERRY_DETAIL_API std::vector<std::size_t> submit(std::span<const shuffle_column> columns, const shuffle_counts& counts,
-                                                 const collective_call& call) {
+/// The rows that one member sends of one partition, and where they start at either end.
+struct shuffled_block {
+  std::size_t from;
+  std::size_t to;
+  std::size_t src_row;
+  std::size_t dst_row;
+  std::size_t rows;
+};
+
+/// Also adds up what each member has `sent`.
+inline std::vector<shuffled_block> blocks_of(const shuffle_plan& plan, std::span<std::size_t> sent) {
+  const std::size_t members = sent.size();
+  std::vector<shuffled_block> blocks;
+  blocks.reserve(members * plan.partitions());
+  for (std::size_t to = 0; to < members; ++to) {
+    for (std::size_t partition = plan.first_partition(to); partition < plan.first_partition(to + 1); ++partition) {
+      for (std::size_t from = 0, row = plan.offset(partition); from < members; ++from) {
+        const std::size_t rows = plan.count(from, partition);
+        blocks.push_back({from, to, sent[from], row, rows});
+        sent[from] = byte_count(sent[from] + rows, 1);
+        row += rows;
+      }
+    }
+  }
+  // As in an all-to-all, in each step every member sends to a different one.
+  const auto turn = [&](const shuffled_block& each) {
+    return std::tuple{(each.to + members - each.from - 1) % members, each.from, each.src_row};
+  };
+  std::ranges::sort(blocks, {}, turn);
+  return blocks;
+}
+
+FERRY_DETAIL_API void submit(std::span<const shuffle_column> columns, const shuffle_plan& plan,
+                             const collective_call& call) {
   const std::size_t members = state_of(call.gpus).members.size();
-  const std::vector<std::size_t> rows = read_counts(counts, call);
-  const auto sizes_of = [&](std::size_t element_bytes) { return block_sizes{rows, 0, members, element_bytes}; };
+  if (plan.received().size() != members)
+    reject("the plan is for a group of ", plan.received().size(), ", but this one has ", members);
+  std::vector<std::size_t> sent(members);
+  const std::vector<shuffled_block> blocks = blocks_of(plan, sent);
   std::vector<placed_column> placed;
   placed.reserve(columns.size());
-  for (const shuffle_column& given : columns) {
-    naming("column", placed.size(), [&] {
-      const placed_column& added = placed.emplace_back(given, call.gpus);
-      added.require_room(sizes_of(added.element_bytes));
-    });
-  }
+  for (const shuffle_column& given : columns)
+    naming("column", placed.size(), [&] { placed.emplace_back(given, call.gpus).require_room(sent, plan.received()); });
   require_columns_apart(placed, members);
-  std::vector<std::size_t> received(members);
-  for (std::size_t i = 0; i < members; ++i) received[i] = sizes_of(1).received(i, members);
 
   run_collective<flat_leg>(call, [&](flat_copies& copies) {
-    for (const placed_column& each : placed) add_blocks(copies, each.src, each.dst, sizes_of(each.element_bytes));
+    for (const placed_column& column : placed) {
+      const std::size_t each = column.element_bytes;
+      for (const shuffled_block& block : blocks) {
+        copies.add(column.src.placed(block.from).part(block.src_row * each, block.rows * each),
+                   column.dst.placed(block.to).part(block.dst_row * each, block.rows * each));
+      }
+    }
   });
-  return received;
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

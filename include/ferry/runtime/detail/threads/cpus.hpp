@@ -35,19 +35,27 @@ inline int quota_in(const std::string& directory) {
   return quota > 0 && period > 0 ? static_cast<int>((quota + period - 1) / period) : no_quota;
 }
 
-/// The tightest CPU quota of the cgroups that `membership` lists, and of their ancestors.
-inline int cpu_quota(const std::string& membership = "/proc/self/cgroup", const std::string& root = "/sys/fs/cgroup") {
-  int quota = no_quota;
+/// Calls `visit(directory)` for the cgroups of `controller` that `membership` lists, and for their ancestors.
+template <class Visit>
+void for_each_cgroup(const std::string& controller, const std::string& membership, const std::string& root,
+                     Visit visit) {
   std::ifstream list{membership};
   for (std::string id, controllers, path;
        std::getline(list, id, ':') && std::getline(list, controllers, ':') && std::getline(list, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::string mount = controllers.empty() ? root : root + "/cpu";
+    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
+    const std::string mount = controllers.empty() ? root : root + "/" + controller;
     for (path += '/'; path.find('/') != std::string::npos;) {
       path.erase(path.rfind('/'));
-      quota = std::min(quota, quota_in(mount + path));
+      visit(mount + path);
     }
   }
+}
+
+/// The tightest of them all.
+inline int cpu_quota(const std::string& membership = "/proc/self/cgroup", const std::string& root = "/sys/fs/cgroup") {
+  int quota = no_quota;
+  for_each_cgroup("cpu", membership, root,
+                  [&](const std::string& directory) { quota = std::min(quota, quota_in(directory)); });
   return quota;
 }
 
