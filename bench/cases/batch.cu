@@ -17,9 +17,10 @@ constexpr const char* way_names[] = {"gpu", "pinned_up", "pinned_down", "pageabl
 
 struct batch_shape {
   std::size_t count;
-  std::size_t bytes;    // of each cell, which holds one piece
-  bool ragged = false;  // a piece has any size and place within its cell
-  std::size_t run = 1;  // how many cells in a row are neighbours at both ends
+  std::size_t bytes;      // of each cell, which holds one piece
+  bool ragged = false;    // a piece has any size and place within its cell
+  std::size_t run = 1;    // how many cells in a row are neighbours at both ends
+  std::size_t least = 1;  // bytes of a ragged piece
 
   [[nodiscard]] std::string name() const {
     return std::to_string(count) + "x" + size_name(bytes) + (ragged ? "_ragged" : run != 1 ? "_runs" : "");
@@ -43,7 +44,7 @@ std::vector<piece> pieces_of(const batch_shape& shape, const std::uint8_t* src, 
   const auto to = shuffled(shape.count / shape.run, random);
   std::vector<piece> pieces;
   for (std::size_t i = 0; i < shape.count; ++i) {
-    const std::size_t bytes = shape.ragged ? 1 + random() % shape.bytes : shape.bytes;
+    const std::size_t bytes = shape.ragged ? shape.least + random() % (shape.bytes - shape.least + 1) : shape.bytes;
     const auto place = [&](const std::vector<std::size_t>& order) {
       return (order[i / shape.run] * shape.run + i % shape.run) * shape.bytes + random() % (shape.bytes - bytes + 1);
     };
@@ -162,6 +163,8 @@ const bool batches_added = [] {
   add_batch({16384, 4 * KiB}, {gpu}, {{"loop", 200}, {"CUB", 1}});
   add_batch({16384, 4 * KiB}, {pinned_up, pinned_down}, {{"flat", 0.8}});
   add_batch({16384, 4 * KiB}, {pageable_up, pageable_down}, {{"flat", 0.5}});
+  add_batch({.count = 10000, .bytes = 104 * KiB, .ragged = true, .least = 92 * KiB}, {pinned_up, pinned_down},
+            {{"flat", 0.85}});
   add_case("blocks/327680x8KiB/pinned_up", [](row& out) { kv_row(out, true); });
   add_case("blocks/327680x8KiB/pinned_down", [](row& out) { kv_row(out, false); });
 

@@ -31,15 +31,12 @@ void cached_file(row& out) {
   out.compare(what);
 }
 
-/// The program has only this thread, so that binds the process, and with it a new engine's workers.
 void few_cores(row& out, way direction, int cores, double ratio) {
-  workspace::get();
-  const confinement bound{cores};
-  if (!bound.holds()) return out.skip("too few cores");
-  engine confined;
-  comparison what = pageable_comparison(direction, GiB, confined);
-  what.targets = {{"driver", ratio}};
-  out.compare(what);
+  on_cores(out, cores, [&](engine& via) {
+    comparison what = pageable_comparison(direction, GiB, via);
+    what.targets = {{"driver", ratio}};
+    out.compare(what);
+  });
 }
 
 void eight_threads(row& out, way direction) {

@@ -153,12 +153,12 @@ void tensors(row& out) {
                      for (device_buffer<std::uint8_t>& each : loaded) w.spoil(each.subspan(0));
                    },
                .verify = have_arrived,
-               .targets = {{"pinned", 0.8}},
+               .targets = {{"pinned", 0.85}},
                .seconds_each = 0.3});
 }
 
 /// Each thread reads into one half of its pinned memory while the other is uploaded.
-void read_directly(const descriptor& in, byte_span dst, std::span<const stream> streams) {
+void read_on_threads(const descriptor& in, byte_span dst, std::span<const stream> streams) {
   constexpr std::size_t block = 4 * MiB;
   std::atomic<std::size_t> next{0};
   std::vector<std::future<void>> threads(streams.size());
@@ -176,20 +176,73 @@ void read_directly(const descriptor& in, byte_span dst, std::span<const stream> 
   for (std::future<void>& each : threads) each.get();
 }
 
-void from_disk(row& out) {
+/// One rank's share of the columns of a matrix. Each load opens the file, as a new process would.
+void columns(row& out, std::size_t width, double of_pinned) {
+  constexpr std::size_t ranks = 8;
+  workspace& w = workspace::get();
+  const scratch_path data;
+  write_all(descriptor::open(data.path, O_WRONLY | O_CREAT | O_EXCL), w.pinned_src);
+  const std::size_t pitch = ranks * width;
+  const std::size_t rows = (GiB - odd_offset) / pitch;
+  const byte_span dst = first(w.device_dst, rows * width);
+  const auto load = [&] {
+    using extents = cuda::std::dextents<std::size_t, 2>;
+    using view = cuda::std::mdspan<std::uint8_t, extents, cuda::std::layout_stride>;
+    const file in{data.path};
+    const view::mapping_type share{extents{rows, width}, cuda::std::array<std::size_t, 2>{pitch, 1}};
+    ferry::copy(view{in.range<std::uint8_t>(odd_offset, rows * pitch).data(), share}, dst, w.on);
+  };
+  const auto has_arrived = [&] {
+    w.driver_copy(dst.data(), w.pinned_dst.data(), dst.size());
+    bool right = true;
+    for (std::size_t i = 0; i < rows; ++i)
+      right &= std::memcmp(&w.pinned_dst[i * width], &w.pinned_src[odd_offset + i * pitch], width) == 0;
+    return right;
+  };
+  out.compare({.bytes = dst.size(),
+               .contenders = {{"ferry", load},
+                              {.name = "pinned",
+                               .run = [&] { w.driver_copy(w.pinned_src.data(), dst.data(), dst.size()); },
+                               .verify = [&] { return w.holds_source(dst); }}},
+               .spoil = [&] { w.spoil(dst); },
+               .verify = has_arrived,
+               .targets = {{"pinned", of_pinned}},
+               .seconds_each = 0.1});
+}
+
+/// Beside threads that read it in the same way: around the cache, or through it.
+void from_disk(row& out, bool around_cache) {
   if (!scratch_path::is_on_disk()) return out.skip("the temporary directory is in memory");
-  large_file data{0, 2 * GiB};
-  const descriptor direct = descriptor::open(data.path, O_RDONLY | O_DIRECT);
-  if (!direct) return out.skip("the temporary directory refuses O_DIRECT");
+  large_file data{0, around_cache ? 2 * GiB : GiB};
+  const descriptor plain = descriptor::open(data.path, around_cache ? O_RDONLY | O_DIRECT : O_RDONLY);
+  if (!plain) return out.skip("the temporary directory refuses O_DIRECT");
   std::vector<stream> streams;
   while (streams.size() < baseline_threads) streams.emplace_back(workspace::get().gpu);
-  const file in{data.path};
+  const auto open = [&] {
+    return file{data.path, file_mode::read, around_cache ? cache_policy::bypass : cache_policy::automatic};
+  };
+  const file in = open();
+  const char* const baseline = around_cache ? "direct" : "pread";
   comparison what = data.loading(in, 0);
-  what.contenders.push_back({"direct", [&] { read_directly(direct, data.on_gpu.subspan(0), streams); }});
-  what.before_each = [&] { posix_fadvise(direct.get(), 0, 0, POSIX_FADV_DONTNEED); };
-  what.targets = {{"direct", 0.95}};
+  what.contenders.push_back({baseline, [&] { read_on_threads(plain, data.on_gpu.subspan(0), streams); }});
+  what.before_each = [&] { posix_fadvise(plain.get(), 0, 0, POSIX_FADV_DONTNEED); };
+  what.targets = {{baseline, around_cache ? 0.95 : 1}};
   out.compare(what);
-  report_cpu(out, 0.3);
+  report_cpu(out, around_cache ? 0.3 : 0);
+  if (around_cache) return;
+
+  what.before_each();
+  what.contenders[0].run();
+  what.spoil();
+  const file reopened = open();
+  const double again = seconds_of(data.loading(reopened, 0).contenders[0].run);
+  out.require(what.verify(), "the second load");
+  out.figure("again", again * 1e3, "ms");
+  // Linux takes longer over the second read of a page than over later ones.
+  what.before_each();
+  read_on_threads(plain, data.on_gpu.subspan(0), streams);
+  out.figure("after_pread", seconds_of(what.contenders[0].run) * 1e3, "ms");
+  out.figure("cached", seconds_of(what.contenders[0].run) * 1e3, "ms");
 }
 
 void to_disk(row& out) {
@@ -224,7 +277,10 @@ void to_disk(row& out) {
 const bool files_rows = [] {
   add_case("file/cached/4GiB", cached);
   add_case("file/cached/700_tensors", tensors);
-  add_case("file/disk/up/2GiB", from_disk);
+  add_case("file/cached/columns/7KiB", [](row& out) { columns(out, 7 * KiB, 0.65); });
+  add_case("file/cached/columns/2KiB", [](row& out) { columns(out, 2 * KiB, 0.5); });
+  add_case("file/disk/up/2GiB", [](row& out) { from_disk(out, true); });
+  add_case("file/disk/up_and_again/1GiB", [](row& out) { from_disk(out, false); });
   add_case("file/disk/down/1GiB", to_disk);
   return true;
 }();

@@ -104,7 +104,7 @@ void capped_pipeline(row& result) {
                      [=] { return for_all(n, [=](std::size_t i) { return both[n + i] == ~word(i); }); }};
   };
   const std::vector<contender> contenders{over("ferry", pageable.get()), over("pinned", pinned.data())};
-  result.compare({.bytes = 2 * bytes, .contenders = contenders, .targets = {{"pinned", 0.8}}});
+  result.compare({.bytes = 2 * bytes, .contenders = contenders, .targets = {{"pinned", 0.85}}});
 
   // The pool keeps what the pipeline has taken, so this is its peak.
   gpus.sync();

@@ -5,6 +5,7 @@
 #include <ferry/copy/strided.cuh>
 
 #include <algorithm>
+#include <future>
 #include <numeric>
 #include <random>
 
@@ -118,6 +119,35 @@ engine& background_engine() {
   return *shared;
 }
 
+/// Steps that each end by reading a result, while a checkpoint is saved with a call for each tensor.
+void steps_beside_saving(row& out, std::size_t tensor_bytes, bool pinned) {
+  workspace& w = workspace::get();
+  const byte_span saved = pinned ? w.pinned_dst : w.pageable_dst;
+  const stream other{w.gpu};
+  pinned_buffer<std::uint8_t> result(64 * KiB);
+  const auto step = [&] {
+    keep_busy(other, std::chrono::microseconds{3600});
+    ferry::copy(first(w.device_src, result.size()), result, other);
+  };
+  std::vector<double> alone(5);
+  for (double& seconds : alone) seconds = seconds_of(step);
+
+  w.spoil(saved);
+  constexpr std::size_t laps = 4;
+  auto saving = std::async(std::launch::async, seconds_of, [&] {
+    for (std::size_t at = 0; at < laps * GiB; at += tensor_bytes)
+      copy_async(w.device_src.subspan(at % GiB, tensor_bytes), saved.subspan(at % GiB, tensor_bytes), w.on,
+                 background_engine());
+    w.on.sync();
+  });
+  std::vector<double> beside;
+  while (saving.wait_for(std::chrono::seconds{0}) != std::future_status::ready) beside.push_back(seconds_of(step));
+  out.text += time_and_speed(saving.get(), laps * GiB);
+  out.require(w.holds_source(saved) && w.holds_source(result.subspan(0)) && !beside.empty(), "ferry");
+  const double mean = std::reduce(beside.begin(), beside.end()) / static_cast<double>(beside.size());
+  out.figure("steps", mean / median(alone), "x", 1.25);
+}
+
 void add_ways(const std::string& name, const shape& copy, bool pinned, bool in_background, limits goal) {
   const std::string prefix =
       (in_background ? "background/" : "foreground/") + name + (pinned ? "/pinned_" : "/pageable_");
@@ -151,6 +181,12 @@ const bool neighbours_rows = [] {
       workspace& w = workspace::get();
       beside(out, copy, first(w.device_src, GiB), first(w.device_dst, GiB), background_engine(), gives_way);
     });
+  }
+  for (const std::size_t bytes : {256 * KiB, MiB, 8 * MiB, 16 * MiB, 32 * MiB}) {
+    for (const bool pinned : {true, false}) {
+      add_case("background/saving/" + size_name(bytes) + (pinned ? "/pinned" : "/pageable"),
+               [=](row& out) { steps_beside_saving(out, bytes, pinned); });
+    }
   }
   return true;
 }();

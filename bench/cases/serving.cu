@@ -1,7 +1,9 @@
 // A KV cache that is used layer by layer, and a training step that prefetches its next batch.
 
 #include <ferry/ferry.cuh>
+#include <ferry/runtime/detail/contexts/driver.hpp>
 
+#include <algorithm>
 #include <numeric>
 #include <random>
 
@@ -101,6 +103,83 @@ void granules(row& out) {
   out.figure("cpu", out.counters.at("ferry_cpu_us") / out.counters.at("whole_cpu_us"), "x whole", 1.05);
 }
 
+/// Device memory in mappings of 2 MiB, as PyTorch's `expandable_segments` has it.
+class many_mappings {
+ public:
+  explicit many_mappings(std::size_t bytes) : bytes_{bytes} {
+    constexpr std::size_t granule = 2 * MiB;
+    const CUmemLocation gpu{CU_MEM_LOCATION_TYPE_DEVICE, workspace::get().gpu.get()};
+    const CUmemAllocationProp kind{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = gpu};
+    call<PFN_cuMemAddressReserve_v10020>("cuMemAddressReserve", &start_, bytes, granule, 0, 0);
+    for (std::size_t at = 0; at < bytes; at += granule) {
+      CUmemGenericAllocationHandle part = 0;
+      call<PFN_cuMemCreate_v10020>("cuMemCreate", &part, granule, &kind, 0);
+      call<PFN_cuMemMap_v10020>("cuMemMap", start_ + at, granule, 0, part, 0);
+      call<PFN_cuMemRelease_v10020>("cuMemRelease", part);
+    }
+    const CUmemAccessDesc access{gpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    call<PFN_cuMemSetAccess_v10020>("cuMemSetAccess", start_, bytes, &access, 1);
+  }
+  many_mappings(const many_mappings&) = delete;
+  many_mappings& operator=(const many_mappings&) = delete;
+  ~many_mappings() {
+    detail::clean_up_quietly([this] {
+      call<PFN_cuMemUnmap_v10020>("cuMemUnmap", start_, bytes_);
+      call<PFN_cuMemAddressFree_v10020>("cuMemAddressFree", start_, bytes_);
+    });
+  }
+
+  [[nodiscard]] byte_span bytes() const { return {reinterpret_cast<std::uint8_t*>(start_), bytes_}; }
+
+ private:
+  template <class Function, class... Arguments>
+  static void call(const char* name, Arguments... arguments) {
+    detail::driver_function<Function>{name}(0, arguments...);
+  }
+
+  std::size_t bytes_;
+  CUdeviceptr start_ = 0;
+};
+
+/// One request's blocks, from all over the layers.
+void short_load(row& out, byte_span on_gpu) {
+  constexpr std::size_t blocks = 16;
+  workspace& w = workspace::get();
+  std::vector<int> from;
+  std::vector<int> to;
+  for (std::size_t i = 0; i < blocks; ++i) {
+    from.push_back(static_cast<int>(i * 1237 % layer_blocks));
+    to.push_back(static_cast<int>(i * 389 % layer_blocks));
+  }
+  std::vector<block_layer> layers;
+  std::vector<piece> expected;
+  for (std::size_t at = 0; at < on_gpu.size(); at += layer_bytes) {
+    const byte_span src = w.pinned_src.subspan(at / 4, layer_bytes);
+    layers.emplace_back(src, on_gpu.subspan(at, layer_bytes));
+    for (std::size_t i = 0; i < blocks; ++i)
+      expected.push_back({&src[from[i] * block_bytes], &on_gpu[at + to[i] * block_bytes], block_bytes});
+  }
+  const block_plan plan{layers, {.block_bytes = block_bytes}};
+  std::map<std::string, std::vector<double>> call_seconds;
+  const auto submitting = [&](const char* name, const std::function<void()>& call) {
+    return contender{name, [&, name, call] {
+                       call_seconds[name].push_back(seconds_of(call));
+                       w.on.sync();
+                     }};
+  };
+  const byte_span flat = first(w.device_dst, expected.size() * block_bytes);
+  out.compare({.bytes = flat.size(),
+               .contenders = {submitting("ferry", [&] { plan.copy_async(from, to, w.on); }),
+                              submitting("one_off", [&] { copy_blocks_async(layers, from, to, {block_bytes}, w.on); }),
+                              {"flat", [&] { w.driver_copy(w.pinned_src.data(), flat.data(), flat.size()); },
+                               [&] { w.spoil(flat); }, [&] { return w.holds_source(flat); }}},
+               .spoil = [&] { w.spoil(on_gpu); },
+               .verify = [&] { return pieces_match(expected); },
+               .targets = {{"flat", 0.7}}});
+  out.figure("call", median(call_seconds["ferry"]) * 1e6, "us", 30);
+  out.figure("one_off_call", median(call_seconds["one_off"]) * 1e6, "us");
+}
+
 /// Ten steps of an endless loop, so each run begins with a batch that the last one has pushed.
 void training(row& out) {
   constexpr std::size_t batch_bytes = 37'000'000;
@@ -137,6 +216,12 @@ const bool serving_rows = [] {
   add_case("layers/160x2048x8KiB/pinned", pinned_layers);
   add_case("layers/160x2048x8KiB/pageable", pageable_layers);
   add_case("layers/four_granules/1GiB", granules);
+  add_case("layers/160x16x8KiB/plan", [](row& out) {
+    device_buffer<std::uint8_t> on_gpu{cache_bytes, workspace::get().gpu};
+    short_load(out, on_gpu.subspan(0));
+  });
+  add_case("layers/160x16x8KiB/plan_on_mappings",
+           [](row& out) { short_load(out, many_mappings{cache_bytes}.bytes()); });
   add_case("prefetch/10ms_steps/37MB", training);
   return true;
 }();

@@ -72,4 +72,14 @@ class confinement {
   cpu_set_t all_ = allowed_cores();
 };
 
+/// Calls `body` with a new engine that has only so many cores. The program has only this thread, so binding that binds
+/// the process, and with it the engine's workers.
+inline void on_cores(row& out, int cores, const std::function<void(engine&)>& body) {
+  workspace::get();
+  const confinement bound{cores};
+  if (!bound.holds()) return out.skip("too few cores");
+  engine confined;
+  body(confined);
+}
+
 }  // namespace ferry::bench
