@@ -46,19 +46,20 @@ bool kv_offload(std::size_t blocks) {
     up.emplace_back(store, cache[t]);
   }
 
+  // A plan checks its layers once, for all the copies that a server will make.
   const ferry::block_options layout{.block_bytes = block * sizeof(element)};
+  const ferry::block_plan offload{down, layout}, restore{up, layout};
   std::printf("%zu blocks in each of %zu tensors: %zu KiB\n", blocks, tensors, host.size_bytes() >> 10);
   example::timed("offload", [&] {
-    ferry::copy_blocks_async(down, evicted, slots, layout, s);
+    offload.copy_async(evicted, slots, s);
     s.sync();
   });
 
   ferry::stream compute{gpu};
   std::vector<ferry::event> arrived;
-  std::vector<cudaEvent_t> events;
-  while (events.size() < tensors) events.push_back(arrived.emplace_back(gpu).get());
+  while (arrived.size() < tensors) arrived.emplace_back(gpu);
   example::timed("restore and compute", [&] {
-    ferry::copy_blocks_async(up, slots, restored, {.block_bytes = layout.block_bytes, .layer_done = events}, s);
+    restore.copy_async(slots, restored, s, arrived);
     for (std::size_t t = 0; t < tensors; ++t) {
       compute.wait(arrived[t]);
       ferry::launch(add_one, 64, 256, compute, cache[t].data(), cache[t].size());

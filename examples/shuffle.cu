@@ -11,7 +11,9 @@
 using key = std::uint32_t;
 
 struct table {
-  table(std::size_t rows, const ferry::group& gpus) : keys(rows, gpus), prices(rows, gpus) {}
+  /// `rows` are those in all, or those of each member.
+  template <class Rows>
+  table(const Rows& rows, const ferry::group& gpus) : keys(rows, gpus), prices(rows, gpus) {}
 
   ferry::sharded_buffer<key> keys;
   ferry::sharded_buffer<double> prices;
@@ -41,8 +43,7 @@ bool repartition(std::size_t rows) {
   std::ranges::generate(keys, std::mt19937{rows});
   const std::vector<double> prices(keys.begin(), keys.end());
 
-  // How many rows a member gets is not known beforehand, so it has room to spare.
-  table input{rows, gpus}, grouped{rows, gpus}, output{2 * rows + 64 * members, gpus};
+  table input{rows, gpus}, grouped{rows, gpus};
   ferry::sharded_buffer<unsigned int> counts(members * members, gpus), placed(members * members, gpus);
   ferry::scatter_async(keys, input.keys, gpus);
   ferry::scatter_async(prices, input.prices, gpus);
@@ -57,19 +58,21 @@ bool repartition(std::size_t rows) {
                   grouped.prices.shard(i).data());
   }
 
-  std::vector<std::size_t> received;
-  example::timed("shuffle", [&] {
-    received = ferry::shuffle({{grouped.keys, output.keys}, {grouped.prices, output.prices}}, counts, gpus);
-  });
+  // The plan waits for the counts. Each member then allocates just what it will receive.
+  const ferry::shuffle_plan plan{counts, gpus};
+  table output{plan.received(), gpus};
+  example::timed("shuffle",
+                 [&] { ferry::shuffle({{grouped.keys, output.keys}, {grouped.prices, output.prices}}, plan, gpus); });
 
   bool right = true;
   std::vector<key> all;
   for (std::size_t i = 0; i < members; ++i) {
-    std::printf("member %zu has received %zu rows\n", i, received[i]);
-    std::vector<key> own_keys(received[i]);
-    std::vector<double> own_prices(received[i]);
-    ferry::copy(output.keys.shard(i).first(received[i]), own_keys, gpus.stream(i));
-    ferry::copy(output.prices.shard(i).first(received[i]), own_prices, gpus.stream(i));
+    const std::size_t received = plan.received()[i];
+    std::printf("member %zu has received %zu rows\n", i, received);
+    std::vector<key> own_keys(received);
+    std::vector<double> own_prices(received);
+    ferry::copy(output.keys.shard(i), own_keys, gpus.stream(i));
+    ferry::copy(output.prices.shard(i), own_prices, gpus.stream(i));
     right &= std::ranges::all_of(own_keys, [&](key each) { return each % members == i; }) &&
              std::ranges::equal(own_keys, own_prices);
     all.insert(all.end(), own_keys.begin(), own_keys.end());
