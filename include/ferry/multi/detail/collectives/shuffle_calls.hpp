@@ -21,7 +21,7 @@ FERRY_DETAIL_API std::vector<std::size_t> read_counts(const shuffle_counts& give
 template <class Counts>
 std::vector<std::size_t> counts_of(const Counts& counts, const collective_call& call) {
   if constexpr (index_range<Counts>) {
-    return detail::read_counts({counts}, call);
+    return detail::read_counts(shuffle_counts{.list = counts}, call);
   } else if constexpr (requires { requires index_range<std::remove_cvref_t<shard_t<const Counts>>>; }) {
     return detail::read_counts({std::span<const shard_element_t<const Counts>>{}, shards_ref{counts}}, call);
   } else {
