@@ -1,7 +1,10 @@
 #pragma once
 
+/// The release. CMake reads it from here.
 #define FERRY_VERSION_MAJOR 0
+/// Its second number.
 #define FERRY_VERSION_MINOR 3
+/// Its third number.
 #define FERRY_VERSION_PATCH 0
 
 // The inline namespace that holds all of ferry, such as `v0_3_0`. Libraries that were built with different releases

@@ -44,7 +44,9 @@ else()
   ferry_add_skipped_test(nvtx_mpi mpi "the toolkit has no NVTX headers")
 endif()
 
-# RMM's library has a CUDA runtime of its own inside, so it cannot run on the simulated node.
+# RMM's library has a CUDA runtime of its own inside, so it cannot run on the simulated node. It needs a later CMake
+# than ferry does. With the PyPI package librmm-cu13, put librmm/lib64/cmake, librmm/lib64/rapids/cmake and
+# rapids_logger/lib64/cmake in CMAKE_PREFIX_PATH.
 if(FERRY_BUILD_NATIVE)
   find_package(rmm CONFIG QUIET)
   if(rmm_FOUND)

@@ -10,7 +10,14 @@ endfunction()
 
 add_script_test(project.folders -P "${CMAKE_CURRENT_SOURCE_DIR}/folders.cmake")
 add_script_test(project.docs -P "${CMAKE_CURRENT_SOURCE_DIR}/docs.cmake")
-add_script_test(project.reference -P "${CMAKE_CURRENT_SOURCE_DIR}/reference.cmake")
+
+find_program(FERRY_DOXYGEN doxygen)
+if(FERRY_DOXYGEN)
+  add_script_test(project.reference "-DDOXYGEN=${FERRY_DOXYGEN}" "-DWORK_DIR=${CMAKE_CURRENT_BINARY_DIR}/reference" -P
+                  "${CMAKE_CURRENT_SOURCE_DIR}/reference.cmake")
+else()
+  ferry_add_skipped_test(project.reference project "doxygen was not found")
+endif()
 
 set(includes ${CUDAToolkit_INCLUDE_DIRS} "${PROJECT_SOURCE_DIR}/include")
 list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl) # where CUDA 13 keeps it

@@ -1,62 +1,67 @@
-# Every public name at namespace scope heads a row of docs/reference.md, in a section for its namespace.
-# It relies on the format check, by which such declarations start in column 0.
+# Doxygen finds a comment on every public name, and knows every name in docs/reference.md.
 cmake_minimum_required(VERSION 3.25)
 
-# Without the characters that would break a list.
-function(read_lines result path)
-  file(READ "${path}" text)
-  string(REGEX REPLACE "[][;\\]" "@" text "${text}")
-  string(REPLACE "\n" ";" lines "${text}")
-  set(${result} "${lines}" PARENT_SCOPE)
+# Runs it with the project's settings and these further ones. Leaves `status` and `complaints`.
+function(run_doxygen settings)
+  file(WRITE "${WORK_DIR}/Doxyfile" "@INCLUDE = cmake/Doxyfile\nOUTPUT_DIRECTORY = \"${WORK_DIR}\"\n${settings}\n")
+  execute_process(COMMAND "${DOXYGEN}" "${WORK_DIR}/Doxyfile" WORKING_DIRECTORY "${SOURCE_DIR}" RESULT_VARIABLE status
+                  ERROR_VARIABLE complaints)
+  return(PROPAGATE status complaints)
 endfunction()
 
-read_lines(lines "${SOURCE_DIR}/docs/reference.md")
-foreach(line IN LISTS lines)
-  if(line MATCHES "^## ")
-    set(namespace ferry)
-  elseif(line MATCHES "^In namespace `([a-z:]+)`")
-    set(namespace ${CMAKE_MATCH_1})
-  elseif(line MATCHES "^\\| (`[^|]*)")
-    string(REGEX REPLACE "`: .*" "" names "${CMAKE_MATCH_1}")  # members follow the colon
-    string(REGEX MATCHALL "`[a-z0-9_]+" names "${names}")
-    list(TRANSFORM names REPLACE "`" "${namespace}::")
-    list(APPEND documented ${names})
+file(REMOVE_RECURSE "${WORK_DIR}")
+
+# First it is shown each kind of name with no comment, so that it cannot be blind to one.
+file(WRITE "${WORK_DIR}/probe/bare.hpp" [[
+#pragma once
+
+#define FERRY_BARE_MACRO 1
+
+namespace ferry::inline FERRY_DETAIL_RELEASE::added {
+
+template <class T>
+void bare_function(T value);
+
+struct bare_type {
+  int size;  ///< Has a comment.
+};
+
+struct empty {};
+
+template <class T>
+concept bare = true;
+
+/// Has a comment.
+struct options {
+  int bare_member = 0;
+};
+
+/// Has a comment.
+enum class kind {
+  plain,  ///< Has a comment.
+  bare,
+};
+
+}  // namespace ferry::inline FERRY_DETAIL_RELEASE::added
+]])
+run_doxygen("INPUT = \"${WORK_DIR}/probe\"\nHTML_OUTPUT = probe_html")
+foreach(expected FERRY_BARE_MACRO bare_function bare_type bare_member concept_lacks struct_lacks enumerator_lacks)
+  if(status EQUAL 0 OR NOT complaints MATCHES "${expected}")
+    message(FATAL_ERROR "Doxygen gave ${status}, and did not complain of ${expected}:\n${complaints}")
   endif()
 endforeach()
 
-set(declares_no_name "^($|[ /#}]|template |static_assert|[^(]*(operator|::[a-z_]+\\())")
-file(GLOB_RECURSE headers "${SOURCE_DIR}/include/*.hpp" "${SOURCE_DIR}/include/*.cuh")
-foreach(header IN LISTS headers)
-  read_lines(lines "${header}")
-  set(open "")
-  foreach(line IN LISTS lines)
-    list(JOIN open "::" namespace)
-    if(line MATCHES "^namespace ([^{]*){$")
-      string(REGEX REPLACE "::inline FERRY_DETAIL_RELEASE| " "" name "${CMAKE_MATCH_1}")
-      list(APPEND open "${name}")
-    elseif(line MATCHES "^}  // namespace")
-      list(POP_BACK open)
-    elseif(namespace MATCHES "^ferry" AND NOT namespace MATCHES "::detail" AND NOT line MATCHES "${declares_no_name}")
-      string(REGEX REPLACE "__attribute__\\(\\([^ ]*\\)\\)" "" line "${line}")
-      if(line MATCHES "^(class|struct|enum class|enum|concept|using) ([a-z0-9_]+)")
-        list(APPEND public "${namespace}::${CMAKE_MATCH_2}")
-      elseif(line MATCHES "([a-z0-9_]+)(\\(|{| =)")
-        list(APPEND public "${namespace}::${CMAKE_MATCH_1}")
-      else()
-        message(SEND_ERROR "${header} has a declaration whose name was not found: ${line}")
-      endif()
-    endif()
-  endforeach()
-  if(open)
-    message(SEND_ERROR "${header} ends a namespace with no comment")
+run_doxygen("GENERATE_TAGFILE = \"${WORK_DIR}/names.xml\"")
+if(NOT status EQUAL 0)
+  message(FATAL_ERROR "${complaints}")
+endif()
+
+file(READ "${WORK_DIR}/names.xml" known)
+file(STRINGS "${SOURCE_DIR}/docs/reference.md" rows REGEX "include/ferry/")
+string(REGEX MATCHALL "[a-z_0-9]+`" names "${rows}")
+list(TRANSFORM names REPLACE "`" "")
+foreach(name copy ${names})
+  if(NOT known MATCHES "<name>(ferry::[a-z:]*::|ferry::)?${name}</name>")
+    message(SEND_ERROR "docs/reference.md has ${name}, which Doxygen did not find")
   endif()
 endforeach()
-
-list(REMOVE_DUPLICATES public)
-if(NOT "ferry::copy" IN_LIST public)
-  message(FATAL_ERROR "The headers were not understood")
-endif()
-list(REMOVE_ITEM public ${documented})
-if(public)
-  message(FATAL_ERROR "docs/reference.md lacks ${public}")
-endif()

@@ -28,17 +28,20 @@ def copy(src: object, dst: object, stream: object = None) -> None:
     src, dst
         Arrays of equal shape, on the host or on any GPU: anything with DLPack, the CUDA array interface or the buffer
         protocol. Their strides and element types may differ. `bytes`, `bytearray` and `mmap` match any array of as
-        many bytes.
+        many bytes. Floats, integers and a source's `bool` are converted; unlike a cast, that rounds to an integer and
+        saturates. Other types, such as complex or structured ones, must be the same at both ends.
     stream
         The stream whose earlier work comes first, of any library, or its handle. By default that is the current
-        stream of each array's own library.
+        stream of each array's own library: for Numba the one that the array names, and for JAX the default stream. If
+        you pass one, order it after the work that last used either array.
 
     Raises
     ------
     TypeError
         If an end is no array, or there is no conversion between the element types.
     ValueError
-        If the shapes differ, the ends overlap, or `dst` is read-only.
+        If the shapes differ, the ends overlap, or `dst` is read-only. JAX's arrays always are, and so is a tensor that
+        needs a gradient, except under ``torch.no_grad()``. A copy is in no autograd graph.
     """
     kind = type(src)
     if stream is None and kind is type(dst) and kind in short_paths and short_paths[kind](src, dst):
@@ -50,7 +53,8 @@ def copy_async(src: object, dst: object, stream: object = None) -> Transfer:
     """Queue a copy, as `copy` makes it. Later work on its streams waits for it.
 
     The source is read when the stream gets there, so do not change it before the transfer is done. Both arrays are
-    held until then. A copy within the host that names no stream is done on return.
+    held until then. A copy within the host that names no stream is done on return. Do not resize a tensor's storage
+    meanwhile. At exit, Python waits for pending transfers.
 
     Returns
     -------

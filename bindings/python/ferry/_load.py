@@ -34,7 +34,7 @@ def load(
         A file, an index of shards, or a folder that has either.
     device
         Where the tensors go, as PyTorch names it; or a function that gives that for a tensor's name. A tensor for
-        which it gives None is left out.
+        which it gives None is left out. Several GPUs load at once.
     dtype
         The floating-point type that tensors of float16, bfloat16, float32 and float64 get on the way. Others keep
         theirs.
@@ -46,7 +46,8 @@ def load(
     Returns
     -------
     dict
-        The tensors by name, in the order in which they are stored.
+        The tensors by name, in the order in which they are stored. Each has memory of its own. ``F4`` comes as
+        ``float4_e2m1fn_x2``; the ``F6`` types, and ``F4`` with an odd last extent, come as flat ``uint8``.
 
     Raises
     ------

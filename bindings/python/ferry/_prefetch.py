@@ -41,6 +41,7 @@ def prefetch(loader: Iterable[_Batch], device: Any = "cuda") -> Prefetcher[_Batc
     Returns
     -------
     Prefetcher
-        An iterable of the batches, each of which has arrived and may be kept.
+        An iterable of the batches, each of which has arrived and may be kept. It can be iterated as often as the
+        loader. An array that needs no copy is still the loader's, and its batch comes before the next is fetched.
     """
     return Prefetcher(loader, device)

@@ -30,7 +30,8 @@ def save(
     Parameters
     ----------
     tensors
-        Arrays of any library that `copy` takes, anywhere and with any strides, by name.
+        Arrays of any library that `copy` takes, anywhere and with any strides, by name. Tied tensors are written once
+        for each name.
     path
         A file. It is a folder, which gets shards and their index, if it is one already, ends with a slash, or
         `shard_bytes` is given.

@@ -7,6 +7,10 @@
 // Many copies in one call. The list is read before the call returns; the pieces are moved in no particular order, so
 // no byte that one writes may be read or written by another. That is not checked. A piece that is null, overlaps itself
 // or runs past its allocation throws `std::invalid_argument`, with its number, before anything is queued.
+//
+// The first call that needs a kernel on a GPU loads them, which waits for its stalled streams. A list of more than 160
+// pieces takes 24 bytes of pool memory for each until the stream has passed it; without that memory, and in a graph,
+// there is one launch for every 160. The engine keeps the host memory of its longest lists.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

@@ -12,6 +12,11 @@
 // A list in device or managed memory is read in stream order instead, and overlap is not checked. A position at which
 // it is out of range in any layer is skipped in all. A negative index is padding. Any other fails the transfer with
 // `std::out_of_range`, unless the call has `skipped`.
+//
+// A source index may repeat. A list in device memory must be on a GPU that holds an end of every layer; all of each
+// layer must be mapped, and none may be pageable or in a file. If no GPU can move the layers, the call waits for its
+// streams, and reads a list in managed memory on the host. In a graph, a bad index is thrown by the next wait through
+// ferry for any stream or event of that GPU.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

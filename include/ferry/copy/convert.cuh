@@ -8,6 +8,11 @@
 // in any two places. The types are `double`, `float`, `__half`, `__nv_bfloat16`, `__nv_fp8_e4m3`, `__nv_fp8_e5m2` and
 // the integers. Each value is rounded once, to nearest and to even, as CUDA does. One that an integer cannot hold
 // becomes the nearest that it can, and a NaN becomes 0. In all else they behave as copies do.
+//
+// The result does not depend on the thread's rounding mode, `-ffast-math` or `--use_fast_math`. Elements must be
+// aligned to their size, except in pageable memory and in files. Between two GPUs, the one with the wider type
+// converts, or a third that relays. Each pair of types has a kernel of its own, whose first launch can block behind a
+// stalled stream.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

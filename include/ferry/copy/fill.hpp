@@ -43,6 +43,7 @@ void fill_async(Range&& range, const detail::typed_element_t<Range>& value, stre
   detail::fill_range(std::forward<Range>(range), value, {stream, detail::completion::queued}, via);
 }
 
+/// \cond
 // These say what to write in place of a pointer and a count.
 template <class Never = void>
 void fill(detail::pointer_argument, detail::any_argument, detail::any_argument = {}, detail::any_argument = {},
@@ -54,6 +55,7 @@ void fill_async(detail::pointer_argument, detail::any_argument, detail::any_argu
                 detail::any_argument = {}) {
   detail::refuse_pointer<Never>();
 }
+/// \endcond
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 

@@ -6,6 +6,9 @@
 // Flat copies between any two ranges of equal size. Bad arguments throw `std::invalid_argument` before anything is
 // queued. If a call throws anything else, the destination's contents are unspecified, pageable memory is no longer
 // touched, and memory that a GPU reaches stays in use until the stream has passed the call.
+//
+// To keep that promise, a call that fails may wait for its stream. A blocking copy that is staged sleeps while it waits
+// behind a kernel. One that the driver makes alone waits as `cudaSetDeviceFlags` says, by default spinning.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
@@ -50,6 +53,7 @@ void copy_async(Src&& src, Dst&& dst, stream_ref src_stream, stream_ref dst_stre
   detail::copy_ranges<Src, Dst>(src, dst, {src_stream, dst_stream}, via);
 }
 
+/// \cond
 // These say what to write in place of a pointer and a count.
 template <class Never = void>
 void copy(detail::pointer_argument, detail::any_argument, detail::any_argument = {}, detail::any_argument = {},
@@ -71,6 +75,7 @@ void copy_async(detail::range_argument, detail::pointer_argument, detail::any_ar
                 detail::any_argument = {}) {
   detail::refuse_pointer<Never>();
 }
+/// \endcond
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE
 

@@ -10,13 +10,14 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+/// How far ahead a `prefetcher` works.
 struct prefetcher_options {
-  std::size_t depth = 2;  ///< How many batches may be pushed and not yet popped. It holds one slot more.
+  std::size_t depth = 2;  ///< How many batches may be pushed and not yet popped: 1 to 1024. It holds one slot more.
 };
 
 /// Uploads batches into a ring of device slots, on a stream of its own, while the consumer's stream works on earlier
 /// ones. Move-only, and for one thread at a time. The consumer's stream and the engine must outlive it.
-/// The destructor waits for the uploads and for the GPU.
+/// The destructor waits for the uploads and for the GPU. For batches of several arrays, use one for each.
 template <class T>
 class prefetcher {
  public:
@@ -37,8 +38,8 @@ class prefetcher {
 
   /// The batches that have been pushed and not yet popped.
   [[nodiscard]] std::size_t size() const noexcept { return pushed_ - popped_; }
-  [[nodiscard]] bool empty() const noexcept { return size() == 0; }
-  [[nodiscard]] bool full() const noexcept { return size() + 1 >= slots_.size(); }
+  [[nodiscard]] bool empty() const noexcept { return size() == 0; }                 ///< Whether `pop` would throw.
+  [[nodiscard]] bool full() const noexcept { return size() + 1 >= slots_.size(); }  ///< Whether `push` would throw.
 
   /// Queues the upload of `batch`, which may be anywhere, and must stay as it is until `pop` has returned it.
   /// Throws `std::logic_error` if the ring is `full`, and `std::invalid_argument` for a batch that is too large.

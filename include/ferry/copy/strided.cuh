@@ -8,6 +8,11 @@
 // range instead, which has the elements in row-major order. Only the elements are written, never the gaps between them.
 // Unequal extents, ends that share an element and a destination that aliases itself throw `std::invalid_argument`
 // before anything is queued. In all else they behave as flat copies do.
+//
+// An mdspan has a rank of 0 to 8, any layout that is always strided, and CCCL's `default_accessor` or
+// `aligned_accessor`, also inside its `restrict_`, `host_`, `device_` or `managed_accessor`. The checks for overlap are
+// exact, but give up after about four million steps, and then accept the copy. The number of driver calls does not
+// depend on the number of rows. The first copy that needs the kernel can block behind a stalled stream.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

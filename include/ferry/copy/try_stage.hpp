@@ -8,14 +8,15 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// `height` rows of `width` bytes. One row needs no pitches.
 struct pitched_rows {
-  const void* src = nullptr;
-  void* dst = nullptr;
-  std::size_t width = 0;
-  std::size_t height = 1;
-  std::size_t src_pitch = 0;
-  std::size_t dst_pitch = 0;
+  const void* src = nullptr;  ///< The first row of the source.
+  void* dst = nullptr;        ///< The first row of the destination.
+  std::size_t width = 0;      ///< In bytes.
+  std::size_t height = 1;     ///< In rows.
+  std::size_t src_pitch = 0;  ///< The bytes from one row of the source to the next.
+  std::size_t dst_pitch = 0;  ///< Likewise.
 };
 
+/// How long `try_stage` blocks.
 enum class returns_when {
   host_done,  ///< The pageable end is no longer needed. An upload may read it before the stream reaches the copy.
   arrived,    ///< As `copy`.

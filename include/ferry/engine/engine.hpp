@@ -46,7 +46,7 @@ class engine {
   /// all kernels of ferry's that the program has built, and tests the links between them. Loading a kernel may wait for
   /// the GPU's streams.
   FERRY_DETAIL_API void warm_up(std::span<const device> gpus);
-  void warm_up(device gpu) { warm_up(std::span{&gpu, 1}); }
+  void warm_up(device gpu) { warm_up(std::span{&gpu, 1}); }  ///< The same for one GPU.
 
   /// Waits for pending transfers and for the GPUs that were staged for, and unpins all staging memory.
   /// The next transfer that needs it pins it again.
@@ -58,10 +58,13 @@ class engine {
   detail::engine_state* state_;
 };
 
+/// \cond
 inline detail::engine_state& detail::state_of(engine& owner) { return *owner.state_; }
+/// \endcond
 
 /// The engine of transfers that name none. It is never destroyed, and is shared by all libraries of the process that
-/// were built with this release.
+/// were built with this release. `FERRY_THREADS` and `FERRY_STAGING_MIB` set the options that the program has left at
+/// their defaults. An empty one counts as unset, and a bad one throws `std::invalid_argument`.
 FERRY_DETAIL_PER_PROCESS FERRY_DETAIL_API engine& default_engine();
 
 /// Sets the options that the default engine will have. Throws `std::logic_error` if that has been used already, and

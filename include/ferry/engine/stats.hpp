@@ -7,6 +7,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+/// The ways in which a copy can travel.
 enum class route_kind {
   none,          ///< Nothing to copy.
   direct,        ///< One call to the driver.
@@ -29,6 +30,7 @@ class engine_stats {
   /// a captured copy counts once. Each rank counts its own end of an MPI message: as `peer` over IPC, as `through_host`
   /// if it is staged for a GPU, as `direct` if MPI is given a GPU's memory, and otherwise as `host`.
   [[nodiscard]] std::uint64_t transfers(route_kind kind) const { return transfers_.at(static_cast<std::size_t>(kind)); }
+  /// The bytes of those transfers. Of a conversion, those of the narrower type.
   [[nodiscard]] std::uint64_t bytes(route_kind kind) const { return bytes_.at(static_cast<std::size_t>(kind)); }
 
  private:

@@ -3,6 +3,9 @@
 // Lets the point-to-point calls of `mpi::communicator` take a `cuda::std::mdspan` with any strides. Its elements travel
 // in row-major order with no gaps, so the other end may have another shape, or be a flat range. A message must fill an
 // mdspan exactly.
+//
+// The two ends of a `sendrecv` may interleave, but must share no byte. Each takes a packed copy of its size, from
+// ferry's pool on the stream's GPU, or from the heap if it is on the host.
 
 #include <ferry/copy/detail/strided/strided_leg.hpp>
 #include <ferry/ferry.cuh>

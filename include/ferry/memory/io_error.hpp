@@ -11,9 +11,10 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 /// A file could not be opened, read, written or committed. `code()` has the `errno`.
 class io_error : public std::system_error {
  public:
+  /// `error` is an `errno`.
   FERRY_DETAIL_API io_error(int error, const std::string& message, const std::string& path, std::uint64_t offset = 0);
 
-  [[nodiscard]] const std::string& path() const noexcept { return *path_; }
+  [[nodiscard]] const std::string& path() const noexcept { return *path_; }  ///< Of the file.
   /// Of the first byte that could not be read or written. 0 for other failures.
   [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
 

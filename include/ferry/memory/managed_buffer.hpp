@@ -17,6 +17,7 @@ class managed_buffer : public detail::host_buffer_base<T> {
   explicit managed_buffer(std::size_t size)
       : base{size, [](std::size_t bytes) { return detail::allocate_managed(bytes, nullptr); }} {}
 
+  /// Allocated in the context of `gpu`.
   managed_buffer(std::size_t size, device gpu)
       : base{size, [&](std::size_t bytes) { return detail::allocate_managed(bytes, &gpu); }} {}
 };

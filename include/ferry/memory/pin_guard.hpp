@@ -17,6 +17,10 @@ FERRY_DETAIL_API opaque<> pin_bytes(std::span<const std::byte> bytes, bool is_co
 /// for ranges that are moved often. Like `cudaHostUnregister`, the destructor waits for the GPU if it unpins anything.
 /// Guards may overlap in any way. CUDA cannot unpin a part of what it pinned at once, so all of a guard's range must
 /// stay mapped until the guards that overlap it have ended too.
+///
+/// A const range may be read-only pages, where the system allows. Linux copies private pinned pages at each fork, and
+/// before 5.9 it let the GPU go on using the old ones: use `posix_spawn`, or `madvise(MADV_DONTFORK)`. After a kernel
+/// has faulted, the range stays pinned, and must not be freed.
 class pin_guard {
  public:
   /// Pinning needs a context. This takes the thread's, or else any that exists, or else makes the current GPU's.

@@ -17,19 +17,21 @@ FERRY_DETAIL_API void take_back_pinned(void* data) noexcept;
 template <class T>
 class pinned_allocator {
  public:
-  using value_type = T;
+  using value_type = T;  ///< The type of the elements.
 
   pinned_allocator() = default;
+  /// For containers that allocate another type.
   template <class U>
   constexpr pinned_allocator(const pinned_allocator<U>&) noexcept {}
 
+  /// Throws `out_of_memory` if so much cannot be pinned.
   [[nodiscard]] T* allocate(std::size_t count) {
     return static_cast<T*>(detail::lend_pinned(detail::byte_count(count, sizeof(T))));
   }
 
-  void deallocate(T* data, std::size_t) noexcept { detail::take_back_pinned(data); }
+  void deallocate(T* data, std::size_t) noexcept { detail::take_back_pinned(data); }  ///< Waits for the GPU.
 
-  friend constexpr bool operator==(const pinned_allocator&, const pinned_allocator&) = default;
+  friend constexpr bool operator==(const pinned_allocator&, const pinned_allocator&) = default;  ///< All are equal.
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

@@ -6,6 +6,9 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Uninitialised host elements that every GPU reaches at the speed of its link. Move-only; a contiguous range.
 /// Like `cudaFreeHost`, the destructor waits for the GPU.
+///
+/// From 2 MiB up it has huge pages, and its size is never rounded to a power of two. A forked child shares its pages,
+/// so a fork does not copy them, and each process sees the other's writes. Before Linux 6.1 it has small pages.
 template <class T>
 class pinned_buffer : public detail::host_buffer_base<T> {
   using base = detail::host_buffer_base<T>;

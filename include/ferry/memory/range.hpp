@@ -19,7 +19,8 @@ concept pointer_like = std::is_pointer_v<Pointer> || requires(const Pointer& p) 
 
 }  // namespace detail
 
-/// Contiguous elements anywhere in the node: anything with `data()` and `size()`, or an array.
+/// Contiguous elements anywhere in the node: anything with `data()` and `size()`, or an array. If `data()` is a
+/// `void*`, the size is in bytes, the range matches any element type, and it is filled with a `std::byte`.
 template <class Range>
 concept memory_range = requires(Range& range) {
   { std::data(range) } -> detail::pointer_like;

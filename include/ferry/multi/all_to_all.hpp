@@ -3,6 +3,8 @@
 #include <ferry/multi/detail/collectives/collective_calls.hpp>
 
 // A block from every member of a group to every other. Order and errors are as for `scatter`.
+//
+// The counts may be 0, and must not be in device memory.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

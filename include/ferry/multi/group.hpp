@@ -35,7 +35,8 @@ FERRY_DETAIL_API group_state& state_of(const group& gpus);
 }  // namespace detail
 
 /// GPUs that work together. Each *member* is a GPU and a stream of it; a GPU may be listed more than once.
-/// Move-only. Any number of threads may share one.
+/// Move-only. Any number of threads may share one. The destructor waits for any GPU that has relayed large blocks for
+/// it.
 class group {
  public:
   /// Makes a stream for each of `gpus`. Throws `std::invalid_argument` if there is none, or one does not exist.
@@ -46,7 +47,7 @@ class group {
     detail::state_of(*this);
   }
 
-  FERRY_DETAIL_API group(std::initializer_list<ferry::device> gpus);
+  FERRY_DETAIL_API group(std::initializer_list<ferry::device> gpus);  ///< The same for a braced list.
 
   /// Uses your streams, which must outlive it. A default stream is that of the GPU that is current now.
   template <detail::list_of<stream_ref> Streams, detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
@@ -55,7 +56,7 @@ class group {
     detail::state_of(*this);
   }
 
-  FERRY_DETAIL_API group(std::initializer_list<detail::lasting_stream> streams);
+  FERRY_DETAIL_API group(std::initializer_list<detail::lasting_stream> streams);  ///< The same for a braced list.
 
   /// The streams would be gone at once.
   template <detail::list_of<stream_ref> Streams>
@@ -68,8 +69,9 @@ class group {
   group(group&&) noexcept = default;
   group& operator=(group&&) noexcept = default;
 
-  [[nodiscard]] FERRY_DETAIL_API std::size_t size() const noexcept;
-  [[nodiscard]] FERRY_DETAIL_API ferry::device device(std::size_t member) const;
+  [[nodiscard]] FERRY_DETAIL_API std::size_t size() const noexcept;               ///< The number of members.
+  [[nodiscard]] FERRY_DETAIL_API ferry::device device(std::size_t member) const;  ///< A member's GPU.
+  /// A member's stream. If that is a default stream, it is that of whichever GPU is current when it is used.
   [[nodiscard]] FERRY_DETAIL_API stream_ref stream(std::size_t member) const;
 
   /// Loads the kernel that speeds up small collectives, which may wait for all work on the members' GPUs. A group does

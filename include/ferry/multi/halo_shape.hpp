@@ -25,7 +25,7 @@ struct halo_shape {
   std::array<std::size_t, Rank> width{};
   /// Where an axis is not periodic, the ghost cells beyond its ends are left alone.
   std::array<bool, Rank> periodic{};
-  halo_reach reach = halo_reach::corners;
+  halo_reach reach = halo_reach::corners;  ///< Which ghost cells are filled.
 };
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE

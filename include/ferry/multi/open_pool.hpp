@@ -9,6 +9,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// Lets each GPU of the group that has a proven link to `owner` read and write all memory of `pool`, which lies there.
 /// Like a copy, it enables and tests a link that is not yet known. One that loses writes into pools is left closed.
+/// That is tested with a throwaway pool first.
 FERRY_DETAIL_API void open_pool(cudaMemPool_t pool, device owner, const group& gpus, engine& via = default_engine());
 
 /// The same for the pool that `cudaMallocAsync` uses at present on each GPU of the group.

@@ -58,7 +58,8 @@ auto outputs(Ranges&&... ranges) {
 /// Uploads, that work and downloads overlap on every GPU. The calls are made on this thread, in order.
 ///
 /// Starts after earlier work on the group's streams, and returns when all outputs have arrived. If anything throws,
-/// work in flight finishes before the exception reaches the caller.
+/// work in flight finishes before the exception reaches the caller. Chunks go to the members in turn, so each member's
+/// results are the same on every run. Their memory comes from ferry's pool, which keeps it until `trim_pool`.
 template <class... In, class... Out, class Function>
 void pipeline(const group& gpus, const detail::pipeline_ends<false, In...>& in,
               const detail::pipeline_ends<true, Out...>& out, Function&& function, const pipeline_options& options = {},

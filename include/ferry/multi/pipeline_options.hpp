@@ -56,10 +56,12 @@ struct chunk {
   std::size_t member;    ///< Of the group.
 };
 
+/// How a pipeline cuts its work, and what it reports.
 struct pipeline_options {
   /// The elements of every chunk but the last. 0 lets the pipeline choose.
   std::size_t chunk_size = 0;
-  /// The most memory that the pipeline takes on any one GPU. 0 is no limit but what the GPU has left.
+  /// The most memory that the pipeline takes on any one GPU. 0 is no limit but what the GPU has left. If even one chunk
+  /// does not fit, the call throws `std::invalid_argument`.
   std::size_t device_bytes = 0;
   /// `progress(done, total)` is called on the calling thread after each chunk: the first `done` of `total` elements of
   /// all outputs have arrived.

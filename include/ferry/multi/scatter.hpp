@@ -8,6 +8,10 @@
 // ordered by the stream that is given for it; with none, by the streams of the members on its GPU, if there are any.
 // Bad arguments throw `std::invalid_argument` before anything is queued. A shard that is its part already is left as
 // it is; any other overlap is a bad argument.
+//
+// If an async call throws anything else, some copies may be queued, and even pageable ranges stay in use until the
+// streams have passed the call. A blocking call waits for them before it throws. Default streams are not waited for,
+// unless they are the members'.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

@@ -17,7 +17,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 template <class T, std::size_t Rank>
 class sharded_array {
  public:
-  using extents_type = cuda::std::dextents<std::size_t, Rank>;
+  using extents_type = cuda::std::dextents<std::size_t, Rank>;  ///< Of the whole, and of each shard.
 
   /// A matrix is split by rows along axis 0, and by columns along axis 1.
   sharded_array(const std::array<std::size_t, Rank>& extents, std::size_t axis, const group& gpus)
@@ -25,12 +25,15 @@ class sharded_array {
 
   /// Of the whole array.
   [[nodiscard]] extents_type extents() const { return std::make_from_tuple<extents_type>(extents_); }
-  [[nodiscard]] std::size_t axis() const noexcept { return axis_; }
+  [[nodiscard]] std::size_t axis() const noexcept { return axis_; }  ///< The one that is cut.
+  /// One for each member.
   [[nodiscard]] std::size_t shard_count() const noexcept { return storage_.shard_count(); }
+  /// The GPU that holds a shard.
   [[nodiscard]] ferry::device device(std::size_t index) const { return storage_.device(index); }
 
   /// Memory of `device(index)`.
   [[nodiscard]] cuda::std::mdspan<T, extents_type> shard(std::size_t index) & { return view(storage_, index); }
+  /// The same for a const array.
   [[nodiscard]] cuda::std::mdspan<const T, extents_type> shard(std::size_t index) const& {
     return view(storage_, index);
   }

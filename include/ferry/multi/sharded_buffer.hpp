@@ -22,7 +22,7 @@ constexpr std::size_t even_offset(std::size_t total, std::size_t parts, std::siz
 template <class T>
 class sharded_buffer {
  public:
-  using value_type = T;
+  using value_type = T;  ///< The type of the elements.
 
   sharded_buffer() = default;
 
@@ -45,14 +45,16 @@ class sharded_buffer {
 
   /// The elements of all shards together.
   [[nodiscard]] std::size_t size() const noexcept { return ends_.empty() ? 0 : ends_.back(); }
-  [[nodiscard]] bool empty() const noexcept { return size() == 0; }
-  [[nodiscard]] std::size_t shard_count() const noexcept { return shards_.size(); }
+  [[nodiscard]] bool empty() const noexcept { return size() == 0; }                  ///< Whether it has no element.
+  [[nodiscard]] std::size_t shard_count() const noexcept { return shards_.size(); }  ///< One for each member.
 
   /// Memory of `device(index)`.
   [[nodiscard]] std::span<T> shard(std::size_t index) & { return shards_[checked(index)].subspan(0); }
+  /// The same for a const buffer.
   [[nodiscard]] std::span<const T> shard(std::size_t index) const& { return shards_[checked(index)].subspan(0); }
   void shard(std::size_t) const&& = delete;  // it would dangle
 
+  /// The GPU that holds a shard.
   [[nodiscard]] ferry::device device(std::size_t index) const { return shards_[checked(index)].device(); }
 
   /// How many elements come before the shard. `offset(shard_count())` is `size()`.

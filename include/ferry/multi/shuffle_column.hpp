@@ -11,6 +11,7 @@ struct placed_column;
 /// One column of a shuffle: the shards that its rows are sent from, and those that they arrive in. It refers to both.
 class shuffle_column {
  public:
+  /// Both have one element type, and must not be temporaries.
   template <sharded_range Src, sharded_range Dst>
   shuffle_column(Src&& src, Dst&& dst) {
     using from = detail::shard_element_t<Src>;

@@ -12,11 +12,15 @@
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 /// A CUDA call failed. The message names the call and the GPU.
+///
+/// If a kernel has faulted, CUDA says that the process must be restarted. By the time that this is thrown for a fault,
+/// from any call or from `check_cuda`, the workers have let go of the memory of all transfers in that context.
 class cuda_error : public std::runtime_error {
  public:
+  /// `message` becomes `what()`.
   cuda_error(cudaError_t status, const std::string& message) : std::runtime_error{message}, status_{status} {}
 
-  [[nodiscard]] cudaError_t status() const noexcept { return status_; }
+  [[nodiscard]] cudaError_t status() const noexcept { return status_; }  ///< What CUDA returned.
 
  private:
   cudaError_t status_;
@@ -25,9 +29,10 @@ class cuda_error : public std::runtime_error {
 /// Memory ran out. The message says which memory and how much; the call can be repeated once there is room.
 class out_of_memory : public std::bad_alloc {
  public:
+  /// `bytes` of the kind that `memory` names could not be allocated.
   FERRY_DETAIL_API out_of_memory(std::size_t bytes, const std::string& memory);
 
-  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }  ///< The message.
 
  private:
   std::runtime_error message_;  // unlike a string, it is copied without throwing

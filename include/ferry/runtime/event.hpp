@@ -6,6 +6,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+/// What an `event` can do.
 struct event_options {
   bool timing = false;  ///< Needed by `elapsed`; makes recording slower.
   bool sleeps = false;  ///< `sync` sleeps, where CUDA would spin. It then returns a little later.
@@ -14,6 +15,7 @@ struct event_options {
 /// Owns an event. Move-only. It is recorded on streams of its own GPU, and streams of any GPU may wait for it.
 class event : public detail::event_base {
  public:
+  /// An event of `gpu`, with no record yet.
   explicit event(ferry::device gpu, event_options options = {})
       : event_base{gpu,
                    (options.timing ? 0U : cudaEventDisableTiming) | (options.sleeps ? cudaEventBlockingSync : 0U)} {}

@@ -8,6 +8,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+/// The rest of what `<<<>>>` takes.
 struct launch_options {
   std::size_t shared_bytes = 0;  ///< Dynamic shared memory for each block. The kernel's limit is raised if need be.
 };

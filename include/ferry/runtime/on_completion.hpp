@@ -21,7 +21,9 @@ FERRY_DETAIL_API void call_after(stream_ref stream, opaque<> function,
 /// any order, and must not throw. Those that have not begun when the program exits never run.
 ///
 /// One that takes a `cudaError_t` or a `std::exception_ptr` is told if the GPU has failed, or a transfer since the
-/// stream's last callback. One that takes nothing is then destroyed without a call.
+/// stream's last callback. One that takes nothing is then destroyed without a call. The status is
+/// `cudaErrorOperatingSystem` for a file, and `cudaErrorInvalidValue` for an index. A reset lets queued work finish, so
+/// it counts as success unless ferry has seen a fault.
 template <class Callback>
 void on_completion(stream_ref stream, Callback callback) {
   constexpr bool takes_status = std::invocable<Callback&, cudaError_t>;

@@ -5,6 +5,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
+/// How a `stream` is made.
 struct stream_options {
   /// As in CUDA: the kernels of a stream with a lower number start first, and 0 is the last. A number beyond the GPU's
   /// range counts as its end.
@@ -15,10 +16,10 @@ struct stream_options {
 /// `sync`, `sync_for` and `ready` throw the failure of a transfer among the work that has finished, once.
 class stream {
  public:
-  FERRY_DETAIL_API explicit stream(ferry::device gpu, stream_options options = {});
+  FERRY_DETAIL_API explicit stream(ferry::device gpu, stream_options options = {});  ///< A new stream of `gpu`.
 
-  [[nodiscard]] cudaStream_t get() const noexcept { return handle_.get(); }
-  [[nodiscard]] ferry::device device() const noexcept { return ferry::device{handle_.gpu}; }
+  [[nodiscard]] cudaStream_t get() const noexcept { return handle_.get(); }                   ///< CUDA's handle.
+  [[nodiscard]] ferry::device device() const noexcept { return ferry::device{handle_.gpu}; }  ///< Its GPU.
 
   /// Blocks until all work queued so far has finished.
   void sync() const { ref().sync(); }

@@ -66,6 +66,7 @@ concept event_with_get = requires(const Event& e) {
 /// `sync`, `sync_for` and `ready` throw the failure of a transfer among the work that has finished, once.
 class stream_ref {
  public:
+  /// 0 means what it means in the calling file: the legacy stream, or the per-thread one.
   template <detail::stream_zero Zero = FERRY_DETAIL_STREAM_ZERO>
   stream_ref(cudaStream_t handle) noexcept : handle_{resolve(handle, Zero)} {}
 
@@ -83,7 +84,7 @@ class stream_ref {
   /// Never 0: that has become `cudaStreamLegacy` or `cudaStreamPerThread`.
   [[nodiscard]] cudaStream_t get() const noexcept { return handle_; }
 
-  [[nodiscard]] FERRY_DETAIL_API ferry::device device() const;
+  [[nodiscard]] FERRY_DETAIL_API ferry::device device() const;  ///< Its GPU.
 
   /// Blocks until all work queued so far has finished.
   FERRY_DETAIL_API void sync() const;
@@ -103,7 +104,7 @@ class stream_ref {
     detail::wait_for_event(handle_, event.get(), true);
   }
 
-  friend bool operator==(const stream_ref&, const stream_ref&) = default;
+  friend bool operator==(const stream_ref&, const stream_ref&) = default;  ///< By handle.
 
  private:
   static cudaStream_t resolve(cudaStream_t handle, detail::stream_zero zero) noexcept {

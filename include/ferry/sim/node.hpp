@@ -15,9 +15,9 @@ namespace ferry::sim {
 struct gpu_description {
   int numa_node = 0;                                 ///< -1: unknown
   std::size_t memory_bytes = std::size_t{16} << 30;  ///< Costs host memory only as it is allocated
-  int copy_engines = 3;
+  int copy_engines = 3;                              ///< A copy over a link holds one
   int peer_slots = std::numeric_limits<int>::max();  ///< A peer takes one at both ends, in either or both directions
-  double host_link_speed = 26e9;
+  double host_link_speed = 26e9;                     ///< To or from pinned memory
   double peer_port_speed = 0;   ///< Of all its peer links together. 0: they go over its host link, as on PCIe
   double memory_speed = 700e9;  ///< Of a copy within it
   int pcie_switch = -1;         ///< Where its host link ends, in the node's `switches`. -1: at the CPU
@@ -25,7 +25,7 @@ struct gpu_description {
 
 /// A PCIe switch, or a root that several share. All that enters or leaves it shares its uplink.
 struct switch_description {
-  double uplink_speed = 26e9;
+  double uplink_speed = 26e9;  ///< Each way
   int parent = -1;  ///< Where the uplink ends: at an earlier one of the node's `switches`, or with -1 at the CPU
   /// Unless 0, the uplink's speed while two GPUs write through it to peers under different roots.
   double collapsed_speed = 0;
@@ -33,15 +33,15 @@ struct switch_description {
 
 /// One direction of a peer link.
 struct link_description {
-  int from = 0;
-  int to = 0;
-  int rank = 0;        ///< cudaDevP2PAttrPerformanceRank: lower is faster
-  bool lying = false;  ///< Access is reported and enabled, and then writes are lost
-  double speed = 26.3e9;
-  double latency = 0;  ///< Of a copy or a kernel that crosses it, if that is more than the host's `start_latency`
+  int from = 0;           ///< The GPU that it leaves
+  int to = 0;             ///< The GPU that it reaches
+  int rank = 0;           ///< cudaDevP2PAttrPerformanceRank: lower is faster
+  bool lying = false;     ///< Access is reported and enabled, and then writes are lost
+  double speed = 26.3e9;  ///< Of this link alone
+  double latency = 0;     ///< Of a copy or a kernel that crosses it, if that is more than the host's `start_latency`
 };
 
-/// The CPUs, their memory, and the driver.
+/// The CPUs, their memory, and the driver. The times for events and queries, and the cores, are estimates.
 struct host_description {
   int cores = 16;                    ///< An engine that names no `threads` stages with all but one
   double thread_speed = 9.6e9;       ///< Of one thread that stages pageable memory
@@ -56,9 +56,9 @@ struct host_description {
 
 /// A machine to simulate: `node{.gpus = {{}, {.numa_node = 1}}}.connect(0, 1)`.
 struct node {
-  std::string name = "custom";
-  std::vector<gpu_description> gpus{};
-  std::vector<link_description> links{};
+  std::string name = "custom";               ///< For reports
+  std::vector<gpu_description> gpus{};       ///< In the order of their ordinals
+  std::vector<link_description> links{};     ///< GPUs with none are no peers
   bool registered_memory_has_alias = false;  ///< GPUs see registered memory at another address, as under WSL 2
   bool pool_peer_copies_vanish = false;      ///< After cudaMemPoolSetAccess, peer copies into that pool write nothing
   bool has_driver = true;                    ///< If not, calls fail with cudaErrorInsufficientDriver
@@ -69,9 +69,9 @@ struct node {
   bool has_managed_memory = true;            ///< cudaMallocManaged
   bool reads_pageable_memory = false;        ///< Kernels may touch it, and async copies reach it in stream order
   bool allocations_touch = false;            ///< Allocations of whole pages lie end to end, with no guard page between
-  host_description host{};
-  bool refuses_green_streams = false;  ///< cuStreamGetCtx does, as in CUDA 12.6 and 12.8
-  std::vector<switch_description> switches{};
+  host_description host{};                   ///< The CPUs and their memory
+  bool refuses_green_streams = false;        ///< cuStreamGetCtx does, as in CUDA 12.6 and 12.8
+  std::vector<switch_description> switches{};  ///< Of PCIe. Only the model of time sees them
 
   /// Makes two GPUs peers, in both directions.
   node& connect(int a, int b, int rank = 0, bool lying = false) {
@@ -89,6 +89,6 @@ node named_node(std::string_view name);
 /// a speed or a time is impossible.
 void use_node(node description);
 
-const node& current_node();
+const node& current_node();  ///< The node that is being simulated.
 
 }  // namespace ferry::sim

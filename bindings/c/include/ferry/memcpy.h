@@ -1,10 +1,14 @@
 #ifndef FERRY_MEMCPY_H
 #define FERRY_MEMCPY_H
 
-/* CUDA's copies under other names, for C99 and any C++. Link ferry::c.
+/** \file
+ * CUDA's copies under other names, for C99 and any C++. Link ferry::c.
  *
  * Each has the arguments, results, errors and timing of the call that it is named after. Large copies between pageable
- * memory and a GPU are faster, and all others are CUDA's own. Any number of threads may call them. */
+ * memory and a GPU are faster, and all others are CUDA's own. Any number of threads may call them.
+ *
+ * They use the default engine, so configure that before the first large copy; its warm_up makes ferry take copies from
+ * the first one on. While the thread has an error that cudaGetLastError has not taken, all copies are CUDA's own. */
 
 #include <cuda_runtime_api.h>
 
@@ -33,15 +37,18 @@ extern "C" {
 #define FERRY_DETAIL_OR_STREAM_ZERO
 #endif
 
+/** As cudaMemcpy. */
 cudaError_t ferry_memcpy(void* dst, const void* src, size_t bytes, enum cudaMemcpyKind kind);
 
-/* A pageable source may be refilled as soon as this returns, and a pageable destination then has its bytes. */
+/** As cudaMemcpyAsync. When it returns, a pageable source may be refilled, and a pageable destination is filled. */
 cudaError_t ferry_memcpy_async(void* dst, const void* src, size_t bytes, enum cudaMemcpyKind kind,
                                cudaStream_t stream FERRY_DETAIL_OR_STREAM_ZERO);
 
+/** As cudaMemcpy2D. */
 cudaError_t ferry_memcpy_2d(void* dst, size_t dst_pitch, const void* src, size_t src_pitch, size_t width, size_t height,
                             enum cudaMemcpyKind kind);
 
+/** As cudaMemcpy2DAsync. */
 cudaError_t ferry_memcpy_2d_async(void* dst, size_t dst_pitch, const void* src, size_t src_pitch, size_t width,
                                   size_t height, enum cudaMemcpyKind kind,
                                   cudaStream_t stream FERRY_DETAIL_OR_STREAM_ZERO);

@@ -39,6 +39,7 @@ class event : public detail::event_base {
   event(const event_handle& name, ferry::device gpu)
       : event_base{gpu, [&](cudaEvent_t* opened) { open(name, gpu, opened); }}, name_{name} {}
 
+  /// What another process opens. This one cannot.
   [[nodiscard]] event_handle handle() const noexcept { return name_; }
 
   /// From now on the event stands, in every process, for all that `stream` has been given so far.

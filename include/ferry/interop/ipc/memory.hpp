@@ -125,7 +125,7 @@ class memory_handle {
   /// Names nothing: a place to receive one into.
   memory_handle() = default;
 
-  [[nodiscard]] std::size_t size_bytes() const noexcept { return range_.bytes; }
+  [[nodiscard]] std::size_t size_bytes() const noexcept { return range_.bytes; }  ///< Of the range that it names.
 
  private:
   template <memory_range Range>
@@ -149,7 +149,8 @@ template <memory_range Range>
 }
 
 /// The elements that a handle names, for copies and kernels. Move-only. Like `cudaFree`, the destructor may wait for
-/// the GPU.
+/// the GPU. Slices of one allocation share a mapping, which closes with the last of them. A process can open its own
+/// handles.
 template <class T>
 class imported_buffer : public detail::buffer_base<T, detail::imported_block> {
   using base = detail::buffer_base<T, detail::imported_block>;

@@ -22,6 +22,7 @@ namespace mpi {
 /// An MPI call failed, a message did not fit its receive, or its sender failed.
 class error : public std::runtime_error {
  public:
+  /// `message` becomes `what()`.
   error(int error_class, const std::string& message) : std::runtime_error{message}, error_class_{error_class} {}
 
   /// Such as `MPI_ERR_TRUNCATE`.

@@ -13,7 +13,9 @@ class communicator;
 
 /// A message under way. Move-only, and for one thread at a time. The memory, the stream and the engine must stay valid
 /// until it has finished. The destructor cancels a receive that no message has matched, and otherwise waits;
-/// so it must run on a thread that may call MPI.
+/// so it must run on a thread that may call MPI. Work that the stream is given later neither holds the message up nor
+/// waits for it. `cudaStreamPerThread` means the stream of the thread that started it. Finish it before
+/// `engine::release_staging`, which waits for its pinned memory.
 class request {
  public:
   /// Finished already.

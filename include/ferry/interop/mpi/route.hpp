@@ -11,6 +11,7 @@ namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 namespace mpi {
 
+/// The ways in which a message can travel.
 enum class route_kind : std::uint8_t {
   automatic,   ///< Only as an option: ferry chooses for each message.
   ipc,         ///< From GPU to GPU within a node, without passing through the host.
@@ -18,6 +19,7 @@ enum class route_kind : std::uint8_t {
   staged,      ///< In chunks through pinned memory. An end in host memory needs none: MPI reads or writes it.
 };
 
+/// Prints its name.
 inline std::ostream& operator<<(std::ostream& out, route_kind kind) {
   constexpr std::string_view names[] = {"automatic", "IPC", "CUDA-aware", "staged"};
   return kind <= route_kind::staged ? out << names[static_cast<int>(kind)] : out << static_cast<int>(kind);
@@ -25,9 +27,10 @@ inline std::ostream& operator<<(std::ostream& out, route_kind kind) {
 
 /// How a message travels, and why.
 struct route {
-  route_kind kind = route_kind::staged;
-  std::string_view reason;  ///< For people; it points at a string literal.
+  route_kind kind = route_kind::staged;  ///< Which route it is.
+  std::string_view reason;               ///< For people; it points at a string literal.
 
+  /// Prints the kind and the reason.
   friend std::ostream& operator<<(std::ostream& out, const route& r) {
     return out << r.kind << " (" << r.reason << ")";
   }

@@ -7,10 +7,10 @@ namespace ferry::inline FERRY_DETAIL_RELEASE::mpi {
 
 /// What became of a message.
 struct status {
-  int peer = MPI_PROC_NULL;  ///< The rank at the other end.
-  int tag = MPI_ANY_TAG;
-  std::size_t bytes = 0;  ///< May be fewer than the receive had room for.
-  mpi::route route{.reason = "there is no other end"};
+  int peer = MPI_PROC_NULL;                             ///< The rank at the other end.
+  int tag = MPI_ANY_TAG;                                ///< The tag that it had.
+  std::size_t bytes = 0;                                ///< May be fewer than the receive had room for.
+  mpi::route route{.reason = "there is no other end"};  ///< The route that it took.
 
   /// How many whole elements that is.
   template <class T>

@@ -13,6 +13,11 @@ class reader {
  public:
   /// `path` is a file, an index (`*.json`), or a folder that has either. All headers are checked here. Throws
   /// `format_error` for what the format forbids, and `io_error`.
+  ///
+  /// In a folder it takes the first that there is of `model.safetensors`, `model.safetensors.index.json`, the only
+  /// other index, and the only other safetensors file. It refuses tensors that overlap, leave a hole, lie outside the
+  /// file, do not match their shape or come twice; a header or an index above 100 MB; and an index that lists a missing
+  /// tensor, an absolute path or one with `..`. Symbolic links are followed.
   explicit reader(const std::string& path) {
     const std::string found = detail::is_folder(path) ? detail::checkpoint_in(path) : path;
     if (found.ends_with(".json")) {

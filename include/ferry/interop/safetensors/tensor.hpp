@@ -18,13 +18,13 @@ class format_error : public std::runtime_error {
 
 /// A tensor of a checkpoint. A `writer` is given the first three members, and fills in the rest.
 struct tensor {
-  std::string name;
-  std::string dtype;  ///< As the format spells it: "F32", "BF16", "F8_E4M3".
-  std::vector<std::uint64_t> shape;
+  std::string name;                  ///< Unique within the checkpoint.
+  std::string dtype;                 ///< As the format spells it: "F32", "BF16", "F8_E4M3".
+  std::vector<std::uint64_t> shape;  ///< Its extents.
 
-  std::string path;          ///< Of its file.
-  std::uint64_t offset = 0;  ///< In its file.
-  std::size_t size_bytes = 0;
+  std::string path;                 ///< Of its file.
+  std::uint64_t offset = 0;         ///< In its file.
+  std::size_t size_bytes = 0;       ///< Of all its elements.
   const file* stored_in = nullptr;  ///< Belongs to the reader or writer.
 
   /// Its elements in row-major order, as either end of a transfer.

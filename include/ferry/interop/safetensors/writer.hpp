@@ -8,6 +8,7 @@
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::safetensors {
 
+/// What a `writer` puts beside the tensors, and how it splits them.
 struct writer_options {
   metadata_map metadata;  ///< Goes into every file.
   /// Unless it is 0, the path is a folder, which gets an index and shards of at most so many bytes of tensors. A larger
@@ -16,7 +17,9 @@ struct writer_options {
 };
 
 /// A new checkpoint, whose tensors are destinations for any transfer. The old one stays whole until `commit`.
-/// Move-only. Like a `file`, it must be kept until its transfers have been waited for.
+/// Move-only. Like a `file`, it must be kept until its transfers have been waited for. Tensors with wider elements come
+/// first, so that all are aligned. New shards never take the names of the old ones, so a second save gives names such
+/// as `model-00001-of-00004.1.safetensors`.
 class writer {
  public:
   /// Writes the headers. Throws `std::invalid_argument` for a tensor that the format cannot hold, and `io_error`.

@@ -16,6 +16,7 @@ class uninitialized_allocator : public Base {
   static_assert(std::is_trivially_copyable_v<T>, "ferry: the element type must be trivially copyable");
 
  public:
+  /// \cond
   template <class U>
   struct rebind {
     using other = uninitialized_allocator<U, typename std::allocator_traits<Base>::template rebind_alloc<U>>;
@@ -32,6 +33,7 @@ class uninitialized_allocator : public Base {
   ~uninitialized_allocator() {}
 
   __host__ __device__ void construct(T*) const noexcept {}
+  /// \endcond
 };
 
 #if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
@@ -41,6 +43,7 @@ class uninitialized_allocator : public Base {
 template <class T>
 class pool_allocator : public thrust::device_malloc_allocator<T> {
  public:
+  /// \cond
   using propagate_on_container_move_assignment = std::true_type;
   using propagate_on_container_swap = std::true_type;
   using is_always_equal = std::false_type;
@@ -49,15 +52,18 @@ class pool_allocator : public thrust::device_malloc_allocator<T> {
   struct rebind {
     using other = pool_allocator<U>;
   };
+  /// \endcond
 
   /// On the current GPU's legacy default stream.
   pool_allocator() : pool_allocator{stream_ref{cudaStreamLegacy}} {}
-  explicit pool_allocator(stream_ref stream) : memory_{detail::bind(stream)} {}
+  explicit pool_allocator(stream_ref stream) : memory_{detail::bind(stream)} {}  ///< On `stream` and its GPU.
   template <detail::temporary_stream Stream>
   explicit pool_allocator(Stream&&) = delete;  // it would be gone before the vector is freed
+  /// On the stream of `other`.
   template <class U>
   pool_allocator(const pool_allocator<U>& other) noexcept : memory_{other.memory_} {}
 
+  /// Throws `std::invalid_argument` unless the stream's GPU is current, and `cuda_error` under capture.
   [[nodiscard]] thrust::device_ptr<T> allocate(std::size_t count) const {
     order().refuse_capture("allocating a Thrust vector");
     // The vector's kernels run on the current GPU, and would fault on the pool of another.
@@ -69,10 +75,12 @@ class pool_allocator : public thrust::device_malloc_allocator<T> {
     return thrust::device_ptr<T>{static_cast<T*>(data.release())};
   }
 
+  /// Frees in the order of the stream.
   void deallocate(thrust::device_ptr<T> data, std::size_t) const noexcept {
     memory_.deallocate(reinterpret_cast<char*>(data.get()), 0);
   }
 
+  /// Whether they have the same stream.
   [[nodiscard]] bool operator==(const pool_allocator& other) const noexcept {
     return order().stream == other.order().stream && order().handle == other.order().handle;
   }

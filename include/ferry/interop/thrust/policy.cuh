@@ -6,6 +6,9 @@
 
 #include <thrust/execution_policy.h>
 
+// With any `THRUST_DEVICE_SYSTEM` but CUDA, Thrust runs on the CPU. The policies then wait for the stream, and serve
+// pinned and managed memory only. A `device_vector` is pageable memory, and there is no `pool_allocator`.
+
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 
 #if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA

@@ -24,27 +24,30 @@ class buffer_base {
   static_assert(std::is_trivially_copyable_v<T>, "ferry: the element type must be trivially copyable");
 
  public:
-  using value_type = T;
+  using value_type = T;  ///< The type of the elements.
 
   buffer_base() = default;
+  /// Leaves `other` empty.
   buffer_base(buffer_base&& other) noexcept : block_{std::move(other.block_)}, size_{std::exchange(other.size_, 0)} {}
+  /// Frees its own elements, and leaves `other` empty.
   buffer_base& operator=(buffer_base&& other) noexcept {
     block_ = std::move(other.block_);
     size_ = std::exchange(other.size_, 0);
     return *this;
   }
 
-  [[nodiscard]] T* data() noexcept { return static_cast<T*>(block_.get()); }
-  [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(block_.get()); }
-  [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  [[nodiscard]] std::size_t size_bytes() const noexcept { return size_ * sizeof(T); }
-  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] T* data() noexcept { return static_cast<T*>(block_.get()); }                    ///< The first element.
+  [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(block_.get()); }  ///< The same.
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }                             ///< In elements.
+  [[nodiscard]] std::size_t size_bytes() const noexcept { return size_ * sizeof(T); }           ///< In bytes.
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }  ///< Whether it has no element.
 
   /// `count` elements from `offset`, or all the rest. Throws `std::invalid_argument` if they are not all there.
   [[nodiscard]] std::span<T> subspan(std::size_t offset, std::size_t count = std::dynamic_extent) & {
     const std::size_t checked = checked_count(size_, offset, count);
     return {data() + offset, checked};
   }
+  /// The same for a const buffer.
   [[nodiscard]] std::span<const T> subspan(std::size_t offset, std::size_t count = std::dynamic_extent) const& {
     const std::size_t checked = checked_count(size_, offset, count);
     return {data() + offset, checked};
@@ -68,12 +71,12 @@ class buffer_base {
 template <class T>
 class host_buffer_base : public buffer_base<T> {
  public:
-  [[nodiscard]] T* begin() noexcept { return this->data(); }
-  [[nodiscard]] const T* begin() const noexcept { return this->data(); }
-  [[nodiscard]] T* end() noexcept { return begin() + this->size(); }
-  [[nodiscard]] const T* end() const noexcept { return begin() + this->size(); }
-  [[nodiscard]] T& operator[](std::size_t index) noexcept { return begin()[index]; }
-  [[nodiscard]] const T& operator[](std::size_t index) const noexcept { return begin()[index]; }
+  [[nodiscard]] T* begin() noexcept { return this->data(); }                          ///< The first element.
+  [[nodiscard]] const T* begin() const noexcept { return this->data(); }              ///< The same.
+  [[nodiscard]] T* end() noexcept { return begin() + this->size(); }                  ///< Past the last element.
+  [[nodiscard]] const T* end() const noexcept { return begin() + this->size(); }      ///< The same.
+  [[nodiscard]] T& operator[](std::size_t index) noexcept { return begin()[index]; }  ///< The index is not checked.
+  [[nodiscard]] const T& operator[](std::size_t index) const noexcept { return begin()[index]; }  ///< The same.
 
  protected:
   using buffer_base<T>::buffer_base;

@@ -123,6 +123,10 @@ held_resource hold_resource(Given&& given) {
 }  // namespace detail
 
 /// A memory resource of CCCL or RMM, of any version, or a `resource_ref` or pointer to one.
+///
+/// The first of these members that it has is called, with an alignment of 256: `allocate(stream, bytes, alignment)`,
+/// `allocate_async(bytes, alignment, stream)`, `allocate_sync(bytes, alignment)`, `allocate(bytes, alignment)`. With
+/// the last two, freeing waits for the stream.
 template <class Resource>
 concept memory_resource = detail::any_resource<std::remove_pointer_t<std::remove_cvref_t<Resource>>>;
 

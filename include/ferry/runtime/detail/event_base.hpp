@@ -15,8 +15,8 @@ FERRY_DETAIL_API bool sleep_on(const event_base& event, timeout limit, bool with
 /// came before the record, once.
 class event_base {
  public:
-  [[nodiscard]] cudaEvent_t get() const noexcept { return handle_.get(); }
-  [[nodiscard]] ferry::device device() const noexcept { return ferry::device{handle_.gpu}; }
+  [[nodiscard]] cudaEvent_t get() const noexcept { return handle_.get(); }                    ///< CUDA's handle.
+  [[nodiscard]] ferry::device device() const noexcept { return ferry::device{handle_.gpu}; }  ///< Its GPU.
 
   /// Blocks until the latest record has been reached.
   FERRY_DETAIL_API void sync() const;

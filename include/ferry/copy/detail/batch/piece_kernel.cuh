@@ -8,6 +8,9 @@
 #error "ferry: this GPU architecture is too old: pass -arch=sm_75 or later, or set CMAKE_CUDA_ARCHITECTURES"
 #endif
 
+// `cub::DeviceMemcpy::Batched` is level with this kernel for aligned pieces over a link, but slower within a GPU and on
+// ragged pieces. It also cannot move one chunk of a list through the ring, or keep to `max_sms`.
+
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 /// The 16 bytes that start `skew` bytes into `low` and go on in `high`.

@@ -12,7 +12,8 @@
 #include <vector>
 
 // The IPC route. A sender copies each chunk into an *outbox* of device memory, which the receiver has mapped and copies
-// it from. The user's buffers are never exported, so they may come from a pool, and may be freed at any time.
+// it from. The user's buffers are never exported, so they may come from a pool, and may be freed at any time. Mapping
+// them would need a cache, which keeps freed memory alive and waits for the GPU when it evicts.
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail::messaging {
 
