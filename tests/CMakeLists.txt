@@ -93,7 +93,6 @@ ferry_add_test(
   copy/capture_test.cpp
   copy/legacy_stream_test.cpp
   copy/per_thread_stream_test.cpp
-  copy/manual_test.cu
   copy/stress/stress_test.cu)
 
 find_file(FERRY_DRIVER_TYPES driver_types.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)

@@ -2,7 +2,7 @@
 
 namespace ferry::test {
 
-TEST_CASE("the manual's training loop gets every batch, from any memory") {
+TEST_CASE("a training loop gets every batch, from any memory") {
   need_gpus();
   constexpr std::size_t capacity = 300 * KiB;
   std::vector<memory> dataset;

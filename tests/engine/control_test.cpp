@@ -27,7 +27,7 @@ TEST_CASE("the default engine can be configured until its first use", "[alone]")
   CHECK(default_engine().options().threads == 2);
 }
 
-TEST_CASE("the guide's set-up, background copy and statistics work", "[alone]") {
+TEST_CASE("the default engine is set up, and counts beside a background one", "[alone]") {
   if (ran_alone()) return;
   need_gpus();
   ferry::configure_default_engine({.threads = 2});  // before its first use; later, std::logic_error

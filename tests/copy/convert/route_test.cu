@@ -92,7 +92,7 @@ TEST_CASE("a conversion goes round the ring on every route", "[alone]") {
   check_each_direction({{1, 3, 100'003}, {1, 100'003, 1}}, {{1, 3, 100'003}, {1, 100'007, 1}});
 }
 
-TEST_CASE("the manual's conversion") {
+TEST_CASE("floats go up as bf16") {
   need_gpus();
   const stream s{device{0}};
   const std::vector<float> floats = trial_numbers<float>(1000);

@@ -61,7 +61,7 @@ void check_round_trip(const scratch_directory& dir, place where, std::size_t off
 
 }  // namespace
 
-TEST_CASE("the manual's load and save") {
+TEST_CASE("a file is loaded, and another replaced") {
   need_gpus();
   const scratch_directory dir;
   constexpr std::size_t count = 1000, byte_offset = 13;
