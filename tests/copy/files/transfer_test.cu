@@ -4,6 +4,7 @@
 #include <ferry/memory/detail/files/descriptor.hpp>
 
 #include <deque>
+#include <fstream>
 #include <random>
 
 #include "storage.hpp"
@@ -282,6 +283,44 @@ TEST_CASE("a batch that goes back and forth among files has one route for each")
   CHECK(route_of(pieces).size() == count);
   ferry::copy_batch(pieces);
   CHECK(gpu.read() == content);
+}
+
+TEST_CASE("a batch from a file asks for huge pages at its destination, and later batches do not", "[alone]") {
+  need_gpus();
+  constexpr std::size_t half = 2 * MiB;
+  const auto new_pages = [](void* at = nullptr) {
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at != nullptr ? MAP_FIXED : 0);
+    void* const mapped = mmap(at, 2 * half, PROT_READ | PROT_WRITE, flags, -1, 0);
+    REQUIRE(mapped != MAP_FAILED);
+    return static_cast<std::byte*>(mapped);
+  };
+  const auto is_advised = [](const std::byte* address) {
+    std::ifstream mappings{"/proc/self/smaps"};
+    std::string line;
+    for (void *begin = nullptr, *end = nullptr; std::getline(mappings, line);) {
+      if (std::sscanf(line.c_str(), "%p-%p", &begin, &end) == 2 && std::less<const void*>{}(address, end)) break;
+    }
+    while (std::getline(mappings, line) && !line.starts_with("VmFlags:")) {
+    }
+    return line.find(" hg") != std::string::npos;
+  };
+  const detail::mapped_pages first{new_pages(), {2 * half}};
+  const detail::mapped_pages second{new_pages(), {2 * half}};
+  madvise(second.get(), 2 * half, MADV_HUGEPAGE);
+  if (!is_advised(second.get())) SKIP("the kernel shows no advice for huge pages");
+  const scratch_directory dir;
+  const file in{dir.add("data", pattern(2 * half, 1))};
+  const memory gpu{{storage::plain}, 2 * half};
+  engine via{roomy};
+  const stream s{device{0}};
+  const auto swap_halves = [&](const std::uint8_t* src, std::byte* dst) {
+    ferry::copy_batch(std::vector<piece>{{src, dst + half, half}, {src + half, dst, half}}, s, via);
+  };
+  swap_halves(in.range<std::uint8_t>(0, 2 * half).data(), first.get());
+  CHECK(is_advised(first.get()));
+  new_pages(first.get());
+  swap_halves(gpu.data(), second.get());
+  CHECK(!is_advised(first.get()));
 }
 
 TEST_CASE("one batch reads and writes several files") {

@@ -31,6 +31,7 @@ class batch_group {
     large_runs_.clear();
     entries_.clear();
     table_ = {};
+    read_ = written_ = {};
     bytes_ = 0;
     events_.clear();
   }
@@ -89,7 +90,8 @@ class batch_group {
   void find_footprints() {
     read_ = written_ = {UINTPTR_MAX};
     const auto widen = [](footprint& all, const std::byte* first, std::size_t size) {
-      const std::uint64_t begin = offset_at(reinterpret_cast<std::uintptr_t>(first));
+      const auto address = reinterpret_cast<std::uintptr_t>(first);
+      const std::uint64_t begin = is_file_address(address) ? offset_at(address) : address;
       all = {std::min(all.begin, begin), std::max(all.end, begin + size)};
     };
     for_each_piece(table_, whole(), [&, this](const std::byte* src, std::byte* dst, std::size_t size, std::size_t) {
