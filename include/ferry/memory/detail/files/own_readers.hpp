@@ -17,9 +17,10 @@ class own_readers {
     static constinit std::atomic<std::size_t> threads{0};
     static thread_local const std::size_t thread = threads++;
     reader& own = readers_[thread % readers_.size()];
-    if (!own.is_tried && !own.is_tried.exchange(true)) {
+    if (!own.is_tried && !own.is_tried.exchange(true) && open_in_process() < most_in_process) {
       own.opened = descriptor::open(shared.link(), O_RDONLY);
       own.is_open = static_cast<bool>(own.opened);
+      if (own.is_open) ++open_in_process();
     }
     return own.is_open ? own.opened.get() : shared.get();
   } catch (const std::bad_alloc&) {
@@ -30,7 +31,8 @@ class own_readers {
   void close() noexcept {
     if (short_reads_.exchange(0) < reads_before_opening) return;
     for (reader& each : readers_) {
-      each.is_open = each.is_tried = false;
+      if (each.is_open.exchange(false)) --open_in_process();
+      each.is_tried = false;
       each.opened.close();
     }
   }
@@ -38,6 +40,13 @@ class own_readers {
  private:
   /// They take as long as opening and closing all descriptors does.
   static constexpr int reads_before_opening = 256;
+  /// The program needs descriptors too.
+  static constexpr int most_in_process = 64;
+
+  static std::atomic<int>& open_in_process() {
+    static constinit std::atomic<int> count{0};
+    return count;
+  }
 
   struct reader {
     descriptor opened;
