@@ -16,7 +16,8 @@ class background_turn {
   bool ends_with(const bound_stream& stream, std::size_t bytes) {
     const unsigned long long id = stream.stream_id();
     const bool is_same = stream_.exchange(id) == id;
-    if (is_same && (bytes_ += bytes + copy_gap_bytes) < background_chunk) return false;
+    const std::size_t in_a_row = bytes_ += bytes + copy_gap_bytes;
+    if (is_same && in_a_row < background_chunk) return false;
     if (bytes > cache_line_bytes) bytes_ = 0;  // a smaller copy cannot be halved
     return true;
   }

@@ -13,7 +13,10 @@ class own_readers {
  public:
   /// The calling thread's, or else `shared`.
   int for_short_read(const descriptor& shared) noexcept try {
-    if (short_reads_ < reads_before_opening && ++short_reads_ < reads_before_opening) return shared.get();
+    if (short_reads_ < reads_before_opening) {
+      ++short_reads_;
+      return shared.get();
+    }
     static constinit std::atomic<std::size_t> threads{0};
     static thread_local const std::size_t thread = threads++;
     reader& own = readers_[thread % readers_.size()];

@@ -39,11 +39,13 @@ inline int quota_in(const std::string& directory) {
 template <class Visit>
 void for_each_cgroup(const std::string& controller, const std::string& membership, const std::string& root,
                      Visit visit) {
+  const std::string listed = "," + controller + ",";
+  const std::string own_root = root + "/" + controller;
   std::ifstream list{membership};
   for (std::string id, controllers, path;
        std::getline(list, id, ':') && std::getline(list, controllers, ':') && std::getline(list, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
-    const std::string mount = controllers.empty() ? root : root + "/" + controller;
+    if (!controllers.empty() && ("," + controllers + ",").find(listed) == std::string::npos) continue;
+    const std::string& mount = controllers.empty() ? root : own_root;
     for (path += '/'; path.find('/') != std::string::npos;) {
       path.erase(path.rfind('/'));
       visit(mount + path);
