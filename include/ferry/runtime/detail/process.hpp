@@ -19,7 +19,8 @@ inline void keep_loaded(const void* address) noexcept {
   if (dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) dlerror();  // the executable
 }
 
-/// The same for the calling library.
+/// The same for the calling library. Not for code that runs while libraries are loaded: that code may be the copy of a
+/// library whose initialisers are yet to run, and this would run them out of turn.
 FERRY_DETAIL_PER_LIBRARY inline void stay_loaded() noexcept {
   static constinit std::atomic<bool> done{false};
   if (!done.load(std::memory_order_relaxed) && !done.exchange(true)) keep_loaded(&done);
@@ -57,10 +58,8 @@ T* own_of_thread() {
 template <class Tag>
 std::mutex& lock_across_forks() {
   static constinit std::mutex mutex;
-  [[maybe_unused]] static const int registered = [] {
-    stay_loaded();
-    return pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  }();
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   return mutex;
 }
 
