@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <memory>
 
 #include "support/workspace.hpp"
@@ -49,7 +51,7 @@ inline int core_count() {
   return CPU_COUNT(&all);
 }
 
-/// While it lives, this thread and those that it starts are bound to a few cores.
+/// While it lives, all threads but CUDA's own are bound to a few cores.
 class confinement {
  public:
   explicit confinement(int cores) : cores_{cores} {
@@ -58,22 +60,31 @@ class confinement {
     for (int cpu = 0; cpu < CPU_SETSIZE && CPU_COUNT(&few) < cores; ++cpu) {
       if (CPU_ISSET(cpu, &all_)) CPU_SET(cpu, &few);
     }
-    sched_setaffinity(0, sizeof few, &few);
+    bind_threads(few);
   }
   confinement(const confinement&) = delete;
   confinement& operator=(const confinement&) = delete;
-  ~confinement() { sched_setaffinity(0, sizeof all_, &all_); }
+  ~confinement() { bind_threads(all_); }
 
   /// Whether there were that many.
   [[nodiscard]] bool holds() const { return core_count() == cores_; }
 
  private:
+  /// Earlier cases leave threads behind, such as OpenMP's, and workers may run wherever any thread may.
+  static void bind_threads(const cpu_set_t& cores) noexcept {
+    std::error_code ignored;
+    for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task", ignored}) {
+      std::string name;
+      std::ifstream{task.path() / "comm"} >> name;
+      if (!name.starts_with("cuda")) sched_setaffinity(std::stoi(task.path().filename()), sizeof cores, &cores);
+    }
+  }
+
   int cores_;
   cpu_set_t all_ = allowed_cores();
 };
 
-/// Calls `body` with a new engine that has only so many cores. The program has only this thread, so binding that binds
-/// the process, and with it the engine's workers.
+/// Calls `body` with a new engine that has only so many cores.
 inline void on_cores(row& out, int cores, const std::function<void(engine&)>& body) {
   workspace::get();
   const confinement bound{cores};

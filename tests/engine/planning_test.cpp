@@ -238,15 +238,15 @@ TEST_CASE("counters compare across their wrap") {
 }
 
 TEST_CASE("stores around the cache and into it copy exactly, at any alignment") {
-  using enum detail::left_in;
+  using enum detail::cached_share;
   const bytes source = pattern(10 * KiB, 1);
-  for (const detail::left_in place : {memory, shared_cache, own_cache}) {
+  for (const detail::cached_share share : {none, quarter, all}) {
     for (std::size_t to = 0; to < 70; ++to) {
       for (const std::size_t size : {0, 1, 63, 64, 65, 128, 777, 9999}) {
         bytes actual(source.size(), 9);
         bytes expected = actual;
         std::memcpy(&expected[to], &source[to % 7], size);
-        detail::copy_caching(place, reinterpret_cast<std::byte*>(&actual[to]),
+        detail::copy_caching(share, reinterpret_cast<std::byte*>(&actual[to]),
                              reinterpret_cast<const std::byte*>(&source[to % 7]), size);
         detail::finish_streaming();
         REQUIRE(first_difference(actual, expected) == nowhere);

@@ -104,7 +104,7 @@ TEST_CASE("an upload through the cache is exact, whichever CPU the host has", "[
   {
     detail::staged_submission through{
         detail::state_of(e).staging, detail::flow::upload, trip.sent.size(), on, {.cache_pays = true}};
-    REQUIRE(through.plan().in_ring == detail::left_in::own_cache);
+    REQUIRE(through.plan().in_ring == detail::cached_share::all);
     const detail::flat_leg upload{{reinterpret_cast<const std::byte*>(trip.sent.data()),
                                    reinterpret_cast<std::byte*>(trip.on_gpu.data()), trip.sent.size()},
                                   {}};
@@ -405,22 +405,43 @@ TEST_CASE("steady state allocates nothing and never waits for a whole GPU") {
 }
 #endif
 
-TEST_CASE("blocking uploads are exact whether their caller or their stream paces them") {
+TEST_CASE("an upload that its caller paces is queued in whole chunks, once they are filled") {
   need_gpus();
   engine e{{.threads = 2, .staging_bytes = 8 * MiB}};
-  for (const std::size_t size : {MiB, MiB + 1, 3 * MiB - 7, 9 * MiB}) {
-    for (const bool is_stalled : {false, true}) {
-      CAPTURE(size, is_stalled);
-      round_trip trip{size, size};
-      trip.s.sync();
-      std::optional<gate> late;
-      std::jthread opener;
-      if (is_stalled) opener = open_soon(late.emplace(trip.s));
-      ferry::copy(trip.sent, trip.on_gpu, trip.s, e);
-      ferry::copy(trip.on_gpu, trip.received, trip.s, e);
-      CHECK(trip.is_exact());
+  for (const std::size_t size : {300 * KiB, MiB + 1, 3 * MiB - 7}) {
+    CAPTURE(size);
+    round_trip trip{size, size};
+    const detail::bound_stream on = detail::bind(trip.s);
+    const auto* const sent = reinterpret_cast<const std::byte*>(trip.sent.data());
+    const detail::flat_leg upload{{sent, reinterpret_cast<std::byte*>(trip.on_gpu.data()), size}, {}};
+    {
+      detail::staged_submission through{
+          detail::state_of(e).staging, detail::flow::upload, size, on, {.caller_waits = true}};
+      through.arrive();
+      through.assign_workers([&](detail::host_side& work) { upload.assign_to_cpu({detail::flow::upload}, work); });
+      through.wake_workers();
+      bool all_filled = true;
+      detail::queue_filled_chunks(through, on, [&](const detail::packed_slot& slot) {
+        all_filled &= std::memcmp(slot.data, sent + slot.offset, slot.bytes) == 0;
+        all_filled &= slot.bytes >= detail::least_paced_chunk || slot.offset + slot.bytes == size;
+        upload.move_packed(slot);
+      });
+      through.close();
+      CHECK(all_filled);
     }
+    ferry::copy(trip.on_gpu, trip.received, trip.s, e);
+    CHECK(trip.is_exact());
   }
+}
+
+TEST_CASE("blocking uploads back to back each deliver their own bytes") {
+  need_gpus();
+  constexpr std::size_t part = MiB + 13;
+  round_trip trip{1, (simulated ? 8 : 200) * part};
+  for (std::size_t at = 0; at < trip.sent.size(); at += part)
+    ferry::copy(std::span{trip.sent}.subspan(at, part), trip.on_gpu.subspan(at, part), trip.s);
+  ferry::copy(trip.on_gpu, trip.received, trip.s);
+  CHECK(trip.is_exact());
 }
 
 TEST_CASE("a download into new pages makes none resident but its own") {

@@ -105,9 +105,6 @@ inline constexpr std::size_t cached_ring = 24 * mebibyte;
 inline constexpr std::size_t cached_ring_beside_rival = 18 * mebibyte;
 /// Chunks in one lap of that ring. With 2 or 4, a large upload was up to 5% slower.
 inline constexpr std::size_t chunks_per_cached_ring = 3;
-/// A worker hands a line on to the shared cache once it has written so many more bytes. From 256 B to 2 KiB,
-/// uploads ran alike.
-inline constexpr std::size_t handed_on_after = 512;
 /// An upload goes through the shared cache only with this many workers. With five it was up to a quarter slower.
 inline constexpr int cached_ring_workers = 8;
 /// So much of the start of a large upload goes around the cached ring, because the GPU reads it as soon as it is

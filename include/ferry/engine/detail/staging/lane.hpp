@@ -119,7 +119,7 @@ class lane {
     on_claim(claim{task == first, task + 1 == limit, (limit - first) * head.plan.task_effort, head.plan.direction,
                    head.plan.through});
     const std::size_t offset = (task - first) * head.plan.task_bytes;
-    place_of_slot = head.plan.place_of(offset);
+    share_of_slot = head.plan.share_at(offset);
     head.move(offset, std::min(head.plan.task_bytes, head.plan.bytes - offset),
               head.window + head.plan.slot_of(offset));
     finish_streaming();

@@ -111,10 +111,11 @@ class staged_submission {
     steps_.mark_end();
   }
 
-  /// Whether the calling thread had better wait for each chunk itself: it waits anyway, and not for long.
+  /// Whether the calling thread had better wait for each chunk itself: it waits anyway, and not for long. While the
+  /// workers are still waking it had better queue all chunks first.
   [[nodiscard]] bool is_paced_by_caller() const {
-    return caller_waits_ && was_idle_ && plan_.direction == flow::upload && plan_.through != medium::storage &&
-           plan_.bytes <= plan_.ring_bytes;
+    return caller_waits_ && was_idle_ && plan_.direction == flow::upload && plan_.bytes <= plan_.ring_bytes &&
+           workers_.team(plan_.through).lingers();
   }
 
   /// Works along until a chunk from `begin` on is filled, and until the link may be about to idle at `link_free`.

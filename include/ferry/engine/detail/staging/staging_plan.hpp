@@ -34,12 +34,9 @@ constexpr team_kind team_for(medium through) {
   return through == medium::memory ? team_kind::memory : team_kind::files;
 }
 
-/// Where a worker leaves the bytes that it writes.
-enum class left_in : std::uint8_t {
-  memory,        // by going around the caches, which spares reading each line before it is overwritten
-  shared_cache,  // by handing each line on to it
-  own_cache,     // as plain stores do
-};
+/// How many quarters of each 4 KiB that a worker writes are left in the cache. The others are written around it, which
+/// spares reading each line before it is overwritten.
+enum class cached_share : std::uint8_t { none = 0, quarter = 1, all = 4 };
 
 struct staging_plan {
   flow direction = flow::upload;
@@ -51,8 +48,8 @@ struct staging_plan {
   std::size_t ring_begin = 0;
   std::size_t ring_end = bytes;
   std::size_t ring_slot = 0;  // where in the window the ring lies
-  left_in in_ring = left_in::memory;
-  left_in beside_ring = left_in::memory;
+  cached_share in_ring = cached_share::none;
+  cached_share beside_ring = cached_share::none;
   std::size_t task_effort = task_bytes;  // the size of a flat task that would take a worker as long
   medium through = medium::memory;
   bool is_heavy = false;  // its workers have much more to do than to copy
@@ -79,8 +76,8 @@ struct staging_plan {
     return direction == flow::upload ? ring_bytes / task_bytes : 0;
   }
 
-  /// Where a worker leaves the task at `offset`.
-  [[nodiscard]] constexpr left_in place_of(std::size_t offset) const {
+  /// How much of the task at `offset` a worker leaves in the cache.
+  [[nodiscard]] constexpr cached_share share_at(std::size_t offset) const {
     return offset >= ring_begin && offset < ring_end ? in_ring : beside_ring;
   }
 
@@ -127,12 +124,13 @@ constexpr std::size_t part_of_ring(const staging_plan& plan, std::size_t parts, 
 }
 
 /// Stores that go around the cache slow the copy engine, which reads the same memory channels, by up to a quarter. But
-/// it reads a core's own cache at a third of its speed. So workers hand each line on to the shared cache, except in a
-/// long ring, where their later writes push it there for nothing.
+/// it reads a core's own cache at a third of its speed. So only what other writes will have pushed on to the shared
+/// cache is left there whole. Of the rest a quarter is, which was 7% faster than none, and 3% faster than half.
+/// Handing lines on with `cldemote` was no faster on quiet hosts, and slower with few workers.
 constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
-  plan.in_ring = plan.beside_ring = left_in::shared_cache;
+  plan.in_ring = plan.beside_ring = cached_share::quarter;
   if (plan.ring_bytes != largest_upload_window || plan.bytes <= largest_upload_window) return plan;
-  plan.in_ring = left_in::own_cache;
+  plan.in_ring = cached_share::all;
   plan.ring_bytes = hints.has_rival ? cached_ring_beside_rival : cached_ring;
   plan.ring_slot = upload_tail;
   plan.largest_chunk = part_of_ring(plan, chunks_per_cached_ring, hints);
@@ -144,7 +142,7 @@ constexpr staging_plan through_cache(staging_plan plan, staging_hints hints) {
 constexpr staging_plan cut_up(flow direction, std::size_t bytes, std::size_t window_bytes, staging_hints hints) {
   // Small tasks start the link sooner, but workers that fault within one page table queue up for its lock.
   const bool slow = hints.through == medium::storage;
-  std::size_t enough_tasks = direction == flow::upload ? 256 : 128;
+  std::size_t enough_tasks = direction == flow::upload && hints.caller_waits ? 256 : 128;
   if (hints.page_faults || slow) enough_tasks = 64;
   std::size_t task = slow ? largest_storage_task : hints.page_faults ? huge_page_bytes : largest_task;
   while (task > (slow ? smallest_storage_task : smallest_task) && task * enough_tasks > bytes) task /= 2;

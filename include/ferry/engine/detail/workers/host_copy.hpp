@@ -15,42 +15,38 @@
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
 #if defined(__x86_64__)
-/// Moves a line from this core's cache to the shared one. It is `cldemote`, which older assemblers do not know and
-/// older CPUs ignore.
-inline void hand_on_line(const std::byte* line) { asm volatile(".byte 0x0f, 0x1c, 0x00" : : "a"(line)); }
-
 /// Whole lines to an aligned destination. Written in assembly so that no program needs -mavx, or <immintrin.h>.
-inline void copy_lines(std::byte* dst, const std::byte* src, std::size_t bytes, left_in place) {
-  const std::size_t lag = place == left_in::shared_cache ? std::min(bytes, handed_on_after) : bytes;
-  for (std::size_t at = 0; at != bytes; at += cache_line_bytes) {
-    __builtin_prefetch(src + at + 4 * kibibyte, 0, 2);  // the hardware's own stops at the end of each page
-    if (place == left_in::memory) {
-      asm volatile(
-          "movdqu (%1), %%xmm0; movdqu 16(%1), %%xmm1; movdqu 32(%1), %%xmm2; movdqu 48(%1), %%xmm3;"
-          "movntdq %%xmm0, (%0); movntdq %%xmm1, 16(%0); movntdq %%xmm2, 32(%0); movntdq %%xmm3, 48(%0)"
-          :
-          : "r"(dst + at), "r"(src + at)
-          : "xmm0", "xmm1", "xmm2", "xmm3", "memory");
+inline void copy_lines(std::byte* dst, const std::byte* src, std::size_t bytes, cached_share share) {
+  const auto is_cached = [share](const std::byte* line, std::size_t ahead) {
+    return (reinterpret_cast<std::uintptr_t>(line) + ahead) / kibibyte % 4 < static_cast<std::size_t>(share);
+  };
+  const std::byte* const end = src + bytes;
+  for (; src != end; src += cache_line_bytes, dst += cache_line_bytes) {
+    __builtin_prefetch(src + 4 * kibibyte, 0, 2);  // the hardware's own stops at the end of each page
+    if (is_cached(dst, 2048)) asm("prefetchw 2048(%0)" : : "r"(dst));
+    if (is_cached(dst, 0)) {
+      std::memcpy(dst, src, cache_line_bytes);
       continue;
     }
-    if (place == left_in::own_cache || at + 2048 < bytes) asm("prefetchw 2048(%0)" : : "r"(dst + at));
-    std::memcpy(dst + at, src + at, cache_line_bytes);
-    if (at >= lag) hand_on_line(dst + at - lag);
+    asm volatile(
+        "movdqu (%1), %%xmm0; movdqu 16(%1), %%xmm1; movdqu 32(%1), %%xmm2; movdqu 48(%1), %%xmm3;"
+        "movntdq %%xmm0, (%0); movntdq %%xmm1, 16(%0); movntdq %%xmm2, 32(%0); movntdq %%xmm3, 48(%0)"
+        :
+        : "r"(dst), "r"(src)
+        : "xmm0", "xmm1", "xmm2", "xmm3", "memory");
   }
-  for (std::size_t at = bytes - lag; place == left_in::shared_cache && at != bytes; at += cache_line_bytes)
-    hand_on_line(dst + at);
 }
 #endif
 
 /// Other threads and the GPU are sure to see the bytes only after `finish_streaming`.
-inline void copy_caching([[maybe_unused]] left_in place, std::byte* dst, const std::byte* src, std::size_t bytes) {
+inline void copy_caching([[maybe_unused]] cached_share share, std::byte* dst, const std::byte* src, std::size_t bytes) {
 // Sanitizers cannot see into assembly.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
   const auto address = reinterpret_cast<std::uintptr_t>(dst);
   const std::size_t head = std::min(bytes, round_up(address, cache_line_bytes) - address);
   const std::size_t body = round_down(bytes - head, cache_line_bytes);
   if (head != 0) std::memcpy(dst, src, head);
-  copy_lines(dst + head, src + head, body, place);
+  copy_lines(dst + head, src + head, body, share);
   if (head + body != bytes) std::memcpy(dst + head + body, src + head + body, bytes - head - body);
 #else
   std::memcpy(dst, src, bytes);
@@ -59,15 +55,15 @@ inline void copy_caching([[maybe_unused]] left_in place, std::byte* dst, const s
 
 /// `memcpy` that goes around the cache.
 inline void stream_copy(std::byte* dst, const std::byte* src, std::size_t bytes) {
-  copy_caching(left_in::memory, dst, src, bytes);
+  copy_caching(cached_share::none, dst, src, bytes);
 }
 
 /// Set by the lane for each task.
-inline thread_local left_in place_of_slot = left_in::memory;
+inline thread_local cached_share share_of_slot = cached_share::none;
 
 /// Fills a part of a slot.
 inline void copy_to_slot(std::byte* slot, const std::byte* src, std::size_t bytes) {
-  copy_caching(place_of_slot, slot, src, bytes);
+  copy_caching(share_of_slot, slot, src, bytes);
 }
 
 /// Whether the copy engine reads from a shared cache that has room for `bytes`. Xeons have their PCIe ports behind

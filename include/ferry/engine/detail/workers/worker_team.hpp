@@ -18,6 +18,7 @@ class worker_team final : work_source {
   }
 
   [[nodiscard]] bool has_workers() const { return workers_.size() != 0; }
+  [[nodiscard]] bool lingers() const { return rhythm_.lingers(); }
   [[nodiscard]] int wanted() { return count_.wanted(); }
   void stop(deadline patience = {}) { workers_.stop(patience); }
 
