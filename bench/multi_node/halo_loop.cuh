@@ -2,7 +2,7 @@
 
 #include <ferry/ferry.cuh>
 
-#include <optional>
+#include <memory>
 
 #include "peer_loop.hpp"
 
@@ -61,7 +61,8 @@ class halo_loop {
         received[j] += count;
       }
     }
-    copies_.emplace(sides_.emplace(places), messages);
+    sides_ = std::make_unique<group>(places);
+    copies_ = std::make_unique<peer_loop>(*sides_, messages);
   }
 
   void queue() const {
@@ -120,8 +121,8 @@ class halo_loop {
   }
 
   std::vector<member> members_;
-  std::optional<group> sides_;
-  std::optional<peer_loop> copies_;
+  std::unique_ptr<group> sides_;
+  std::unique_ptr<peer_loop> copies_;
 };
 
 }  // namespace ferry::bench

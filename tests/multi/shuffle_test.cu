@@ -78,7 +78,7 @@ TEST_CASE("a plan tells what each member will get, of many partitions, before an
   need_gpus();
   const group gpus{device{0}, device{last_gpu()}, device{0}};
   constexpr std::size_t members = 3, partitions = 8;
-  std::mt19937 random{partitions};
+  std::mt19937 random{gpus.size()};
   std::vector<int> counts(members * partitions);
   std::ranges::generate(counts, [&] { return static_cast<int>(random() % 6); });
   sharded_buffer<int> counted(counts.size(), gpus);
