@@ -98,7 +98,7 @@ def build_tests(source: Path, build: Path, options: list[str]) -> list[Test]:
     settings = ["-DFERRY_BUILD_NATIVE=OFF", "-DFERRY_WARNINGS_AS_ERRORS=OFF", "-DFERRY_TEST_NODES=pcie4;mesh8"]
     subprocess.run(["cmake", "--preset", "test", "-B", build, *settings, *options], cwd=source, check=True)
     listing = ["ctest", "--test-dir", str(build), "--show-only=json-v1", "-L", "simulated"]
-    listing += ["-E", "^(conformance|simulator|linking|missing_wait|example|mpi_huge|mpi_ring)"]
+    listing += ["-E", "^(conformance|simulator|linking|missing_wait|example|docs|run|mpi_huge|mpi_ring)"]
     subprocess.run(["cmake", "--build", build, "--parallel", str(os.cpu_count())], check=True)
     tests = []
     for entry in json.loads(subprocess.check_output(listing))["tests"]:
@@ -115,7 +115,12 @@ def main() -> int:
     arguments = parser.parse_args()
 
     work = ROOT / "build" / "remove_waits"
-    left_out = shutil.ignore_patterns("build", "ferry", ".*")  # add_switches copies include/ferry
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        if Path(folder) == ROOT / "include":
+            return names  # add_switches copies it
+        return [name for name in names if name == "build" or name.startswith(".")]
+
     shutil.copytree(ROOT, work / "source", ignore=left_out, dirs_exist_ok=True)
     waits = add_switches(ROOT / "include" / "ferry", work / "source" / "include" / "ferry")
     tests = build_tests(work / "source", work / "build", arguments.cmake_options)
@@ -123,6 +128,7 @@ def main() -> int:
     log = work / "reached.txt"
     for test in tests:
         log.write_text("")
+        log.chmod(0o666)  # some tests give up their privileges
         start = time.monotonic()
         if not test.passes({"FERRY_WAIT_LOG": str(log)}, timeout=600):
             sys.exit(f"{test.name} fails with every wait in place")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/copy/detail/batch/batch_lease.hpp>
+#include <ferry/engine/engine.hpp>
 
 #include <deque>
 #include <vector>

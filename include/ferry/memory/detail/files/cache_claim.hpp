@@ -3,10 +3,12 @@
 #include <ferry/runtime/detail/threads/cpus.hpp>
 #include <ferry/runtime/detail/units.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <fstream>
 #include <string>
+#include <utility>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
 
