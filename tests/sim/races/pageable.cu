@@ -78,16 +78,21 @@ void unmapped(bool waits) {
   upload_and_release(waits, host, [&] { munmap(host, bytes); });
 }
 
+cudaGraphExec_t captured_copy(int* dst, const int* src, const stream& s) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t instance = nullptr;
+  cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal);
+  copy_int(dst, src, s);
+  cudaStreamEndCapture(s, &graph);
+  cudaGraphInstantiate(&instance, graph, 0);
+  return instance;
+}
+
 void in_graph(bool waits) {
   const device_ints cell;
   const stream s;
   std::vector<int> host(1);
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t instance = nullptr;
-  cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal);
-  copy_int(cell, host.data(), s);
-  cudaStreamEndCapture(s, &graph);
-  cudaGraphInstantiate(&instance, graph, 0);
+  cudaGraphExec_t instance = captured_copy(cell, host.data(), s);
   for (int round = 0; round < 3; ++round) {
     host[0] = round;
     cudaGraphLaunch(instance, s);
@@ -101,12 +106,7 @@ void staged_behind_graph(bool waits) {
   const device_ints cell;
   const stream s;
   std::vector<int> host(1);
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t instance = nullptr;
-  cudaStreamBeginCapture(s, cudaStreamCaptureModeGlobal);
-  copy_int(host.data(), cell, s);
-  cudaStreamEndCapture(s, &graph);
-  cudaGraphInstantiate(&instance, graph, 0);
+  cudaGraphExec_t instance = captured_copy(host.data(), cell, s);
   cudaGraphLaunch(instance, s);
   if (waits) cudaStreamSynchronize(s);
   copy_int(cell, host.data(), s);

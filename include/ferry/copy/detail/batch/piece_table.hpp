@@ -45,22 +45,20 @@ struct piece_table {
 };
 
 /// The last piece of `[first, last)` that starts at or before `position`, when each is followed by a `gap`.
-/// It guesses from their average size, and searches outward from there.
+/// The first guess is right for pieces of one size.
 template <class Table>
 __host__ __device__ std::size_t piece_at(const Table& table, std::size_t first, std::size_t last, std::size_t position,
                                          std::size_t gap = 0) {
   const std::size_t origin = table.offset_of(first) + first * gap;
   const std::size_t average = (table.offset_of(last) + last * gap - origin) / (last - first);
-  std::size_t probe = first + (position - origin) / average;
-  if (probe == first) ++probe;
-  for (std::size_t stride = 1; last - first > 1; stride = stride < last ? 2 * stride : stride) {
-    if (probe <= first || probe >= last) probe = first + (last - first) / 2;
+  const std::size_t guess = first + (position - origin) / average;
+  for (std::size_t step = 0; last - first > 1; ++step) {
+    const std::size_t probe = step < 2 ? guess + step : first + (last - first) / 2;
+    if (probe <= first || probe >= last) continue;
     if (table.offset_of(probe) + probe * gap <= position) {
       first = probe;
-      probe += stride;
     } else {
       last = probe;
-      probe -= stride;
     }
   }
   return first;

@@ -33,17 +33,23 @@ template <class From, class To>
   }
 }
 
+/// Fetches `bytes` that lie `ahead` of `at`. The hardware's own prefetching stops at the end of each page.
+template <bool ForWriting>
+[[gnu::always_inline]] inline void fetch_ahead(const std::byte* at, std::size_t ahead, std::size_t bytes) {
+  for (std::size_t line = 0; line < bytes; line += cache_line_bytes)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) + ahead + line), ForWriting,
+                       2);
+}
+
 /// These convert whole groups.
 template <class From, class To>
 [[gnu::always_inline]] inline void convert_groups(const std::byte* __restrict src, std::byte* __restrict dst,
                                                   std::size_t groups) {
   constexpr std::size_t src_step = converted_at_once * sizeof(stored<From>);
-  for (; groups != 0; --groups, src += src_step, dst += converted_at_once * sizeof(stored<To>)) {
-    for (std::size_t line = 0; line < src_step; line += cache_line_bytes) {
-      // The hardware's own stops at the end of each page.
-      __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(src) + line + 4 * kibibyte), 0,
-                         2);
-    }
+  constexpr std::size_t dst_step = converted_at_once * sizeof(stored<To>);
+  for (; groups != 0; --groups, src += src_step, dst += dst_step) {
+    fetch_ahead<false>(src, 4 * kibibyte, src_step);
+    if constexpr (dst_step < src_step) fetch_ahead<true>(dst, 2 * kibibyte, dst_step);
     convert_group<From, To>(src, dst);
   }
 }
@@ -62,8 +68,9 @@ template <class From, class To>
 }
 
 template <class From, class To>
-[[gnu::target("avx512bw,avx512dq,avx512vl")]] void convert_with_avx512(const std::byte* __restrict src,
-                                                                       std::byte* __restrict dst, std::size_t groups) {
+[[gnu::target("avx512bw,avx512dq,avx512vl,prfchw")]] void convert_with_avx512(const std::byte* __restrict src,
+                                                                              std::byte* __restrict dst,
+                                                                              std::size_t groups) {
   convert_groups<From, To>(src, dst, groups);
 }
 #endif

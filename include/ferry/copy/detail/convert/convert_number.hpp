@@ -75,16 +75,17 @@ FERRY_DETAIL_NUMERIC stored<Format> encode(float value) {
   const auto bits = same_bits<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & INT_MAX;
   const std::uint32_t below_half = (1U << (shift - 1)) - 1;
-  std::uint32_t code =
-      (magnitude - power_of_two<std::uint32_t>(-Format::bias) + below_half + (magnitude >> shift & 1)) >> shift;
+  const std::uint32_t rounding = below_half + (bits >> shift & 1);
+  std::uint32_t code = (bits + rounding) >> shift;  // bf16 is the upper half of a float, sign and all
   if constexpr (Format::bias != 127) {
+    code = (magnitude - power_of_two<std::uint32_t>(-Format::bias) + rounding) >> shift;
     // Adding a number whose last bit is worth the smallest subnormal rounds to a count of those.
     constexpr auto large = power_of_two<std::uint32_t>(24 - Format::bias - Format::mantissa_bits);
     const auto subnormal = same_bits<std::uint32_t>(same_bits<float>(magnitude) + same_bits<float>(large)) - large;
     code = choose(magnitude < power_of_two<std::uint32_t>(1 - Format::bias), subnormal, code);
     code = code < Format::overflow ? code : Format::overflow;
+    code |= (bits ^ magnitude) >> (31 - Format::sign_bit);
   }
-  code |= (bits ^ magnitude) >> (31 - Format::sign_bit);
   return static_cast<stored<Format>>(choose(magnitude > power_of_two<std::uint32_t>(128), Format::nan, code));
 }
 

@@ -42,6 +42,8 @@ inline void move_buffered(const layout_pair& ends, const element_change& change,
   host_job writing = job;
   writing.untouched = job.untouched && to.dst.rank != 0;
   writing.large = job.large && !job.untouched;
+  // What stays in the cache anyway needs no detour through the buffer.
+  const bool fills_slot = job.direction == flow::upload && change.run != nullptr && share_of_slot == cached_share::all;
 
   for (std::size_t done = 0; done < count; done += step) {
     const std::size_t size = std::min(step, count - done);
@@ -52,6 +54,10 @@ inline void move_buffered(const layout_pair& ends, const element_change& change,
       packed = pointer_to(from.src.origin + (first + done) * change.src_bytes);
     } else {
       read_rows(from, (first + done) * change.src_bytes, size * change.src_bytes, before, job);
+    }
+    if (fills_slot) {
+      change.run(packed, slot + done * change.dst_bytes, size);
+      continue;
     }
     if (change.run != nullptr) change.run(packed, after, size);
     if (job.direction == flow::upload) {

@@ -33,8 +33,7 @@ class flat_leg final : public leg {
   [[nodiscard]] trace_label label() const override { return label_of("copy", how.path, bytes); }
 
   void assign_to_cpu(const host_job& job, host_side& work) const override {
-    work.assign([job, src = src_, dst = dst_, all = bytes](std::size_t offset, std::size_t size, std::byte* slot) {
-      if (job.untouched) prefault_huge_page(dst, all, offset / size);
+    work.assign([job, src = src_, dst = dst_](std::size_t offset, std::size_t size, std::byte* slot) {
       job.move(dst + offset, src + offset, size, slot);
     });
   }

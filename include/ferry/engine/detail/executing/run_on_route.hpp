@@ -110,8 +110,11 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
   if (job.large && job.direction != flow::upload && what.how.files.dst == nullptr) {
     job.untouched = !what.sample.empty() && looks_untouched(what.sample.data(), what.sample.size());
   }
-  if (job.untouched && what.written.dense)
-    ask_for_huge_pages(reinterpret_cast<std::byte*>(what.written.begin), what.written.end - what.written.begin);
+  std::span<std::byte> huge;
+  if (job.untouched && what.written.dense) {
+    huge = {reinterpret_cast<std::byte*>(what.written.begin), what.written.end - what.written.begin};
+    ask_for_huge_pages(huge);
+  }
   const staged_request request{.direction = job.direction,
                                .bytes = what.bytes,
                                .returns = returns,
@@ -123,7 +126,10 @@ inline void run_on_workers(engine_state& engine, const leg& what, const bound_st
                                .events = what.events,
                                .source_only = what.how.source_only,
                                .is_flat = what.flat.has_value()};
-  const auto assign = [&](host_side& work) { assign_to_cpu(what, job, returns, result, cold, work); };
+  const auto assign = [&](host_side& work) {
+    assign_to_cpu(what, job, returns, result, cold, work);
+    work.fault_ahead(huge);
+  };
   if (job.direction == flow::on_host) return stage(engine, request, stream, assign, [](const packed_slot&) {});
   engine.sides.on(stream, what.how.worker_for(stream.gpu), [&](const bound_stream& local) {
     what.prepared_for(local, [&](const leg& here) {

@@ -50,9 +50,9 @@ class staged_submission {
     } else if (lane_.runs_ahead) {
       starts_at_once_ = has_reached(lane_.flags.stream, base_);
     } else if (!downloads || effort() < eager_bytes) {  // asking the stream takes 2 µs
-      const bool finished = was_idle_ = stream_.finished();
-      starts_at_once_ = finished && !stream_.follows_legacy() && has_reached(lane_.flags.stream, base_);
-      if (!finished && lead_in_target != nullptr && lane_.device_flags != 0) queue_lead_in(lead_in_target);
+      was_idle_ = stream_.finished();
+      starts_at_once_ = was_idle_ && !stream_.follows_legacy() && has_reached(lane_.flags.stream, base_);
+      if (!was_idle_ && lead_in_target != nullptr && lane_.device_flags != 0) queue_lead_in(lead_in_target);
     }
     if (starts_at_once_) return lane_.flags.stream.store(advanced(base_, 1));
     if (!downloads) report(0);

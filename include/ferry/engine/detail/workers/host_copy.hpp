@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <utility>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE::detail {
@@ -85,6 +86,11 @@ inline void finish_streaming() {
 
 inline std::byte* page_of(std::byte* data) { return data - reinterpret_cast<std::uintptr_t>(data) % page_bytes(); }
 
+/// Advises every page that a range touches.
+inline void advise(std::byte* data, std::size_t bytes, int advice) {
+  madvise(page_of(data), static_cast<std::size_t>(data + bytes - page_of(data)), advice);
+}
+
 /// Whether the middle of a range has no page behind it yet, as after `malloc` or `mmap`.
 inline bool looks_untouched(std::byte* data, std::size_t bytes) {
   unsigned char resident = 1;
@@ -95,21 +101,20 @@ inline bool looks_untouched(std::byte* data, std::size_t bytes) {
 /// For an untouched range that is about to be written whole. A huge page takes one fault in place of 512, and lies
 /// within the range, so no more memory becomes resident. The advice covers the pages at its ends too, so that it splits
 /// no mapping that `malloc` has made for it.
-inline void ask_for_huge_pages(std::byte* data, std::size_t bytes) {
-  madvise(page_of(data), static_cast<std::size_t>(data + bytes - page_of(data)), MADV_HUGEPAGE);
-}
+inline void ask_for_huge_pages(std::span<std::byte> range) { advise(range.data(), range.size(), MADV_HUGEPAGE); }
 
 /// One system call in place of a fault for each page. Where it is refused, the faults do the work.
 inline void prefault(std::byte* data, std::size_t bytes) {
   constexpr int populate_write = 23;  // MADV_POPULATE_WRITE, which glibc names only from 2.35
-  madvise(page_of(data), static_cast<std::size_t>(data + bytes - page_of(data)), populate_write);
+  advise(data, bytes, populate_write);
 }
 
 /// Faults in the `index`th huge page of a range, if it has so many. Threads that fault within one huge page each clear
 /// one, and all but the first in vain; so the first tasks of a transfer each take another.
-inline void prefault_huge_page(std::byte* data, std::size_t bytes, std::size_t index) {
-  const std::size_t offset = -reinterpret_cast<std::uintptr_t>(data) % huge_page_bytes + index * huge_page_bytes;
-  if (offset + huge_page_bytes <= bytes) prefault(data + offset, 1);
+inline void prefault_huge_page(std::span<std::byte> range, std::size_t index) {
+  const std::size_t offset =
+      -reinterpret_cast<std::uintptr_t>(range.data()) % huge_page_bytes + index * huge_page_bytes;
+  if (offset + huge_page_bytes <= range.size()) prefault(&range[offset], 1);
 }
 
 }  // namespace ferry::inline FERRY_DETAIL_RELEASE::detail

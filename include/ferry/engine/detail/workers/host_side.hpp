@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ferry/engine/detail/executing/file_part.hpp>
+#include <ferry/engine/detail/workers/host_copy.hpp>
 #include <ferry/runtime/detail/simulator_seam.hpp>
 
 #include <atomic>
@@ -35,16 +36,21 @@ class host_side {
     }
   }
 
+  /// After `assign`, for a destination that has been given huge pages.
+  void fault_ahead(std::span<std::byte> destination) { untouched_ = destination; }
+
   /// It is idle unless the transfer has files.
   [[nodiscard]] file_part& files() const { return files_; }
 
   void reset() noexcept {
     files_.give_up();
+    untouched_ = {};
     if (auto* const destroy = std::exchange(destroy_, nullptr)) destroy(storage_);
   }
 
   void operator()(std::size_t offset, std::size_t bytes, std::byte* slot) const noexcept {
     const observed_range observed{[] { return observed_leg{.is_task = true}; }};
+    if (!untouched_.empty()) prefault_huge_page(untouched_, offset / bytes);
     files_.do_task(offset, bytes, [&, this] { call_(storage_, offset, bytes, slot); });
   }
 
@@ -54,6 +60,7 @@ class host_side {
   alignas(std::max_align_t) std::byte storage_[capacity];
   void (*call_)(const void*, std::size_t, std::size_t, std::byte*) = nullptr;
   void (*destroy_)(void*) = nullptr;
+  std::span<std::byte> untouched_;
   mutable file_part files_;
 };
 

@@ -86,7 +86,8 @@ class worker_pool {
     awake_ += missing;
     wake_ups_ += missing;
     const bool needs_watcher = wake_ups_ > sleeping_;
-    const bool needs_all = wake_ups_ >= sleeping_;
+    // One system call is quicker than a dozen, even if it wakes a few threads in vain.
+    const bool needs_all = 4 * wake_ups_ >= 3 * sleeping_;
     lock.unlock();
     if (needs_all) sleepers_.notify_all();
     for (int i = 0; i < missing && !needs_all; ++i) sleepers_.notify_one();
