@@ -77,6 +77,33 @@ TEST_CASE("a safetensors checkpoint goes from a GPU to a file and back") {
   CHECK(in.tensors()[0].shape == std::vector<std::uint64_t>{2, 3});
 }
 
+TEST_CASE("a safetensors writer and reader wait for their async transfers") {
+  need_gpus();
+  const scratch_directory folder;
+  const stream s{device{0}};
+  device_buffer<float> weights(6, s);
+  ferry::fill(weights, 1.5F, s);
+  std::vector<float> seen(6);
+  safetensors::writer out{folder / "model.safetensors", {{"weights", "F32", {6}}}};
+  const auto behind_gate = [&](const auto& src, auto&& dst, const auto& checkpoint) {
+    gate late{s};
+    ferry::copy_async(src, dst, s);
+    std::atomic<bool> may_end{false};
+    const std::jthread opener{[&] {
+      for (int i = 0; i < 4; ++i) let_others_run();
+      may_end = true;
+      late.open();
+    }};
+    checkpoint.sync();
+    CHECK(may_end);
+  };
+  behind_gate(weights, out.tensors()[0].range<float>(), out);
+  out.commit();
+  const safetensors::reader in{folder / "model.safetensors"};
+  behind_gate(in.tensors()[0].range<float>(), seen, in);
+  CHECK(seen == std::vector(6, 1.5F));
+}
+
 TEST_CASE("a safetensors writer aligns every tensor, and keeps the metadata") {
   const scratch_directory folder;
   const safetensors::metadata_map notes{{"step", "7"}};

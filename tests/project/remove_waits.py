@@ -27,9 +27,12 @@ WAIT = re.compile(
 )
 
 # Waits that no simulated test can miss, and why.
+COMPLETES_FREE = "it completes a free, which the simulated pool counts as soon as it is queued"
 EXEMPT = {
-    "memory/detail/device_block.hpp": "it completes a free, which the simulated pool counts as soon as it is queued",
-    "engine/detail/peers/relay_buffer.hpp": "cudaFree waits anyway, and its streams are staggered only for speed",
+    ("device_block.hpp", "own.sync()"): COMPLETES_FREE,
+    ("pipeline_run.hpp", "each.sync()"): COMPLETES_FREE,
+    ("relay_buffer.hpp", "each.sync()"): "cudaFree waits anyway",
+    ("relay_buffer.hpp", "wait_for(streams_[1], streams_[0])"): "the streams are staggered only for speed",
 }
 
 SWITCH = """#pragma once
@@ -140,7 +143,8 @@ def main() -> int:
     for number, wait in enumerate(waits):
         if not re.search(arguments.only, wait):
             continue
-        if reason := EXEMPT.get(wait.partition(":")[0]):
+        place, _, call = wait.partition(": ")
+        if reason := EXEMPT.get((Path(place.partition(":")[0]).name, call)):
             print(f"{wait}\n    exempt: {reason}")
             continue
         removal = {"FERRY_REMOVED_WAIT": str(number)}

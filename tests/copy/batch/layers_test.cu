@@ -167,10 +167,14 @@ TEST_CASE("with no stream, lists are read after the default stream of their GPU,
   need_gpus(2);
   need_independent_streams();
   layered_cache c{{{storage::pinned}, {storage::managed}}, 2, 4, 8};
-  const device_guard guard{device{1}};
   device_buffer<int> from = c.on_gpu<int>({3, 3}, device{1});
+  ferry::copy_blocks(c.layers, from, c.to, c.options);  // testing the link and loading the kernel would wait too
+  c.from = {3, 3};
+  c.expect();
+  std::optional<device_guard> guard{std::in_place, device{1}};
   gate late{nullptr};
   ferry::fill_async(from, 1, nullptr);
+  guard.reset();
   const std::jthread opener = open_soon(late);
   ferry::copy_blocks(c.layers, from, c.to, c.options);
   c.from = {1, 1};

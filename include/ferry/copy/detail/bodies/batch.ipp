@@ -24,6 +24,7 @@ inline void run_batch(const batch_request& request, const bound_order& order, in
   if (groups.empty()) return;
   for (batch_group& group : groups) group.close();
   const auto legs = [&](function_ref<void(const leg&)> visit) {
+    // This leg also orders a call that has no stream after the default stream of the lists' GPU.
     if (indexed != nullptr) visit(skip_count_leg{*indexed});
     for (const batch_group& group : groups) visit(batch_leg{call, group});
   };
@@ -79,12 +80,6 @@ inline void run_indexed(const block_copy& copy, const bound_order& order, const 
   const auto describe = [&](const batch_lease& lease) {
     add_indexed_layers(lease.plan(), lease.indices(), copy, indexed);
     if (request.routes == nullptr) require_events_of(copy.last_stream, copy.options.layer_done);
-    // The lists' GPU is involved too, even if it holds neither end.
-    if (order.streams().empty() && request.routes == nullptr) {
-      const bound_stream own{context_of(indexed.gpu), default_stream(order.zero)};
-      own.refuse_capture("a blocking transfer");
-      own.sync();
-    }
   };
   run_batch(request, order, copy.options.max_sms, describe, &indexed);
 }
