@@ -64,9 +64,9 @@ TEST_CASE("modelled: large collectives come close to what a GPU can send", "[alo
   const std::size_t n = gpus.size();
   const double one_shard = static_cast<double>(size) / sim::current_node().links[0].speed;
   const auto others = static_cast<double>(n - 1);
-  shards src(n * size, gpus), dst(n * size, gpus), joined(n * n * size, gpus);
+  shards src(n * size, gpus), dst(n * size, gpus), parts(size, gpus);
   CHECK(one_shard * others / (others + 1) / warm_time([&] { all_to_all(src, dst, gpus); }) > 0.85);
-  CHECK(one_shard * others / warm_time([&] { all_gather(src, joined, gpus); }) > 0.85);
+  CHECK(one_shard * others / (others + 1) / warm_time([&] { all_gather(parts, dst, gpus); }) > 0.85);
   CHECK(one_shard / warm_time([&] { broadcast(dst.shard(0), dst, gpus); }) > 0.85);
 }
 
