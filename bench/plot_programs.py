@@ -3,11 +3,11 @@
 
 # What runs, its time in ms under ferry-run, and how many times as fast that is.
 ROWS = [
-    ("PyTorch: .cpu() of 512 MiB", 30.3, 11.3),
-    ("PyTorch: a 2 GB model to the GPU", 59.5, 4.7),
-    ("cudaMemcpy: 512 MiB up", 10.5, 7.1),
-    ("cudaMemcpy: 512 MiB down", 10.6, 3.7),
-    ("Vector add, with its transfers", 4.4, 5.1),
+    ("PyTorch: .cpu() of 512 MiB", 25.0, 17.5),
+    ("PyTorch: a 2 GB model to the GPU", 66.3, 4.9),
+    ("cudaMemcpy: 512 MiB up", 10.5, 8.0),
+    ("cudaMemcpy: 512 MiB down", 10.7, 5.1),
+    ("Vector add, with its transfers", 4.4, 6.2),
 ]
 LEFT, TOP, ROW_HEIGHT, LONGEST_BAR = 240, 44, 48, 420
 
