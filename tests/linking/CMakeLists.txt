@@ -116,6 +116,7 @@ if(FERRY_BUILD_NATIVE)
 endif()
 
 # GCC's link-time check compares what nvcc and g++ make of every header. MPI's are among them where it is found.
+# It takes minutes, and is left to a release; clang-tidy reports the one cause that is known.
 include("${PROJECT_SOURCE_DIR}/cmake/mpi.cmake")
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/include/*.hpp")
 list(FILTER headers EXCLUDE REGEX "/sim/|/compiled.hpp")
@@ -136,4 +137,4 @@ add_test(NAME linking.one_definition
          COMMAND "${CMAKE_COMMAND}" "-DNVCC=${CUDAToolkit_NVCC_EXECUTABLE}"
                  "-DFOLDERS=${PROJECT_SOURCE_DIR}/include;${MPI_CXX_INCLUDE_DIRS};${json_folders}" -P
                  "${CMAKE_CURRENT_SOURCE_DIR}/one_definition.cmake")
-set_tests_properties(linking.one_definition PROPERTIES LABELS package TIMEOUT 300)
+set_tests_properties(linking.one_definition PROPERTIES LABELS "package;matrix" TIMEOUT 300)

@@ -21,5 +21,5 @@ else()
 endif()
 add_consumer(add_subdirectory app.cpp ferry OFF)
 add_consumer(fetch_content app.cpp ferry OFF)
-# Once it has fetched, it is add_subdirectory.
-set_property(TEST package.fetch_content APPEND PROPERTY LABELS matrix)
+# Each builds the simulator anew, so these two are left to a release.
+set_property(TEST package.add_subdirectory package.fetch_content APPEND PROPERTY LABELS matrix)

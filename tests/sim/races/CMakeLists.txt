@@ -6,6 +6,10 @@ endif()
 ferry_add_test(races CHECK_RACES cuda_orders.cu host_orders.cu pageable.cu removed_waits.cu reports.cu)
 # Apart, because finding a line takes much longer in a file that has all of ferry.
 ferry_add_test(races_with_ferry CHECK_RACES with_ferry.cu)
+if(NOT FERRY_CHECK_RACES) # the checker's verdict hardly depends on the schedule
+  set_property(TEST races.nvlink8.0 races.nvlink8.3 races_with_ferry.nvlink8.0 races_with_ferry.nvlink8.3 APPEND
+               PROPERTY LABELS matrix)
+endif()
 
 # The checker knows GCC's OpenMP library.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
