@@ -105,8 +105,8 @@ endforeach()
 
 # Public headers have declarations, concepts and opaque handles. All of the engine stands on its table of the driver's
 # functions, so a header that reaches neither that nor the slow standard headers has none of it.
-set(engine "/driver.hpp$|^(algorithm|atomic|cuda.h|fstream|functional|list|map|mutex|ostream|sstream|thread)$")
-set(for_flat_copies "${engine}|^(chrono|cuda/.*|iterator|memory|optional|stdexcept|string)$")
+set(engine "/driver.hpp$|^(algorithm|atomic|chrono|cuda.h|fstream|functional|list|map|mutex|ostream|sstream|thread)$")
+set(for_flat_copies "${engine}|^(cuda/.*|iterator|memory|optional|stdexcept|string)$")
 check_weight(engine/detail/engine_state.hpp "${engine}")
 if(NOT faults MATCHES "driver.hpp")
   message(SEND_ERROR "The check misses the engine")

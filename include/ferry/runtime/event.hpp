@@ -2,7 +2,8 @@
 
 #include <ferry/runtime/detail/event_base.hpp>
 
-#include <chrono>
+// For `std::chrono::duration`. <chrono> itself brings calendars and streams: 7% of the time to compile ferry.cuh.
+#include <shared_mutex>
 
 namespace ferry::inline FERRY_DETAIL_RELEASE {
 

@@ -87,7 +87,6 @@ __device__ void move_tiles(const Table& table, const piece_job& job) {
   const table_part& part = job.part;
   const std::size_t thread = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
   const std::size_t warps = std::size_t{gridDim.x} * blockDim.x / piece_warp_threads;
-
   for (std::size_t tile = part.begin + part.first * piece_cost + thread / piece_warp_threads * job.tile;
        tile < part.end + part.last * piece_cost; tile += warps * job.tile) {
     for (std::size_t i = piece_at(table, part.first, part.last, tile, piece_cost); i < part.last; ++i) {
